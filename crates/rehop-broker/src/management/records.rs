@@ -75,6 +75,12 @@ pub struct QueueInfo {
         deserialize_with = "known_table"
     )]
     pub effective_policy: Option<Table>,
+    /// Messages in every state, also those that have no count of their own.
+    #[serde(rename = "messages", default, deserialize_with = "or_default")]
+    pub total: Option<u64>,
+    /// Messages that wait in the broker's own delayed retry, from RabbitMQ 4.3 on.
+    #[serde(rename = "messages_delayed", default, deserialize_with = "or_default")]
+    pub delayed: Option<u64>,
     /// Messages that wait for a consumer.
     #[serde(rename = "messages_ready", default, deserialize_with = "or_default")]
     pub ready: Option<u64>,
@@ -215,8 +221,8 @@ pub(super) struct VhostState {
 
 impl QueueInfo {
     pub(super) const COLUMNS: &str = "name,type,durable,auto_delete,exclusive,arguments,state,\
-        policy,operator_policy,effective_policy_definition,messages_ready,\
-        messages_unacknowledged,messages_dlx,consumers,message_stats";
+        policy,operator_policy,effective_policy_definition,messages,messages_delayed,\
+        messages_ready,messages_unacknowledged,messages_dlx,consumers,message_stats";
 }
 
 impl Definitions {
