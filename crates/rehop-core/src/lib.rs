@@ -27,6 +27,7 @@ mod policy;
 mod receipt;
 mod record;
 mod rewrite;
+mod safety;
 pub mod schedule;
 #[doc(hidden)]
 pub mod text;
@@ -48,6 +49,7 @@ pub use {
     journey::Journey,
     names::MAX_NAME_BYTES,
     receipt::{Receipt, ReceiptOutcome, ReplayMark},
+    safety::Safety,
 };
 
 #[cfg(test)]
