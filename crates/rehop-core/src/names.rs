@@ -10,6 +10,10 @@ pub struct Names<'a> {
 }
 
 impl<'a> Names<'a> {
+    /// What the name of every holding queue starts with.
+    #[doc(hidden)]
+    pub const HOLDING_PREFIX: &'static str = "rehop.migrate.";
+
     /// The names around this work queue.
     pub fn of(queue: &'a str) -> Self {
         Self { queue }
@@ -54,6 +58,28 @@ impl<'a> Names<'a> {
     #[doc(hidden)]
     pub fn halt_sign_prefix(self) -> String {
         self.with("halted.")
+    }
+
+    /// The queue that holds this queue's messages while it is migrated, and the exchange that they
+    /// move through. It exists only while a migration is unfinished.
+    #[doc(hidden)]
+    pub fn holding_queue(self) -> String {
+        self.prefixed(Self::HOLDING_PREFIX)
+    }
+
+    /// The queue's name behind `prefix`, cut to a name that AMQP can carry and no other queue gets.
+    #[doc(hidden)]
+    pub fn prefixed(self, prefix: &str) -> String {
+        let name = format!("{prefix}{}", self.queue);
+        if name.len() <= MAX_NAME_BYTES {
+            return name;
+        }
+        // FNV-1a: a later release must find the same name, which the standard hasher does not promise.
+        let hash = (self.queue.bytes()).fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| {
+            (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
+        });
+        let kept = name.floor_char_boundary(MAX_NAME_BYTES - 17);
+        format!("{}.{hash:016x}", &name[..kept])
     }
 
     /// The queue of one rung.
