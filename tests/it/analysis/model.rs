@@ -9,7 +9,7 @@ use futures::{
 use lapin::{
     BasicProperties, Channel,
     message::Delivery,
-    options::{BasicAckOptions, BasicConsumeOptions, BasicNackOptions, BasicPublishOptions},
+    options::{BasicAckOptions, BasicConsumeOptions, BasicPublishOptions, BasicRejectOptions},
     types::{AMQPValue, FieldTable},
 };
 use rehop_core::{BrokerVersion, DeathReason};
@@ -119,11 +119,9 @@ async fn try_topology(vhost: &Vhost, seed: u64, tally: &mut Tally) -> (Channel, 
                     assert!(!vhost.at_least(3, 13), "an endless loop: {context}");
                     held.push(delivery);
                 } else {
-                    let options = BasicNackOptions {
-                        multiple: false,
-                        requeue: crash,
-                    };
-                    delivery.nack(options).await.unwrap();
+                    // From 4.3 a nack does not count toward the delivery limit.
+                    let options = BasicRejectOptions { requeue: crash };
+                    delivery.reject(options).await.unwrap();
                     moving = model.die(envelope, queue, &reason, tally);
                 }
             }
