@@ -5,7 +5,8 @@
 //! takes a [`Proxy`]. Everything here panics on failure, saying what it was doing.
 //!
 //! The broker is the one that `REHOP_TEST_URL` and `REHOP_TEST_MANAGEMENT_URL` name. Without them,
-//! the first test starts one, which ends with the test process.
+//! the first test starts one, which ends with the test process. `REHOP_TEST_RABBITMQ` names an
+//! installation to start that one and private ones from.
 
 #![allow(clippy::expect_used, clippy::print_stderr, clippy::unwrap_used)]
 

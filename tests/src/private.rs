@@ -26,11 +26,19 @@ impl PrivateBroker {
     ///
     /// A further listener belongs on `127.0.0.1` and a [`Port`](crate::Port).
     pub async fn with_config(config: &str) -> Self {
+        Self::with_plugins(&[], config).await
+    }
+
+    /// Starts a broker with more plugins, such as `rabbitmq_auth_backend_oauth2`, and their settings.
+    pub async fn with_plugins(plugins: &[&str], config: &str) -> Self {
+        let plugins: Vec<String> = plugins.iter().map(|&name| name.into()).collect();
         let shared = Management::new(&server::shared().management_url, "/");
         let series = shared.version().await.parse();
         let (series, config) = (series.unwrap(), config.to_owned());
-        let native =
-            blocking(move || Native::start(Installation::of(Some(series))?, &config)).await;
+        let native = blocking(move || {
+            Native::with_plugins(Installation::of(Some(series))?, &plugins, &config)
+        })
+        .await;
         Self {
             endpoints: native.endpoints(),
             native: Arc::new(Mutex::new(native)),

@@ -38,8 +38,18 @@ async fn the_proxy_freezes_resumes_and_cuts() {
 
 #[tokio::test]
 async fn a_private_broker_takes_its_settings_and_keeps_its_data_through_a_crash() {
-    let broker = PrivateBroker::with_config("cluster_name = private").await;
+    let plugins = ["rabbitmq_auth_mechanism_ssl"];
+    let broker = PrivateBroker::with_plugins(&plugins, "cluster_name = private").await;
     let vhost = broker.vhost().await;
+    assert_eq!(vhost.version(), Vhost::new().await.version());
+    let running = broker.ctl(&["eval", "rabbit_plugins:active()."]).await;
+    for plugin in [
+        plugins[0],
+        "rabbitmq_federation",
+        "rabbitmq_random_exchange",
+    ] {
+        assert!(running.contains(plugin), "{running}");
+    }
     assert_eq!(
         vhost.management().get("cluster-name").await["name"],
         "private"

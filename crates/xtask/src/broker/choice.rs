@@ -10,11 +10,11 @@ use crate::process::variable;
 /// Where a broker may come from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub(crate) enum Source {
-    /// The one in REHOP_TEST_URL, else Docker, else native
+    /// The one in REHOP_TEST_URL, else the installation in REHOP_TEST_RABBITMQ, else Docker, else native
     Auto,
     /// docker-compose.yml; REHOP_RABBITMQ_IMAGE overrides the image
     Docker,
-    /// A throwaway process, installed through micromamba or apt
+    /// A throwaway process: from REHOP_TEST_RABBITMQ, or installed through micromamba or apt
     Native,
 }
 
@@ -39,7 +39,7 @@ impl Source {
             eprintln!("broker: the one that {URL} names");
             return Ok(Chosen::Given(endpoints));
         }
-        if self != Self::Native {
+        if self == Self::Docker || (self == Self::Auto && Installation::named(series)?.is_none()) {
             let overridden = variable(IMAGE).is_some();
             ensure!(
                 !overridden || series.is_none(),

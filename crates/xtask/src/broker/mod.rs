@@ -3,6 +3,7 @@
 mod choice;
 mod compose;
 mod install;
+mod layout;
 mod native;
 mod series;
 mod stand_in;

@@ -19,7 +19,7 @@ const PATIENCE: Duration = Duration::from_secs(360);
 const NODE: &str = "rehop@localhost";
 
 const SETTINGS: &str = include_str!("../../../../deploy/rabbitmq/development.conf");
-const PLUGINS: &str = include_str!("../../../../deploy/rabbitmq/enabled_plugins");
+pub(super) const PLUGINS: &str = include_str!("../../../../deploy/rabbitmq/enabled_plugins");
 
 /// As in `docker-compose.yml`.
 const ERLANG_FLAGS: &str =
@@ -46,6 +46,15 @@ pub struct Native {
 impl Native {
     /// Starts a broker and waits until it accepts clients. `config` is added to `rabbitmq.conf`.
     pub fn start(installation: Installation, config: &str) -> Result<Self> {
+        Self::with_plugins(installation, &[], config)
+    }
+
+    /// The same, with `plugins` enabled beside the usual ones.
+    pub fn with_plugins(
+        installation: Installation,
+        plugins: &[String],
+        config: &str,
+    ) -> Result<Self> {
         let [amqp, management, distribution, epmd_port] = [(); 4].map(|()| Port::reserve());
         let (amqp, management) = (amqp?, management?);
         let (distribution, epmd_port) = (distribution?, epmd_port?);
@@ -60,7 +69,9 @@ impl Native {
                  {config}\n"
             ),
         )?;
-        fs::write(folder.path().join("enabled_plugins"), PLUGINS)?;
+        let more = plugins.iter().flat_map(|name| [",", name]);
+        let enabled = PLUGINS.replace(']', &String::from_iter(more.chain(["]"])));
+        fs::write(folder.path().join("enabled_plugins"), enabled)?;
         let epmd = Command::new(installation.epmd())
             .args(["-address", "127.0.0.1", "-port", &epmd_port.to_string()])
             .stdin(Stdio::null())

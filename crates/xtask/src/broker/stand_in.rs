@@ -12,6 +12,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::Installation;
 use super::compose::has_image;
+use super::native::PLUGINS;
 use crate::process::{output, which};
 
 /// What RabbitMQ's scripts, its disk and memory monitors and the health check run.
@@ -23,7 +24,7 @@ const TOOLS: [&str; 22] = [
 const FILES: [(&str, &str); 4] = [
     ("etc/passwd", "root:x:0:0::/var/lib/rabbitmq:/bin/sh\n"),
     ("etc/nsswitch.conf", "hosts: files dns\n"),
-    ("etc/rabbitmq/enabled_plugins", "[rabbitmq_management].\n"),
+    ("etc/rabbitmq/enabled_plugins", PLUGINS),
     (
         "etc/rabbitmq/conf.d/10-defaults.conf",
         "loopback_users.guest = false\nlog.console = true\n",
@@ -52,23 +53,27 @@ pub fn stand_in(installation: &Installation) -> Result<String> {
         cfg!(target_os = "linux"),
         "a stand-in image can be built only on Linux"
     );
-    eprintln!("building {image} from {}", installation.prefix().display());
+    let prefix = installation.prefix().context(
+        "a stand-in image cannot be built from the installation in REHOP_TEST_RABBITMQ: \
+         unset it, or name an image in REHOP_RABBITMQ_IMAGE",
+    )?;
+    eprintln!("building {image} from {}", prefix.display());
     let root = tempfile::tempdir()?;
-    fill(root.path(), installation)?;
+    fill(root.path(), prefix)?;
 
     // The installation has its own path built in, so it keeps that path in the image.
     let mut tar = Command::new("tar")
         .args(["--create", "--directory"])
         .args([root.path(), Path::new(".")])
         .args(["--directory", "/"])
-        .arg(installation.prefix().strip_prefix("/")?)
+        .arg(prefix.strip_prefix("/")?)
         .stdout(Stdio::piped())
         .spawn()
         .context("cannot run `tar`")?;
     let path = format!(
         "ENV PATH={}:{}/bin:/bin",
         installation.scripts().display(),
-        installation.prefix().display()
+        prefix.display()
     );
     let settings = SETTINGS.into_iter().chain([path.as_str()]);
     let imported = Command::new("docker")
@@ -85,7 +90,7 @@ pub fn stand_in(installation: &Installation) -> Result<String> {
     Ok(image)
 }
 
-fn fill(root: &Path, installation: &Installation) -> Result<()> {
+fn fill(root: &Path, prefix: &Path) -> Result<()> {
     for folder in [
         "bin",
         "usr",
@@ -106,7 +111,7 @@ fn fill(root: &Path, installation: &Installation) -> Result<()> {
         programs.push(program);
     }
     let mut find = Command::new("find");
-    find.arg(installation.prefix()).args(["-type", "f", "("]);
+    find.arg(prefix).args(["-type", "f", "("]);
     find.args([
         "-name",
         "*.so*",
@@ -119,7 +124,7 @@ fn fill(root: &Path, installation: &Installation) -> Result<()> {
     ]);
     programs.extend(output(&mut find)?.lines().map(PathBuf::from));
     for library in libraries(&programs)? {
-        if !library.starts_with(installation.prefix()) {
+        if !library.starts_with(prefix) {
             let copy = root.join(library.strip_prefix("/")?);
             fs::create_dir_all(copy.parent().unwrap_or(root))?;
             fs::copy(&library, copy)?;
