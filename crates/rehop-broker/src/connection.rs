@@ -7,7 +7,7 @@ use tokio::time::timeout;
 use crate::{
     ConnectError, Refusal, RefusalKind, Tls,
     broker::address,
-    wire::{self, Purpose, Tap},
+    wire::{self, Purpose, ReadLimit, Tap},
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -89,6 +89,13 @@ impl Connection {
         if !matches!(timeout(CLOSE_TIMEOUT, closing).await, Ok(Ok(()))) {
             self.abort();
         }
+    }
+
+    /// Bounds the bytes of this channel's messages that wait in lapin. A connection has one limit
+    /// at a time; set it before the channel's first delivery.
+    #[doc(hidden)]
+    pub fn limit_reading(&self, channel: &Channel, bytes: u64) -> ReadLimit {
+        ReadLimit::new(self.tap.clone(), channel.id(), bytes)
     }
 
     /// Cuts it at once. The broker requeues every unacked message.

@@ -41,6 +41,7 @@ pub use {
     error::Chain,
     outgoing::Outgoing,
     publisher::{Pending, Publisher},
+    wire::ReadLimit,
 };
 
 #[cfg(fuzzing)]

@@ -51,7 +51,7 @@ impl Inbox {
     pub(super) fn fill(&mut self, read: usize, tap: &Tap) {
         self.filled += read;
         while !self.is_foreign
-            && let Some(&[kind, _, _, a, b, c, d]) =
+            && let Some(&[kind, high, low, a, b, c, d]) =
                 self.bytes[self.checked..self.filled].first_chunk()
         {
             let mut size = u32::from_be_bytes([a, b, c, d]) as usize;
@@ -62,6 +62,12 @@ impl Inbox {
                 break;
             }
             let payload = &mut self.bytes[start..start + size];
+            let channel = u16::from_be_bytes([high, low]);
+            match kind {
+                CONTENT_HEADER => tap.backlog.add_header(channel, payload),
+                BODY => tap.backlog.add_body(channel, payload),
+                _ => {}
+            }
             if kind == METHOD {
                 overhear(payload, tap);
                 self.unreadable_key = mend::routing_key(payload);

@@ -1,6 +1,7 @@
 //! The byte stream under lapin. Owning it gives what lapin does not: the broker's greeting, a way
 //! to cut a connection that is frozen or blocked, and messages that lapin alone could not read.
 
+mod backlog;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 mod inbox;
@@ -26,6 +27,8 @@ use lapin::{
 };
 
 use crate::ServerInfo;
+use backlog::Backlog;
+pub use backlog::ReadLimit;
 use inbox::Inbox;
 
 /// A frame's type, channel and size.
@@ -50,6 +53,7 @@ pub(crate) struct Tap {
     /// What the broker offered, where lapin was told [`WIDE_FRAME`].
     broker_frame_max: OnceLock<u32>,
     is_cut: AtomicBool,
+    backlog: Backlog,
     reader: AtomicWaker,
 }
 
@@ -143,6 +147,9 @@ impl AsyncRead for Wire {
             let taken = inbox.take(buffer);
             if taken > 0 || buffer.is_empty() {
                 return Poll::Ready(Ok(taken));
+            }
+            if tap.backlog.is_full() {
+                return Poll::Pending;
             }
             match ready!(Pin::new(&mut *stream).poll_read(cx, inbox.room()))? {
                 0 => return Poll::Ready(Ok(0)),
