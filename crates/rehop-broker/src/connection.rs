@@ -63,6 +63,12 @@ impl Connection {
         self.inner.create_channel().await
     }
 
+    /// The most channels that it can have.
+    #[doc(hidden)]
+    pub fn channel_max(&self) -> u16 {
+        self.inner.configuration().channel_max()
+    }
+
     /// The broker's version and cluster name.
     pub fn server(&self) -> &ServerInfo {
         &self.server

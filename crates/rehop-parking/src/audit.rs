@@ -163,9 +163,10 @@ impl AuditRun {
         self.sync()
     }
 
-    /// Records a failure, which matters more to the caller than a second one in the log.
-    pub(crate) fn fail(self, error: Error, not_moved: &[String]) -> Error {
-        let outcome = json!({ "error": rehop_broker::Chain(&error).to_string() });
+    /// Records a failure beside the counts so far. It matters more to the caller than a second
+    /// one in the log.
+    pub(crate) fn fail(self, error: Error, mut outcome: Value, not_moved: &[String]) -> Error {
+        outcome["error"] = rehop_broker::Chain(&error).to_string().into();
         let _ = self.end(outcome, not_moved);
         error
     }

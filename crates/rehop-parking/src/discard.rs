@@ -5,13 +5,16 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::{
-    AuditLog, ParkingLot, Selection,
-    access::{Hold, Purpose, Session},
+    AuditLog, Error, ParkingLot, Selection,
+    access::{Hold, Purpose, Session, Tag},
     archive::ArchiveFile,
     audit::{Action, AuditRun},
     error::Result,
     lot::detached,
 };
+
+/// A stop takes effect after this many deletes.
+const BATCH: usize = 500;
 
 /// What is kept of discarded messages.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -37,6 +40,16 @@ pub struct DiscardReport {
     pub discarded: u64,
     /// The archive, if one was written.
     pub archive: Option<PathBuf>,
+}
+
+/// How far a discard has come.
+#[derive(Default)]
+struct Progress {
+    depth_before: u64,
+    selected: u64,
+    /// Acked. They are certainly gone only once the lot has been released.
+    acked: u64,
+    archive: Option<PathBuf>,
 }
 
 impl ParkingLot {
@@ -71,53 +84,102 @@ async fn run(
     };
     let options = json!({ "archive": archive.as_ref().map(|path| path.to_string_lossy()) });
     let mut log = audit.start(Action::Discard, session, &selection.filter, options)?;
+    let mut progress = Progress::default();
     let discarding = async {
+        session.lot.check_stop()?;
         let mut hold = Hold::begin(session).await?;
-        let report = take(&mut hold, session, selection, archive, &mut log).await;
-        let released = hold.release(session).await;
-        report.and_then(|report| released.map(|()| report))
+        let deleting = async {
+            let chosen = choose(&mut hold, session, selection, archive, &mut progress).await?;
+            delete(&mut hold, session, &chosen, &mut log, &mut progress).await
+        };
+        let deleted = deleting.await;
+        Ok((deleted, hold.release(session).await))
     };
-    match discarding.await {
-        Ok(report) => {
-            let outcome =
-                json!({"depth_before": report.depth_before, "discarded": report.discarded});
-            log.end(outcome, &[]).map(|()| report)
+    let (deleted, released) = discarding
+        .await
+        .unwrap_or_else(|error| (Err(error), Ok(())));
+    let mut outcome = json!({"depth_before": progress.depth_before, "discarded": progress.acked});
+    let error = match (deleted, released) {
+        (Ok(()), Ok(())) => {
+            let report = DiscardReport {
+                id: log.id.clone(),
+                depth_before: progress.depth_before,
+                discarded: progress.acked,
+                archive: progress.archive,
+            };
+            return log.end(outcome, &[]).map(|()| report);
         }
-        Err(error) => Err(log.fail(error, &[])),
-    }
+        (Err(error), Ok(())) => error,
+        (Ok(()) | Err(Error::Interrupted { .. }), Err(error)) | (Err(error), Err(_)) => {
+            (outcome["discarded"], outcome["in_doubt"]) = (0.into(), progress.acked.into());
+            error
+        }
+    };
+    Err(log.fail(error, outcome, &[]))
 }
 
-async fn take(
+/// Reads the lot, and gives the tag and the id of each selected message once all are archived.
+async fn choose(
     hold: &mut Hold,
     session: &Session,
     selection: &Selection,
     path: Option<PathBuf>,
-    log: &mut AuditRun,
-) -> Result<DiscardReport> {
+    progress: &mut Progress,
+) -> Result<Vec<(Tag, String)>> {
     let mut archive = path.as_deref().map(ArchiveFile::create).transpose()?;
-    let mut picker = selection.picker();
-    let (mut tags, mut ids) = (Vec::new(), Vec::new());
+    let (mut picker, mut chosen) = (selection.picker(), Vec::new());
     while let Some((tag, message, _)) = hold.next(session).await? {
+        session.lot.check_stop()?;
         if picker.takes(&message, message.raw.identity()) {
             if let Some(archive) = &mut archive {
                 archive.add(&message)?;
             }
-            tags.push(tag);
-            ids.push(message.id().into_owned());
+            chosen.push((tag, message.id().into_owned()));
         }
     }
-    if let Some(archive) = archive.filter(|_| !tags.is_empty()) {
+    (progress.depth_before, progress.selected) = (hold.taken(), chosen.len() as u64);
+    if let Some(archive) = archive.filter(|_| !chosen.is_empty()) {
         let syncing = tokio::task::spawn_blocking(|| archive.finish());
-        syncing.await.unwrap_or(Err(crate::Error::CutShort))?;
+        syncing.await.unwrap_or(Err(Error::CutShort))?;
+        progress.archive = path;
     }
-    log.ids(&ids)?;
-    hold.ack(&tags).await?;
-    Ok(DiscardReport {
-        id: log.id.clone(),
-        depth_before: hold.taken(),
-        discarded: tags.len() as u64,
-        archive: path.filter(|_| !tags.is_empty()),
-    })
+    Ok(chosen)
+}
+
+async fn delete(
+    hold: &mut Hold,
+    session: &Session,
+    chosen: &[(Tag, String)],
+    log: &mut AuditRun,
+    progress: &mut Progress,
+) -> Result<()> {
+    for batch in chosen.chunks(BATCH) {
+        if session.lot.stop.is_cancelled() {
+            return Err(progress.interrupted());
+        }
+        let (tags, ids): (Vec<_>, Vec<_>) = batch.iter().map(|(tag, id)| (*tag, id)).unzip();
+        log.ids(&ids)?;
+        progress.acked += tags.len() as u64;
+        hold.ack(&tags).await?;
+        hold.wait_for_acks().await?;
+    }
+    Ok(())
+}
+
+impl Progress {
+    fn interrupted(&self) -> Error {
+        let mut progress = format!(
+            "{} of {} message(s) were discarded",
+            self.acked, self.selected
+        );
+        if let Some(path) = &self.archive {
+            progress += &format!(", and all are archived in {}", path.display());
+        }
+        Error::Interrupted {
+            done: self.acked,
+            progress,
+        }
+    }
 }
 
 fn archive_name(queue: &str) -> String {

@@ -32,14 +32,53 @@ pub enum Error {
         /// Who has it, as far as is known.
         holder: String,
     },
-    /// Looking could delete messages, or it cannot be shown that it would not.
-    #[error("looking at queue {queue:?} could delete messages: {why}")]
+    /// Looking could delete or hide messages, or it cannot be shown that it would not.
+    #[error("looking at queue {queue:?} could delete or hide messages: {why}")]
     #[non_exhaustive]
     UnsafeToLook {
         /// The lot.
         queue: String,
         /// Its delivery limit, or why that is not known.
         why: String,
+    },
+    /// A migration of the lot is unfinished, so a look would see only part of it.
+    #[error("queue {queue:?} is being migrated, and its messages may be in queue {holding:?}")]
+    #[non_exhaustive]
+    Migrating {
+        /// The lot.
+        queue: String,
+        /// The migration's holding queue.
+        holding: String,
+    },
+    /// The lot has messages that the broker does not hand out now.
+    #[error(
+        "queue {queue:?} {} that a look cannot see: in delayed retry, or held by another client",
+        count.map_or("may have messages".to_owned(), |count| format!("has {count} message(s)"))
+    )]
+    #[non_exhaustive]
+    Hidden {
+        /// The lot.
+        queue: String,
+        /// How many, unless the broker keeps no statistics.
+        count: Option<u64>,
+    },
+    /// The queue could drop messages, or it cannot be shown that it would not. None was sent.
+    #[error("sending to queue {queue:?} could lose messages: {why}")]
+    #[non_exhaustive]
+    UnsafeToSend {
+        /// Where they should go.
+        queue: String,
+        /// Its limit, its TTL or its missing binding, or why those are not known.
+        why: String,
+    },
+    /// It was told to stop; see [`ParkingLot::stop_on`](crate::ParkingLot::stop_on).
+    #[error("interrupted; {progress}")]
+    #[non_exhaustive]
+    Interrupted {
+        /// The messages that were moved or deleted before that.
+        done: u64,
+        /// How far it came, in words.
+        progress: String,
     },
     /// The queue is of a kind that cannot be held and handed back.
     #[error("queue {queue:?} cannot be read as a parking lot: {why}")]

@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 use crate::{GroupId, ParkedMessage, message::plain_text};
 
 /// Which messages to take. All that are given must hold; the default takes every message.
+///
+/// An empty `error`, `body` or `search` matches no message, so that a missing value takes nothing.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
@@ -55,14 +57,17 @@ impl Filter {
         let key = &message.origin().routing_key;
         let equals =
             |wanted: &Option<String>, text: &str| wanted.as_ref().is_none_or(|w| w == text);
-        let body = || String::from_utf8_lossy(message.body());
+        let body = || message.body().utf8_chunks().map(|chunk| chunk.valid());
         let is_found = |text: &String| {
-            [&*message.id(), &failure.class, &failure.text, key, &body()]
+            let is_in = |field: &str| !field.is_empty() && contains_in_any_case(field, text);
+            [&*message.id(), &failure.class, &failure.text, key]
                 .into_iter()
-                .any(|field| contains_in_any_case(field, text))
+                .any(is_in)
+                || body().any(is_in)
         };
         let parked_at = message.parked_at();
-        equals(&self.class, &failure.class)
+        !self.has_empty_text()
+            && equals(&self.class, &failure.class)
             && equals(&self.reason, message.reason())
             && equals(&self.key, key)
             && (self.since).is_none_or(|since| parked_at.is_some_and(|at| at >= since))
@@ -71,8 +76,18 @@ impl Filter {
             && (self.error.as_ref()).is_none_or(|text| contains_in_any_case(&failure.text, text))
             && (self.ids.is_empty() || self.ids.contains(&*message.id()))
             && self.group.is_none_or(|group| group == message.group())
-            && self.body.as_ref().is_none_or(|text| body().contains(text))
+            && self
+                .body
+                .as_ref()
+                .is_none_or(|text| body().any(|part| part.contains(text)))
             && self.search.as_ref().is_none_or(is_found)
+    }
+
+    /// Every text contains the empty one.
+    fn has_empty_text(&self) -> bool {
+        [&self.error, &self.body, &self.search]
+            .into_iter()
+            .any(|text| text.as_deref() == Some(""))
     }
 
     /// Whether the message is taken, after `taken` others were.
@@ -117,6 +132,9 @@ mod tests {
             ),
             ("body", json!("A-1"), json!("a-1")),
             ("search", json!("a-1"), json!("b-2")),
+            ("error", json!("G"), json!("")),
+            ("body", json!("A"), json!("")),
+            ("search", json!("a"), json!("")),
             ("since", json!(before), json!(after)),
             ("until", json!(after), json!(before)),
             ("limit", json!(2), json!(1)),

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::{
     ArchiveFault, AuditLog, Error, Filter, ParkedMessage, ParkingLot,
-    access::{Inlet, Session},
+    access::{Inlet, Load, Role, Session},
     archive,
     audit::{Action, AuditRun},
     error::Result,
@@ -18,7 +18,7 @@ use crate::{
 };
 
 const BATCH: usize = 256;
-const BATCH_BYTES: usize = 16 << 20;
+const BATCH_BYTES: usize = 8 << 20;
 
 /// An import that is about to run. See [`ParkingLot::import`].
 #[derive(Debug)]
@@ -93,8 +93,12 @@ impl Import {
     /// Reads the archive to its end, and then imports it.
     pub async fn run(self, archive: impl Read + Send + 'static) -> Result<ImportReport> {
         detached(async move {
+            let lot = self.lot.clone();
             let reading = tokio::task::spawn_blocking(move || (self.read(archive), self));
-            let (contents, import) = reading.await.map_err(|_| Error::CutShort)?;
+            // A read can block for ever, and a signal may be what cut the archive short.
+            let read = lot.stop.run_until_cancelled(reading).await;
+            lot.check_stop()?;
+            let (contents, import) = read.and_then(|it| it.ok()).ok_or(Error::CutShort)?;
             let contents = contents?;
             let mut session = Session::connect(&import.lot).await?;
             let report = import.send(&mut session, contents).await;
@@ -108,6 +112,7 @@ impl Import {
         let (mut spool, mut messages) = (Spool::new(), Vec::new());
         let mut report = ImportReport::default();
         let read = archive::read(archive, |raw| {
+            self.lot.check_stop()?;
             let message = ParkedMessage::read(raw, &self.lot.lot);
             report.read += 1;
             if self.filter.takes(&message, messages.len() as u64) {
@@ -130,11 +135,7 @@ impl Import {
 
     async fn send(&self, session: &mut Session, mut contents: Contents) -> Result<ImportReport> {
         if !self.allows_expired {
-            match self
-                .lot
-                .retention(session.connection().server().version)
-                .await
-            {
+            match session.retention().await {
                 Ok(Some(retention)) => self.check_ages(&contents, retention)?,
                 Ok(None) => {}
                 Err(why) => (contents.report.notices).push(format!(
@@ -158,15 +159,21 @@ impl Import {
                 contents.report.notices.push(notice);
             }
             let publisher = Publisher::new(self.lot.broker.clone(), "rehop parked import");
-            let sent = self.publish(&publisher, &inlet, &mut contents, &mut log, &mut not_moved);
-            let sent = sent.await;
+            let sent = async {
+                let mut load = Load::default();
+                (contents.messages.iter()).for_each(|(slot, _)| load.add(slot.bytes()));
+                let notice = session.check_destination(queue, Role::Lot, &inlet, load);
+                contents.report.notices.extend(notice.await?);
+                (self.publish(&publisher, &inlet, &mut contents, &mut log, &mut not_moved)).await
+            }
+            .await;
             publisher.close().await;
             inlet.close(session).await;
             sent
         };
         match sending.await {
             Ok(()) => log.end(&contents.report, &[]).map(|()| contents.report),
-            Err(error) => Err(log.fail(error, &not_moved)),
+            Err(error) => Err(log.fail(error, json!(contents.report), &not_moved)),
         }
     }
 
@@ -199,6 +206,11 @@ impl Import {
         let mut slots: VecDeque<_> = contents.messages.iter().map(|(slot, _)| *slot).collect();
         let mut outcome = Ok(());
         while !slots.is_empty() {
+            if self.lot.stop.is_cancelled() {
+                let (done, all) = (contents.report.imported, contents.messages.len());
+                let progress = format!("the first {done} of {all} message(s) were imported");
+                return outcome.and(Err(Error::Interrupted { done, progress }));
+            }
             let (mut ids, mut copies, mut bytes) = (Vec::new(), Vec::new(), 0);
             while ids.len() < BATCH
                 && bytes < BATCH_BYTES
@@ -232,10 +244,11 @@ impl Import {
         outcome
     }
 
-    /// The message as it was, unless a property would expire it, be refused or copy it elsewhere.
+    /// The message as it was, unless a property would lose it, be refused or copy it elsewhere.
     fn copy(&self, message: ParkedMessage, inlet: &Inlet) -> Outgoing {
         let queue = message.queue().map(str::to_owned);
-        let raw = message.raw;
+        let mut raw = message.raw;
+        raw.make_persistent();
         let mut table = raw.headers().cloned().unwrap_or_default();
         let user = raw.properties.user_id().as_ref();
         let is_safe = raw.properties.expiration().is_none()

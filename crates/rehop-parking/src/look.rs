@@ -3,7 +3,7 @@
 use std::{io::Write, path::Path};
 
 use crate::{
-    Filter, Groups, Lot, ParkedMessage, ParkingLot,
+    Filter, Groups, ParkedMessage, ParkingLot,
     access::{Hold, Purpose, Session},
     archive::{ArchiveFile, ArchiveWriter},
     error::Result,
@@ -16,7 +16,7 @@ use crate::{
 /// messages wait in a temporary file.
 #[derive(Debug)]
 pub struct Listing {
-    lot: Lot,
+    lot: ParkingLot,
     depth: u64,
     spool: Spool,
     slots: std::vec::IntoIter<Slot>,
@@ -41,7 +41,7 @@ impl ParkingLot {
         };
         let ((spool, slots), depth) = self.try_scan(Purpose::Look, filter, start, keep).await?;
         Ok(Listing {
-            lot: self.lot.clone(),
+            lot: self.clone(),
             depth,
             spool,
             slots: slots.into_iter(),
@@ -138,8 +138,9 @@ impl Iterator for Listing {
     type Item = Result<ParkedMessage>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let raw = self.spool.get(self.slots.next()?);
-        Some(raw.map(|raw| ParkedMessage::read(raw, &self.lot)))
+        let slot = self.slots.next()?;
+        let raw = self.lot.check_stop().and_then(|()| self.spool.get(slot));
+        Some(raw.map(|raw| ParkedMessage::read(raw, &self.lot.lot)))
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {

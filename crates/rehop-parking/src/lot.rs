@@ -1,8 +1,12 @@
-use std::time::Duration;
+use std::{
+    sync::{Arc, Once},
+    time::Duration,
+};
 
 use rehop_broker::{Broker, management::Management};
 use rehop_core::Names;
 use serde::Serialize;
+use tokio_util::sync::CancellationToken;
 
 use crate::{Error, error::Result};
 
@@ -32,6 +36,9 @@ pub struct ParkingLot {
     pub(crate) management: Option<Management>,
     pub(crate) wait: Duration,
     pub(crate) accepts_unsafe_look: bool,
+    pub(crate) stop: CancellationToken,
+    /// What could not be checked is said once.
+    pub(crate) warned: Arc<Once>,
 }
 
 /// Where a parking lot is.
@@ -112,10 +119,13 @@ impl ParkingLot {
             management: None,
             wait: DEFAULT_WAIT,
             accepts_unsafe_look: false,
+            stop: CancellationToken::new(),
+            warned: Arc::new(Once::new()),
         }
     }
 
-    /// Reads delivery limits and retention from this API. A foreign queue cannot do without.
+    /// Reads limits and policies from this API, and refuses to work while it does not answer. A
+    /// foreign queue cannot do without.
     #[must_use]
     pub fn with_management(self, management: Management) -> Self {
         Self {
@@ -140,6 +150,14 @@ impl ParkingLot {
         }
     }
 
+    /// Once this is cancelled, every call stops before its next step. A replay and a triage say
+    /// so in their report, and the others with [`Error::Interrupted`]. A scan that has begun ends
+    /// as usual, since that keeps the lot's order.
+    #[must_use]
+    pub fn stop_on(self, stop: CancellationToken) -> Self {
+        Self { stop, ..self }
+    }
+
     /// Which queue it is.
     pub fn lot(&self) -> &Lot {
         &self.lot
@@ -151,6 +169,17 @@ impl ParkingLot {
         let place = self.place_on(connection.server());
         connection.close().await;
         Ok(place)
+    }
+
+    /// For a step before which nothing has changed.
+    pub(crate) fn check_stop(&self) -> Result<()> {
+        match self.stop.is_cancelled() {
+            true => Err(Error::Interrupted {
+                done: 0,
+                progress: "nothing was changed".to_owned(),
+            }),
+            false => Ok(()),
+        }
     }
 
     pub(crate) fn place_on(&self, server: &rehop_broker::ServerInfo) -> Place {

@@ -132,6 +132,10 @@ impl PreviewBuilder {
         self.groups.add(message)
     }
 
+    pub(crate) fn has_target(&self, queue: &str) -> bool {
+        self.targets.contains_key(queue)
+    }
+
     pub(crate) fn has(&self, identity: Identity) -> bool {
         self.identities.contains_key(&identity)
     }

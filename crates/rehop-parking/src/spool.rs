@@ -31,6 +31,13 @@ pub(crate) struct Slot {
     lengths: [u32; PARTS],
 }
 
+impl Slot {
+    /// The size of the message with its properties.
+    pub(crate) fn bytes(&self) -> u64 {
+        self.lengths.into_iter().map(u64::from).sum()
+    }
+}
+
 impl Spool {
     pub(crate) fn new() -> Self {
         Self {

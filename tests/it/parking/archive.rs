@@ -60,6 +60,7 @@ fn essence(delivery: &Delivery) -> impl PartialEq + std::fmt::Debug + use<> {
         .inner()
         .clone();
     headers.remove("x-delivery-count");
+    headers.remove("x-acquired-count");
     let properties = delivery.properties.clone().with_headers(headers.into());
     (
         delivery.routing_key.clone(),

@@ -1,5 +1,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
+use rehop_broker::Broker;
+use rehop_parking::{Error, Filter, Lot, ParkingLot};
 use rehop_tests::{PrivateBroker, until};
 use serde_json::json;
 
@@ -13,19 +15,17 @@ async fn a_replay_killed_twenty_times_loses_nothing() {
     let mut random = fastrand::Rng::with_seed(4);
     for kill in 0..20 {
         let before = depot.depth("orders").await;
-        let mut replay = depot
-            .rehop("replay orders -y --no-sample --rate 400 --wait 1m")
+        let replay = depot
+            .rehop("replay orders -y --no-sample --rate 100 --wait 1m")
             .spawn();
         // Most kills come while it moves messages, the others while it starts or scans.
         if kill % 4 > 0 {
-            until("a move", async || {
-                !replay.is_running() || depot.depth("orders").await > before
-            })
-            .await;
+            until("a move", async || depot.depth("orders").await > before).await;
         }
         tokio::time::sleep(Duration::from_millis(random.u64(0..150))).await;
-        replay.kill().await;
+        assert_eq!(replay.kill().await.code, None, "it ended before the kill");
     }
+    assert!(!depot.listed("orders --wait 1m").await.is_empty());
     depot
         .rehop("replay orders -y --no-sample --rate 0 --wait 1m")
         .run()
@@ -33,7 +33,10 @@ async fn a_replay_killed_twenty_times_loses_nothing() {
         .success();
 
     let arrived = depot.drained_ids("orders").await;
-    println!("{} duplicates", arrived.len() - PARKED as usize);
+    // A kill duplicates only what was in flight, which a second's worth of messages covers.
+    let duplicates = arrived.len() - PARKED as usize;
+    println!("{duplicates} duplicates");
+    assert!(duplicates <= 20 * 100, "{duplicates} duplicates");
     let all = BTreeSet::from_iter(ids(0..PARKED));
     assert_eq!(BTreeSet::from_iter(arrived), all);
     assert_eq!(depot.depth(LOT).await, 0);
@@ -93,9 +96,14 @@ async fn a_cut_connection_is_reported_and_loses_nothing() {
         replay.wait().await.exits(1).json()["stopped"]["reason"],
         "error"
     );
-    let mut all = BTreeSet::from_iter(depot.listed("orders --wait 1m").await);
+    let mut all = depot.listed("orders --wait 1m").await;
+    assert!(!all.is_empty(), "it ended before the cut");
     all.extend(depot.drained_ids("orders").await);
-    assert_eq!(all, BTreeSet::from_iter(ids(0..2_000)));
+    assert!(
+        all.len() <= 2_000 + 20,
+        "more duplicates than a second's messages"
+    );
+    assert_eq!(BTreeSet::from_iter(all), BTreeSet::from_iter(ids(0..2_000)));
 }
 
 #[tokio::test]
@@ -114,4 +122,18 @@ async fn a_replay_outlasts_the_consumer_timeout() {
     );
     assert_eq!(depot.drained_ids("orders").await, ids((0..200).step_by(2)));
     assert_eq!(depot.drained_ids(LOT).await, ids((1..200).step_by(2)));
+}
+
+#[tokio::test]
+async fn a_connection_that_is_lost_in_a_scan_is_an_error_and_no_finding() {
+    let depot = Depot::new("").await;
+    depot.park(0..100).await;
+    let proxy = std::sync::Arc::new(depot.proxy().await);
+    let lot = ParkingLot::new(Broker::new(proxy.url()).unwrap(), Lot::of("orders"));
+    let cutter = proxy.clone();
+    let scanned = lot
+        .scan(&Filter::default(), (), move |(), _| cutter.cut())
+        .await;
+    assert!(matches!(scanned, Err(Error::Lost { .. })), "{scanned:?}");
+    assert_eq!(depot.listed("orders --wait 1m").await.len(), 100);
 }

@@ -2,12 +2,18 @@
 
 mod archive;
 mod awkward;
+mod destinations;
 mod docs;
 mod faults;
 mod foreign;
+mod limits;
+mod locks;
 mod look;
+mod operator;
 mod replay;
 mod scale;
+mod signals;
 mod slow_link;
 mod support;
 mod triage;
+mod unsafe_looks;

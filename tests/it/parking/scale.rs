@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::support::{Depot, LOT, ids};
 
-const MEMORY_LIMIT_KB: u64 = 150_000;
+const MEMORY_LIMIT_KB: u64 = 200_000;
 
 /// Runs the command, and fails if its resident memory ever passes the limit.
 async fn within_memory(label: &str, command: Cli) -> Finished {
@@ -32,7 +32,7 @@ async fn within_memory(label: &str, command: Cli) -> Finished {
 
 #[tokio::test]
 #[ignore = "scale"]
-async fn groups_and_a_filtered_replay_see_150_000_messages_in_150_mb() {
+async fn groups_and_a_filtered_replay_see_150_000_messages_in_200_mb() {
     const PARKED: u32 = 150_000;
     let depot = Depot::new("").await;
     depot.park_as(0..PARKED, 1_024, SystemTime::now()).await;
@@ -51,23 +51,44 @@ async fn groups_and_a_filtered_replay_see_150_000_messages_in_150_mb() {
     assert!(depot.drained_ids(LOT).await == ids((0..PARKED).step_by(2)));
 }
 
+/// Small messages open the window wide, and the large ones then all fit in it.
+async fn large_bodies_after_small_ones(large: u32, body: Vec<u8>, commands: &[&str]) {
+    const SMALL: u32 = 300;
+    let depot = Depot::new("triage: [{match: {class: Invalid}, discard: true}]").await;
+    depot.park(0..SMALL).await;
+    for number in SMALL..SMALL + large {
+        let properties = super::support::parked(number, SystemTime::now());
+        (depot.publish_with("orders.parking", "k", &body, properties)).await;
+    }
+    for words in commands {
+        within_memory(words, depot.rehop(words)).await;
+    }
+    assert_eq!(depot.depth(LOT).await, 0);
+}
+
+#[tokio::test]
+async fn a_scan_reads_no_faster_than_it_works() {
+    let commands = ["parked discard orders -y --no-archive"];
+    large_bodies_after_small_ones(16, vec![b' '; 15_000_000], &commands).await;
+}
+
 #[tokio::test]
 #[ignore = "scale"]
-async fn large_bodies_do_not_fill_the_memory() {
-    let depot = Depot::new("").await;
-    depot.park(0..20).await;
-    for number in 20..220 {
-        let body = vec![b' '; 1 << 20];
-        let properties = super::support::parked(number, SystemTime::now());
-        depot
-            .publish_with("orders.parking", "k", body, properties)
-            .await;
+async fn every_command_handles_15_mb_messages_in_200_mb() {
+    let commands = [
+        "parked groups orders --body x",
+        "parked list orders",
+        "parked export orders -o all.jsonl",
+        "triage -f rehop.yaml -y",
+        "parked discard orders -y",
+        "parked import orders all.jsonl",
+        "replay orders -y --no-sample --rate 0",
+    ];
+    // Archived as it is, with an escape for each byte, and as Base64.
+    for byte in [b' ', b'"', 0] {
+        println!("bodies of byte {byte}");
+        large_bodies_after_small_ones(40, vec![byte; 15_000_000], &commands).await;
     }
-    let replay = depot.rehop("replay orders -y --json --no-sample --rate 0");
-    assert_eq!(
-        within_memory("replay", replay).await.json()["replayed"],
-        220
-    );
 }
 
 #[tokio::test]

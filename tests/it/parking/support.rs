@@ -13,8 +13,8 @@ use lapin::{
 };
 use rehop_consumer::{Consumer, HandlerError, Message, Queue, handler};
 use rehop_core::{Failure, Journey, ParkReason, Route};
-use rehop_tests::{Cli, Vhost, persistent, table, text, until};
-use serde_json::Value;
+use rehop_tests::{Cli, Proxy, User, Vhost, persistent, table, text, until};
+use serde_json::{Value, json};
 use tokio_util::{sync::CancellationToken, sync::DropGuard, task::AbortOnDropHandle};
 
 pub(super) const LOT: &str = "orders.parked";
@@ -49,6 +49,22 @@ impl Depot {
     pub(super) fn rehop(&self, words: &str) -> Cli {
         let words: Vec<_> = words.split_whitespace().collect();
         self.cli(&words).env("XDG_STATE_HOME", self.folder())
+    }
+
+    /// The same with no management API: behind a port that is not the standard one, none is guessed.
+    pub(super) fn rehop_without_api(&self, proxy: &Proxy, words: &str) -> Cli {
+        (self.rehop(words).env("REHOP_URL", proxy.url())).env_remove("REHOP_MANAGEMENT_URL")
+    }
+
+    pub(super) fn rehop_as(&self, user: &User, words: &str) -> Cli {
+        (self.rehop(words).env("REHOP_URL", &user.url))
+            .env("REHOP_MANAGEMENT_URL", &user.management_url)
+    }
+
+    /// Sets the one policy of this test, for queues and exchanges.
+    pub(super) async fn set_policy(&self, pattern: &str, definition: Value) {
+        let policy = json!({"pattern": pattern, "definition": definition});
+        self.management().put("policies/{vhost}/test", policy).await;
     }
 
     /// Parks orders as the middleware does. Even ones have timed out, and odd ones are invalid.

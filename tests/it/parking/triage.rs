@@ -1,10 +1,12 @@
 use std::time::{Duration, SystemTime};
 
-use rehop_tests::until;
+use rehop_parking::{AuditLog, Lot, ParkingLot};
+use rehop_tests::{table, text, until};
+use rehop_topology::Topology;
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::support::{Depot, LOT, ids};
+use super::support::{Depot, FILE, LOT, ids, with_id};
 
 const RULES: &str = "triage: [
     {name: test orders, match: {header: {tenant: t0}}, discard: true},
@@ -123,12 +125,80 @@ async fn a_message_that_keeps_failing_ends_at_the_webhook() {
 }
 
 #[tokio::test]
-async fn a_group_that_cannot_exist_takes_nothing_and_is_named() {
-    let depot = Depot::new("triage: [{match: {group: timeouts}, discard: true}]").await;
-    depot.park(0..2).await;
+async fn a_mistake_in_one_rule_keeps_every_rule_from_moving_anything() {
+    let rules = "triage: [{match: {class: Invalid}, escalate: {program: ['true']}},
+        {match: {key: order.created}, discard: {archive: false}}]";
+    let depot = Depot::new(rules).await;
+    depot.park(0..4).await;
+    let file = std::fs::read_to_string(depot.folder().join(FILE)).unwrap();
+    for mistake in ["group: '5d41402'", "since: 1d, until: 2d"] {
+        depot.write("typo.yaml", file.replace("class: Invalid", mistake));
+        depot.rehop("triage -f typo.yaml -y").run().await.exits(1);
+    }
+
+    let topology: Topology = file.parse().unwrap();
+    let mut rules = topology.work_queue("orders").unwrap().triage().to_vec();
+    rules[0].matches.group = Some("5d41402".into());
+    let lot = ParkingLot::new(depot.broker(), Lot::of("orders"));
+    let audit = AuditLog::new(depot.folder().join("audit"));
+    let report = lot
+        .triage(&rules, depot.folder(), &audit)
+        .run()
+        .await
+        .unwrap();
+    assert!(report.dry_run && !report.passed());
+    assert!(
+        report.rules[0]
+            .problem
+            .as_ref()
+            .unwrap()
+            .contains("not a group's id")
+    );
+    assert_eq!(depot.parked_ids().await, ids(0..4));
+}
+
+#[tokio::test]
+async fn max_holds_for_a_message_that_comes_back_without_its_count() {
+    let rules = "triage: [{replay: {max: 2}}, {match: {body: '0'}, discard: true}]";
+    let depot = Depot::new(rules).await;
+    let park_bare = async || {
+        (depot.publish_with("orders.parking", "k", "0", with_id(0))).await;
+    };
+    park_bare().await;
+    let _consumer = depot.serve_plainly("orders", |_| true).await;
+    let mut rounds = Vec::new();
+    for _ in 0..3 {
+        let triage = depot.rehop("triage -f rehop.yaml -y --json").run().await;
+        rounds.push(counts(&triage.success().json()));
+        if depot.depth(LOT).await == 0 {
+            park_bare().await;
+        }
+    }
+    let replayed = json!([[1, 1, 0], [0, 0, 0], [0, 0, 0]]);
+    let escalated = json!([[0, 0, 0], [0, 0, 0], [1, 1, 0]]);
+    assert_eq!(rounds, [replayed.clone(), replayed, escalated]);
+
+    let state = depot.folder().join("rehop/replayed").read_dir().unwrap();
+    std::fs::write(state.last().unwrap().unwrap().path(), "").unwrap();
     let triage = depot.rehop("triage -f rehop.yaml -y").run().await;
-    triage.exits(1).says("\"timeouts\" is not a group's id");
-    assert_eq!(depot.parked_ids().await, ids(0..2));
+    triage.exits(1).says("it is damaged");
+    assert_eq!(depot.parked_ids().await, ids([0]));
+}
+
+#[tokio::test]
+async fn max_holds_for_headers_that_leave_no_room_for_a_failure_record() {
+    let depot = Depot::new("retry: false, triage: [{replay: {max: 1}}]").await;
+    let service = depot.serve(|_| true).await;
+    let padded = with_id(0).with_headers(table([("pad", text(&"x".repeat(130_800)))]));
+    depot
+        .publish_with("events", "order.created", "0", padded)
+        .await;
+    for _ in 0..3 {
+        depot.wait_for_depth(LOT, 1).await;
+        depot.rehop("triage -f rehop.yaml -y").run().await;
+    }
+    depot.wait_for_depth(LOT, 1).await;
+    assert_eq!(service.ids(), ids([0, 0]));
 }
 
 fn body_of(request: &[u8]) -> &[u8] {

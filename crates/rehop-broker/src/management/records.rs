@@ -81,6 +81,9 @@ pub struct QueueInfo {
     /// Messages that wait in the broker's own delayed retry, from RabbitMQ 4.3 on.
     #[serde(rename = "messages_delayed", default, deserialize_with = "or_default")]
     pub delayed: Option<u64>,
+    /// The size of all its messages. Lists leave it out.
+    #[serde(rename = "message_bytes", default, deserialize_with = "or_default")]
+    pub bytes: Option<u64>,
     /// Messages that wait for a consumer.
     #[serde(rename = "messages_ready", default, deserialize_with = "or_default")]
     pub ready: Option<u64>,

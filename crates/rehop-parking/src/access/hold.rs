@@ -1,36 +1,30 @@
 //! Taking every message of a lot unacked, and handing the rest back in order.
 //!
 //! Messages that return to a quorum queue line up in the order of their return. So a hold takes
-//! the whole queue, even if it needs one message, and returns it by closing its channels in turn.
-//! It reads in windows, each through a consumer of its own that is cancelled when full: a
-//! prefetch is the only brake on the broker, and it counts unacked messages.
+//! the whole queue, even if it needs one message, and returns it one channel after another.
 
 use std::time::Duration;
 
-use futures::{FutureExt, StreamExt};
 use lapin::{
-    Channel, Consumer,
+    Channel,
     message::Delivery,
-    options::{
-        BasicAckOptions, BasicCancelOptions, BasicConsumeOptions, BasicGetOptions, BasicQosOptions,
-    },
-    types::FieldTable,
+    options::{BasicAckOptions, BasicGetOptions, BasicNackOptions, BasicQosOptions},
 };
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 
-use super::{Session, ask, fitted};
-use crate::{Error, Lot, ParkedMessage, error::Result};
+use super::{
+    Session, Source, ask, fitted,
+    safety::Method,
+    window::{self, Window},
+};
+use crate::{Lot, ParkedMessage, error::Result};
 
-const FIRST_WINDOW: u64 = 16;
-const MAX_WINDOW: u64 = 2_000;
-const WINDOW_BYTES: u64 = 16 << 20;
-/// Above the cost of a parsed failure record.
-const HEADER_BYTES: u64 = 4_096;
 /// A 3.x broker returns the messages of up to 32 consumers in the order of their tags.
-const WINDOWS_PER_CHANNEL: u32 = 30;
+const WINDOWS_PER_CHANNEL: u64 = 30;
 /// The broker searches a channel's unacked messages from the start for each single ack.
-const MESSAGES_PER_CHANNEL: usize = 8_000;
-const STALL: Duration = Duration::from_secs(1);
+const MESSAGES_PER_CHANNEL: u64 = 8_000;
+/// Large messages come in small windows, and so take more channels.
+const CHANNELS_FOR_LARGE_MESSAGES: u64 = 8;
 const HANDBACK_LIMIT: Duration = Duration::from_secs(15);
 
 /// One held message.
@@ -43,54 +37,54 @@ pub(crate) struct Tag {
 pub(crate) struct Hold {
     lot: Lot,
     shelves: Vec<Shelf>,
+    /// Opened before the first message was taken, and not yet used.
+    spare: Vec<Channel>,
     window: Option<Window>,
     next_window: u64,
     /// The depth at the start, less what was taken. Later arrivals stay behind the held ones.
     left: u64,
     taken: u64,
     acked: u64,
-    /// Taken to learn the depth, and not yet given out.
-    first: Option<(Tag, Delivery)>,
-    /// Taken by a get while a window was slow. It follows that window's messages.
+    /// Whether the queue ran out before the depth at the start was reached.
+    has_ended_early: bool,
+    /// Taken by a get, to learn the depth or while a window was slow, and not yet given out.
     aside: Option<(Tag, Delivery)>,
 }
 
 /// A channel and the messages on it, whose delivery tags count from 1.
 struct Shelf {
     channel: Channel,
-    windows: u32,
+    windows: u64,
     is_acked: Vec<bool>,
     /// All messages up to this tag are acked.
     acked_up_to: usize,
 }
 
-struct Window {
-    consumer: Consumer,
-    size: u64,
-    left: u64,
-    bytes: u64,
-}
-
 impl Hold {
     pub(crate) async fn begin(session: &mut Session) -> Result<Self> {
+        let counts = session.lot_counts().await?;
         let mut hold = Self {
             lot: session.lot.lot.clone(),
             shelves: Vec::new(),
+            spare: session.reserve_channels(channels_for(counts.ready)).await?,
             window: None,
-            next_window: FIRST_WINDOW,
-            left: session.lot_counts().await?.ready,
+            next_window: window::FIRST_SIZE,
+            left: counts.ready,
             taken: 0,
             acked: 0,
-            first: None,
+            has_ended_early: false,
             aside: None,
         };
+        hold.add_shelf();
         // Zero is also what a busy quorum queue answers. A get goes through its log.
-        if hold.left == 0 {
-            let channel = hold.add_shelf(session).await?;
-            if let Some((delivery, behind)) = hold.get(&channel).await? {
-                hold.first = Some(hold.shelve(delivery));
-                hold.left = behind;
-                hold.add_shelf(session).await?;
+        if hold.left == 0 || counts.source != Source::Queue {
+            hold.left = 0;
+            if let Some((delivery, behind)) = hold.get().await? {
+                hold.aside = Some(hold.shelve(delivery));
+                hold.left = behind + 1;
+                let more = channels_for(behind).saturating_sub(hold.spare.len());
+                hold.spare.extend(session.open_channels(more).await?);
+                hold.add_shelf();
             }
         }
         Ok(hold)
@@ -116,10 +110,7 @@ impl Hold {
         &mut self,
         session: &Session,
     ) -> Result<Option<(Tag, ParkedMessage, bool)>> {
-        let next = match self.first.take() {
-            Some(first) => Some(first),
-            None => self.receive(session).await?,
-        };
+        let next = self.receive(session).await?;
         Ok(next.map(|(tag, delivery)| {
             let was_delivered = delivery.redelivered;
             let message = ParkedMessage::read(delivery.into(), &self.lot);
@@ -154,18 +145,33 @@ impl Hold {
         Ok(())
     }
 
+    /// Waits until the broker has read the acks so far.
+    pub(crate) async fn wait_for_acks(&self) -> Result<()> {
+        let round_trips = (self.shelves.iter())
+            .map(|shelf| shelf.channel.basic_qos(1, BasicQosOptions::default()));
+        let all = futures::future::try_join_all(round_trips);
+        (ask("remove messages from queue", self.lot.queue(), all).await).map(drop)
+    }
+
     /// Takes what is left, makes sure of the acks, and hands the other messages back in order.
     pub(crate) async fn release(mut self, session: &mut Session) -> Result<()> {
         let mut outcome = async {
             while self.receive(session).await?.is_some() {}
             if self.acked > 0 {
-                self.flush_acks(session).await?;
+                self.flush_acks().await?;
             }
             Ok(())
         }
         .await;
         for shelf in &self.shelves {
             outcome = outcome.and(shelf.hand_back(session).await);
+        }
+        for channel in &self.spare {
+            outcome = outcome.and(session.close_channel(channel).await);
+        }
+        // The messages that never came have expired, unless a consumer that came later has them.
+        if outcome.is_ok() && self.has_ended_early && self.acked == 0 {
+            return session.wait_for_other_consumers().await;
         }
         outcome
     }
@@ -176,130 +182,88 @@ impl Hold {
         }
         // A failure ends the reading, so that the release does not start it again.
         let left = std::mem::take(&mut self.left);
-        if self.window.is_none() && self.aside.is_some() {
-            self.left = left - 1;
-            return Ok(self.aside.take());
-        }
+        let next = match self.aside.take() {
+            Some(aside) => Some(aside),
+            None if session.method == Method::GetAndClose => {
+                self.make_room();
+                self.get().await?.map(|(delivery, _)| self.shelve(delivery))
+            }
+            None => self.consume(session, left).await?,
+        };
+        self.has_ended_early = next.is_none();
+        self.left = if next.is_some() { left - 1 } else { 0 };
+        Ok(next)
+    }
+
+    async fn consume(&mut self, session: &Session, left: u64) -> Result<Option<(Tag, Delivery)>> {
         let mut window = match self.window.take() {
             Some(window) => window,
             None => self.open_window(session, left).await?,
         };
-        let next = match self.wait_for_delivery(&mut window.consumer).await? {
-            Some(delivery) => {
-                window.left -= 1;
-                window.bytes += delivery.data.len() as u64 + HEADER_BYTES;
-                Some(self.shelve(delivery))
-            }
-            None => self.aside.take(),
-        };
-        let left = if next.is_some() { left - 1 } else { 0 };
-        match window.left.min(left) {
-            0 => self.close_window(window).await?,
-            _ => self.window = Some(window),
+        let next = window.next().await?.map(|delivery| self.shelve(delivery));
+        if next.is_some() && left > 1 && !window.is_full() {
+            self.window = Some(window);
+            return Ok(next);
         }
-        self.left = left;
+        let (size, aside) = window.close().await?;
+        self.next_window = size;
+        self.aside = aside.map(|delivery| self.shelve(delivery));
         Ok(next)
     }
 
-    /// `None` where the consumer gets no more, as when messages expired or the queue was purged.
-    async fn wait_for_delivery(&mut self, consumer: &mut Consumer) -> Result<Option<Delivery>> {
-        let mut empty_gets = 0;
-        loop {
-            let next = match consumer.next().now_or_never() {
-                Some(next) => Ok(next),
-                None => timeout(STALL, consumer.next()).await,
-            };
-            let action = || format!("read queue {:?}", self.lot.queue());
-            match next {
-                Ok(Some(next)) => return next.map(Some).map_err(|e| Error::amqp(action(), e)),
-                Ok(None) => {
-                    return Err(Error::Lost {
-                        action: action(),
-                        source: None,
-                    });
-                }
-                // The first answer can overtake deliveries that are on their way; the second cannot.
-                Err(_) if empty_gets == 2 || self.aside.is_some() => return Ok(None),
-                Err(_) => match self.get(self.last_channel()).await? {
-                    Some((delivery, _)) => self.aside = Some(self.shelve(delivery)),
-                    None => empty_gets += 1,
-                },
-            }
-        }
-    }
-
+    /// Where channels are few, windows grow, so that no channel has too many of them.
     async fn open_window(&mut self, session: &Session, left: u64) -> Result<Window> {
-        let has_room = |shelf: &Shelf| {
-            shelf.windows < WINDOWS_PER_CHANNEL && shelf.is_acked.len() < MESSAGES_PER_CHANNEL
-        };
-        if !self.shelves.last().is_some_and(has_room) {
-            self.add_shelf(session).await?;
-        }
-        let size = self.next_window.min(left);
-        let tag = format!("rehop-parked-{:012}", self.taken);
-        let (queue, channel) = (self.lot.queue(), self.last_channel());
-        let opening = async {
-            let prefetch = size as u16;
-            channel
-                .basic_qos(prefetch, BasicQosOptions::default())
-                .await?;
-            let (options, arguments) = (BasicConsumeOptions::default(), FieldTable::default());
-            let consuming = channel.basic_consume(fitted(queue), tag.into(), options, arguments);
-            consuming.await
-        };
-        let consumer = ask("read queue", queue, opening).await?;
-        if let Some(shelf) = self.shelves.last_mut() {
-            shelf.windows += 1;
-        }
-        Ok(Window {
-            consumer,
-            size,
-            left: size,
-            bytes: 0,
-        })
-    }
-
-    async fn close_window(&mut self, window: Window) -> Result<()> {
-        let fitting = WINDOW_BYTES * window.size / window.bytes.max(1);
-        self.next_window = fitting.clamp(1, MAX_WINDOW.min(window.size * FIRST_WINDOW));
-        let (tag, options) = (window.consumer.tag(), BasicCancelOptions::default());
-        let cancel = self.last_channel().basic_cancel(tag, options);
-        ask("read queue", self.lot.queue(), cancel).await
+        self.make_room();
+        let last = self.shelves.len() - 1;
+        let windows_left = WINDOWS_PER_CHANNEL * self.spare.len().max(1) as u64;
+        let windows_left = windows_left.saturating_sub(self.shelves[last].windows);
+        let size = self.next_window.max(left.div_ceil(windows_left.max(1)));
+        let size = u16::try_from(size.min(left)).unwrap_or(u16::MAX);
+        self.shelves[last].windows += 1;
+        Window::open(session, self.last_channel(), size, self.taken).await
     }
 
     /// A channel keeps acks back while its quorum queue is behind, and drops them if it closes.
     /// A get is answered only when the queue has caught up, and a round trip on each channel then
     /// lets it send what it kept. The gets have the last channel, since one may take a newcomer.
-    async fn flush_acks(&mut self, session: &Session) -> Result<()> {
-        let last = self.add_shelf(session).await?;
+    async fn flush_acks(&mut self) -> Result<()> {
+        self.add_shelf();
         for _ in 0..3 {
-            let round_trips = (self.shelves.iter())
-                .map(|shelf| shelf.channel.basic_qos(1, BasicQosOptions::default()));
-            let all = futures::future::try_join_all(round_trips);
-            ask("remove messages from queue", self.lot.queue(), all).await?;
-            if let Some((newcomer, _)) = self.get(&last).await? {
+            self.wait_for_acks().await?;
+            if let Some((newcomer, _)) = self.get().await? {
                 self.shelve(newcomer);
             }
         }
         Ok(())
     }
 
-    async fn get(&self, channel: &Channel) -> Result<Option<(Delivery, u64)>> {
+    /// One message, and how many are behind it.
+    async fn get(&self) -> Result<Option<(Delivery, u64)>> {
         let queue = self.lot.queue();
-        let getting = channel.basic_get(fitted(queue), BasicGetOptions::default());
+        let getting = (self.last_channel()).basic_get(fitted(queue), BasicGetOptions::default());
         let got = ask("read queue", queue, getting).await?;
         Ok(got.map(|got| (got.delivery, got.message_count.into())))
     }
 
-    async fn add_shelf(&mut self, session: &Session) -> Result<Channel> {
-        let channel = session.channel().await?;
-        self.shelves.push(Shelf {
-            channel: channel.clone(),
+    /// The last spare channel is kept for the gets that follow the acks.
+    fn make_room(&mut self) {
+        let is_full = |shelf: &Shelf| {
+            shelf.windows >= WINDOWS_PER_CHANNEL
+                || shelf.is_acked.len() as u64 >= MESSAGES_PER_CHANNEL
+        };
+        if self.shelves.last().is_some_and(is_full) && self.spare.len() > 1 {
+            self.add_shelf();
+        }
+    }
+
+    /// Without a spare channel, the last one stays in use.
+    fn add_shelf(&mut self) {
+        self.shelves.extend(self.spare.pop().map(|channel| Shelf {
+            channel,
             windows: 0,
             is_acked: Vec::new(),
             acked_up_to: 0,
-        });
-        Ok(channel)
+        }));
     }
 
     fn last_channel(&self) -> &Channel {
@@ -323,26 +287,55 @@ impl Hold {
 }
 
 impl Shelf {
-    /// The queue learns of a closed channel a moment after the client does.
     async fn hand_back(&self, session: &mut Session) -> Result<()> {
         let held = self.is_acked.iter().filter(|acked| !**acked).count() as u64;
-        let before = match held {
-            0 => None,
-            _ => Some(session.lot_counts().await?),
-        };
-        let closing = self.channel.close(200, "handed back".into());
-        ask("hand back the messages of queue", session.queue(), closing).await?;
+        if held == 0 {
+            return session.close_channel(&self.channel).await;
+        }
+        let before = session.lot_counts().await?;
+        let requeues = session.method == Method::ConsumeAndRequeue;
+        if requeues {
+            let all = BasicNackOptions {
+                multiple: true,
+                requeue: true,
+            };
+            let requeuing = self.channel.basic_nack(0, all);
+            ask(
+                "hand back the messages of queue",
+                session.queue(),
+                requeuing,
+            )
+            .await?;
+        } else {
+            session.close_channel(&self.channel).await?;
+        }
+        // The queue learns of it a moment after the client does.
         let start = Instant::now();
-        while let Some(before) = before
-            && start.elapsed() < HANDBACK_LIMIT
-        {
+        while before.source == Source::Queue {
             let now = session.lot_counts().await?;
             let has_left = now.ready > 0 && now.consumers < before.consumers;
             if now.ready >= before.ready + held || has_left {
                 break;
             }
+            if start.elapsed() >= HANDBACK_LIMIT {
+                tracing::warn!(
+                    "{} message(s) are not back in {:?}: they have expired, or wait in delayed retry",
+                    before.ready + held - now.ready,
+                    session.queue()
+                );
+                break;
+            }
             sleep(Duration::from_millis(5)).await;
         }
-        Ok(())
+        match requeues {
+            true => session.close_channel(&self.channel).await,
+            false => Ok(()),
+        }
     }
+}
+
+/// The channels for a lot of this depth, with one for the gets that follow the acks.
+fn channels_for(depth: u64) -> usize {
+    let for_large = (depth / WINDOWS_PER_CHANNEL).min(CHANNELS_FOR_LARGE_MESSAGES);
+    (depth / MESSAGES_PER_CHANNEL + for_large + 2) as usize
 }

@@ -24,7 +24,7 @@ impl Inlet {
     /// The exchange's name is the same in every run, so that one clears up after a killed one.
     pub(crate) async fn open(session: &mut Session, queue: &str, exchange: &str) -> Result<Self> {
         let name = fitted(exchange);
-        let channel = session.control().await?;
+        let channel = session.question_channel().await?;
         let options = ExchangeDeclareOptions {
             auto_delete: true,
             ..Default::default()
@@ -37,7 +37,8 @@ impl Inlet {
             (channel.queue_bind(fitted(queue), name.clone(), "".into(), options, none())).await
         };
         let temporary = Self::Temporary(name.to_string());
-        let Err(error) = ask("bind a temporary exchange to queue", queue, opening).await else {
+        let opened = ask("bind a temporary exchange to queue", queue, opening).await;
+        let Err(error) = session.answered(opened).await else {
             return Ok(temporary);
         };
         temporary.close(session).await;
@@ -57,13 +58,14 @@ impl Inlet {
         }
     }
 
-    pub(crate) async fn close(&self, session: &Session) {
+    pub(crate) async fn close(&self, session: &mut Session) {
         if let Self::Temporary(name) = self
-            && let Ok(channel) = session.channel().await
+            && let Ok(channel) = session.question_channel().await
         {
             let deleting = channel.exchange_delete(fitted(name), ExchangeDeleteOptions::default());
             // One that stays routes nothing, and the next run deletes it.
-            let _ = ask("delete exchange", name, deleting).await;
+            let deleted = ask("delete exchange", name, deleting).await;
+            let _ = session.answered(deleted).await;
         }
     }
 }

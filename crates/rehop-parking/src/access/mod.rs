@@ -1,13 +1,21 @@
 //! Reaching a lot on the broker: the lock, holding its messages, and ways into a queue.
 
+mod channels;
+mod counts;
+mod destination;
+mod facts;
 mod hold;
 mod inlet;
+mod lock;
 mod safety;
 mod session;
+mod window;
 
+pub(crate) use counts::{Counts, STATISTICS_LAG, Source};
+pub(crate) use destination::{Load, Role};
 pub(crate) use hold::{Hold, Tag};
 pub(crate) use inlet::Inlet;
-pub(crate) use session::{Counts, Purpose, Session};
+pub(crate) use session::{Purpose, Session};
 
 use std::time::Duration;
 

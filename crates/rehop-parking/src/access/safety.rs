@@ -1,141 +1,212 @@
-//! What the management API says of a queue: whether looking is safe, and how long it keeps messages.
+//! Whether a look is safe and sees the whole lot, and how it must go about it.
 
-use std::time::Duration;
-
-use rehop_broker::{
-    Chain,
-    management::{Management, ManagementError},
+use lapin::{
+    options::BasicConsumeOptions,
+    types::{AMQPValue, FieldTable},
 };
-use rehop_core::BrokerVersion;
-use rehop_topology::{
-    Policies, QueueSettings,
-    objects::{ExchangeKind, Objects},
-    read_vhost,
-};
+use rehop_broker::RefusalKind;
+use rehop_core::{Names, Safety, text::escape};
+use tokio::time::Instant;
 
-use crate::{Error, ParkingLot, error::Result};
+use super::{
+    STATISTICS_LAG, Session, Source, ask,
+    facts::{NoFacts, QueueFacts, RABBITMQ_4_3},
+    fitted,
+    session::POLL,
+};
+use crate::{Error, error::Result};
 
 /// A look every minute would take two years to reach this.
 const SAFE_LIMIT: u64 = 1_000_000;
-/// A broker that hides its version is taken for one with a default delivery limit.
-const STRICTEST: BrokerVersion = BrokerVersion::new(4, 0, 0);
+const NEITHER_TYPE: &str = "it is not a quorum or classic queue";
 
-enum Look {
-    Safe,
-    Unsafe(String),
-    Unsupported(&'static str),
+/// How messages are taken and handed back.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Method {
+    /// By consumers, and by closing the channel, which keeps the order on every version.
+    #[default]
+    ConsumeAndClose,
+    /// From RabbitMQ 4.3 a close counts as a failed delivery, and a requeue does not.
+    ConsumeAndRequeue,
+    /// One by one, since an auto-delete queue ends with its last consumer. Classic queues only.
+    GetAndClose,
 }
 
-impl ParkingLot {
-    /// Each look counts as a delivery, and a quorum queue drops a message at its delivery limit.
-    pub(crate) async fn check_safe_to_look(&self, version: Option<BrokerVersion>) -> Result<()> {
-        let queue = self.lot.queue().to_owned();
-        let judged = match &self.management {
-            Some(management) => (judge(management, &queue, version).await)
-                .map_err(|error| Chain(&error).to_string()),
-            None => Err("no management API is named".to_owned()),
+impl Session {
+    /// An unfinished migration has some or all of the messages in its holding queue.
+    pub(super) async fn check_not_migrating(&mut self) -> Result<()> {
+        let holding = Names::of(self.queue()).holding_queue();
+        let exists = match self.declare_passively(&holding).await {
+            Ok(found) => found.is_some(),
+            Err(error) if error.refusal() == Some(RefusalKind::AccessRefused) => {
+                match &self.lot.management {
+                    Some(api) => match api.queue(&holding).await {
+                        Ok(found) => found.is_some(),
+                        Err(_) if api.is_guessed() => false,
+                        Err(error) => return self.require(unknown(&error.into())),
+                    },
+                    None => false,
+                }
+            }
+            Err(error) => return Err(error),
         };
-        let why = match judged {
-            Ok(Look::Safe) => return Ok(()),
-            Ok(Look::Unsupported(why)) => return Err(Error::Unsupported { queue, why }),
-            Ok(Look::Unsafe(why)) => why,
-            // rehop declares its own lots with a limit that no look reaches.
-            Err(_) if self.lot.work_queue().is_some() => return Ok(()),
-            Err(cause) => format!("its delivery limit cannot be known: {cause}"),
-        };
-        match self.accepts_unsafe_look {
-            true => Ok(()),
-            false => Err(Error::UnsafeToLook { queue, why }),
+        match exists {
+            true => Err(Error::Migrating {
+                queue: self.queue().to_owned(),
+                holding,
+            }),
+            false => Ok(()),
         }
     }
 
-    /// How long the lot keeps a message; the error says why that is not known.
-    pub(crate) async fn retention(
-        &self,
-        version: Option<BrokerVersion>,
-    ) -> std::result::Result<Option<Duration>, String> {
-        let objects = self.objects().await?;
-        let outcomes = outcomes(&objects, self.lot.queue(), version);
-        Ok((outcomes.iter())
-            .filter_map(|it| Some(it.message_ttl?.value))
-            .min())
+    pub(super) async fn check_look(&mut self) -> Result<Method> {
+        let facts = match self.facts(self.queue()).await {
+            Ok(facts) => facts,
+            Err(why) => return self.check_look_without_facts(&why).await,
+        };
+        let method = method(&facts).map_err(|why| self.unsupported(why))?;
+        self.require(delivery_limit(&facts).and(delayed_retry(&facts)))?;
+        self.wait_until_none_is_hidden(facts).await?;
+        Ok(method)
     }
 
-    /// Whether a message that `queue` dead-letters is kept whatever routing key it has.
-    pub(crate) async fn dead_letters_by_any_key(
-        &self,
-        queue: &str,
-        version: Option<BrokerVersion>,
-    ) -> bool {
-        let Ok(objects) = self.objects().await else {
-            return false;
-        };
-        outcomes(&objects, queue, version).iter().all(|settings| {
-            settings.dead_letter_key.is_some()
-                || settings.dead_letter_exchange.is_none_or(|name| {
-                    objects.exchanges.get(name.value).is_some_and(|exchange| {
-                        matches!(exchange.kind, ExchangeKind::Fanout | ExchangeKind::Headers)
-                    })
-                })
+    async fn check_look_without_facts(&mut self, why: &NoFacts) -> Result<Method> {
+        match why {
+            // rehop declares its own lots with a limit that no look reaches.
+            NoFacts::NoApi if self.lot.lot.work_queue().is_some() => {}
+            _ => self.require(unknown(why))?,
+        }
+        let version = self.connection().server().version;
+        self.lot.warned.call_once(|| {
+            let hidden = match version.is_none_or(|it| it >= RABBITMQ_4_3) {
+                true => ", and messages in delayed retry or in a migration may be left out",
+                false => "",
+            };
+            let queue = escape(self.queue());
+            let why = why.to_string();
+            let why = escape(&why);
+            tracing::warn!("the delivery limit of {queue} was not checked{hidden}: {why}");
+        });
+        Ok(match self.is_quorum().await? {
+            false => Method::GetAndClose,
+            true if version >= Some(RABBITMQ_4_3) => Method::ConsumeAndRequeue,
+            true => Method::ConsumeAndClose,
         })
     }
 
-    async fn objects(&self) -> std::result::Result<Objects, String> {
-        let management = self.management.as_ref();
-        let objects = read_vhost(management.ok_or("no management API is named")?).await;
-        objects.map_err(|error| Chain(&error).to_string())
+    /// AMQP does not tell a queue's type, but the broker names it as it refuses a stream's
+    /// argument. It does so before the consumer exists. A stream refuses for want of a prefetch.
+    async fn is_quorum(&mut self) -> Result<bool> {
+        let mut arguments = FieldTable::default();
+        arguments.insert("x-stream-offset".into(), AMQPValue::LongLongInt(0));
+        let (channel, options) = (
+            self.question_channel().await?,
+            BasicConsumeOptions::default(),
+        );
+        let consuming = channel.basic_consume(fitted(self.queue()), "".into(), options, arguments);
+        let answer = ask("read queue", self.queue(), consuming).await;
+        match self.answered(answer).await {
+            Err(Error::Refused { source, .. })
+                if source.kind == RefusalKind::PreconditionFailed =>
+            {
+                match source.text.contains("x-stream-offset") {
+                    true => Ok(source.text.ends_with("rabbit_quorum_queue")),
+                    false => Err(self.unsupported(NEITHER_TYPE)),
+                }
+            }
+            Err(error) => Err(error),
+            Ok(_) => Err(self.unsupported(NEITHER_TYPE)),
+        }
+    }
+
+    /// Only the statistics count what is delayed, or held without a consumer. They lag, so a
+    /// difference must last before it is believed.
+    async fn wait_until_none_is_hidden(&mut self, mut facts: QueueFacts) -> Result<()> {
+        let start = Instant::now();
+        loop {
+            let counts = self.lot_counts().await?;
+            let (ready, info) = (counts.ready, &facts.info);
+            let delays = facts.may_delay(&["all", "failed", "returned"]);
+            let hidden = match delays || info.delayed > Some(0) {
+                true => info.total.map(|total| total.saturating_sub(ready)),
+                false if ready == 0 && counts.source == Source::Queue => info.unacked.or(Some(0)),
+                false => Some(0),
+            };
+            let is_overdue = start.elapsed() >= self.patience(STATISTICS_LAG * 2);
+            // What was parked and delayed a moment ago is in no count yet.
+            let may_be_early = delays && ready == 0 && start.elapsed() < STATISTICS_LAG;
+            match hidden {
+                Some(0) if !may_be_early || is_overdue => return Ok(()),
+                // Without statistics, all that can be refused is to call it empty.
+                None if is_overdue && ready > 0 => return Ok(()),
+                count if is_overdue => {
+                    let queue = self.queue().to_owned();
+                    return Err(Error::Hidden { queue, count });
+                }
+                _ => self.pause(POLL * 3).await?,
+            }
+            match self.facts(self.queue()).await {
+                Ok(newer) => facts = newer,
+                Err(why) => return self.require(unknown(&why)),
+            }
+        }
+    }
+
+    fn require(&self, safety: Safety<String>) -> Result<()> {
+        match safety.require() {
+            Err(why) if !self.lot.accepts_unsafe_look => Err(Error::UnsafeToLook {
+                queue: self.queue().to_owned(),
+                why,
+            }),
+            _ => Ok(()),
+        }
+    }
+
+    fn unsupported(&self, why: &'static str) -> Error {
+        let queue = self.queue().to_owned();
+        Error::Unsupported { queue, why }
     }
 }
 
-async fn judge(
-    management: &Management,
-    name: &str,
-    version: Option<BrokerVersion>,
-) -> std::result::Result<Look, ManagementError> {
-    let (queue, policies, operator_policies) = futures::try_join!(
-        management.queue(name),
-        management.policies(),
-        management.operator_policies()
-    )?;
-    let Some(queue) = queue else {
-        let why = "the management API does not list it, so it may be another broker's";
-        return Ok(Look::Unsafe(why.to_owned()));
-    };
-    let argument = |name: &str| queue.arguments.get(name);
-    if argument("x-single-active-consumer").is_some_and(|flag| flag == true) {
-        return Ok(Look::Unsupported("it allows a single active consumer"));
+fn method(facts: &QueueFacts) -> std::result::Result<Method, &'static str> {
+    let single = facts.info.arguments.get("x-single-active-consumer");
+    if single.is_some_and(|flag| flag == true) {
+        return Err("it allows a single active consumer");
     }
-    match queue.kind.as_deref() {
-        Some("classic") => return Ok(Look::Safe),
-        Some("quorum") => {}
-        _ => return Ok(Look::Unsupported("it is not a quorum or classic queue")),
+    match facts.info.kind.as_deref() {
+        Some("classic") if facts.info.auto_delete => Ok(Method::GetAndClose),
+        Some("quorum") if facts.version >= RABBITMQ_4_3 && !facts.may_delay(&["returned"]) => {
+            Ok(Method::ConsumeAndRequeue)
+        }
+        Some("classic" | "quorum") => Ok(Method::ConsumeAndClose),
+        _ => Err(NEITHER_TYPE),
     }
-    // The usual case needs no reading of the whole vhost.
-    let mut policies = policies.iter().chain(&operator_policies);
-    if argument("x-delivery-limit").and_then(|limit| limit.as_u64()) >= Some(SAFE_LIMIT)
-        && !policies.any(|policy| policy.definition.contains_key("delivery-limit"))
-    {
-        return Ok(Look::Safe);
-    }
-    let objects = read_vhost(management).await?;
-    let lowest = (outcomes(&objects, name, version).iter())
+}
+
+/// A look can count as a delivery, and a quorum queue drops a message at its delivery limit.
+fn delivery_limit(facts: &QueueFacts) -> Safety<String> {
+    let lowest = (facts.outcomes().iter())
         .filter_map(|settings| settings.delivery_limit)
         .min_by_key(|limit| limit.value);
-    Ok(match lowest {
-        Some(limit) if limit.value < SAFE_LIMIT => Look::Unsafe(format!(
-            "each look counts as a delivery, and its delivery limit is {} ({})",
+    match lowest {
+        Some(limit) if limit.value < SAFE_LIMIT => Safety::Unsafe(format!(
+            "a look can count as a delivery, and its delivery limit is {} ({})",
             limit.value, limit.set_by
         )),
-        _ => Look::Safe,
-    })
+        _ => Safety::Verified,
+    }
 }
 
-fn outcomes<'a>(
-    objects: &'a Objects,
-    name: &str,
-    version: Option<BrokerVersion>,
-) -> Vec<QueueSettings<'a>> {
-    let policies = Policies::new(objects, version.unwrap_or(STRICTEST));
-    let queue = objects.queues.get(name);
-    queue.map_or_else(Vec::new, |queue| policies.queue_outcomes(name, queue))
+/// Type `failed` delays what a close hands back, and `returned` what a requeue does.
+fn delayed_retry(facts: &QueueFacts) -> Safety<String> {
+    match facts.may_delay(&["all"])
+        || facts.may_delay(&["failed"]) && facts.may_delay(&["returned"])
+    {
+        true => Safety::Unsafe("its delayed retry would hide all that is handed back".to_owned()),
+        false => Safety::Verified,
+    }
+}
+
+fn unknown(why: &NoFacts) -> Safety<String> {
+    Safety::Unknown(format!("its delivery limit cannot be known: {why}"))
 }

@@ -2,23 +2,15 @@
 
 use std::time::Duration;
 
-use lapin::{
-    Channel,
-    options::QueueDeclareOptions,
-    types::{AMQPValue, FieldTable},
-};
-use rehop_broker::{Connection, RefusalKind};
+use rehop_broker::Connection;
 use tokio::time::{Instant, sleep};
 
-use super::{ask, fitted};
-use crate::{Error, ParkingLot, Place, audit, error::Result};
+use super::{channels::Channels, counts::Statistics, lock::Locks, safety::Method};
+use crate::{Error, ParkingLot, Place, error::Result};
 
-const HOLDER: &str = "x-rehop-holder";
-/// A monitor's scan ends by itself and cannot be cut short, so a person waits it out.
-const WAIT_FOR_WATCHER: Duration = Duration::from_secs(300);
 /// The broker hands back a killed scan's messages a moment after it frees that scan's lock.
 const WAIT_FOR_HANDBACK: Duration = Duration::from_secs(5);
-const POLL: Duration = Duration::from_millis(100);
+pub(super) const POLL: Duration = Duration::from_millis(100);
 
 /// Why a lot is taken.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -30,41 +22,47 @@ pub(crate) enum Purpose {
     Discard,
 }
 
-#[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Counts {
-    pub(crate) ready: u64,
-    pub(crate) consumers: u64,
-}
-
 pub(crate) struct Session {
     pub(crate) lot: ParkingLot,
+    /// Whether one more channel could end the connection, as at a user's limit.
+    pub(super) has_met_channel_limit: bool,
+    pub(super) purpose: Purpose,
+    pub(super) method: Method,
+    pub(super) locks: Locks,
+    pub(super) statistics: Statistics,
+    pub(super) channels: Channels,
     connection: Connection,
-    control: Option<Channel>,
 }
 
 impl Session {
     /// Connects, without taking the lot.
     pub(crate) async fn connect(lot: &ParkingLot) -> Result<Self> {
-        let name = format!("rehop parked {}", lot.lot.queue());
         let mut session = Self {
             lot: lot.clone(),
-            connection: lot.broker.connect_to_consume(&name).await?,
-            control: None,
+            has_met_channel_limit: false,
+            purpose: Purpose::Look,
+            method: Method::default(),
+            locks: Locks::default(),
+            statistics: Statistics::default(),
+            connection: lot.connect().await?,
+            channels: Channels::default(),
         };
-        session.lot_counts().await?;
-        Ok(session)
+        let Err(error) = session.lot_counts().await else {
+            return Ok(session);
+        };
+        let error = match error {
+            Error::NoQueue { .. } => session.check_not_migrating().await.err().unwrap_or(error),
+            other => other,
+        };
+        session.close().await;
+        Err(error)
     }
 
-    /// Connects, makes sure that looking is safe, and takes the lot.
+    /// Connects, takes the lot, and makes sure that a look is safe and sees all of it.
     pub(crate) async fn open(lot: &ParkingLot, purpose: Purpose) -> Result<Self> {
         let mut session = Self::connect(lot).await?;
-        let version = session.connection.server().version;
-        let taking = async {
-            lot.check_safe_to_look(version).await?;
-            session.lock(purpose).await?;
-            session.wait_for_other_consumers(purpose).await
-        };
-        match taking.await {
+        session.purpose = purpose;
+        match session.take_lot().await {
             Ok(()) => Ok(session),
             Err(error) => {
                 session.close().await;
@@ -85,161 +83,68 @@ impl Session {
         self.lot.place_on(self.connection.server())
     }
 
-    pub(crate) async fn channel(&self) -> Result<Channel> {
-        ask(
-            "open a channel for",
-            self.queue(),
-            self.connection.channel(),
-        )
-        .await
-    }
-
-    /// A channel that holds no messages, so that a refusal may close it.
-    pub(crate) async fn control(&mut self) -> Result<Channel> {
-        match self.control.as_ref().filter(|it| it.status().connected()) {
-            Some(channel) => Ok(channel.clone()),
-            None => Ok(self.control.insert(self.channel().await?).clone()),
-        }
-    }
-
-    /// A queue's counts, or `None` if it does not exist. A quorum queue whose leader is slow
-    /// answers with zeros.
-    pub(crate) async fn counts(&mut self, queue: &str) -> Result<Option<Counts>> {
-        let passive = QueueDeclareOptions {
-            passive: true,
-            ..Default::default()
-        };
-        let channel = self.control().await?;
-        let declaring = channel.queue_declare(fitted(queue), passive, FieldTable::default());
-        match ask("count the messages of queue", queue, declaring).await {
-            Ok(found) => Ok(Some(Counts {
-                ready: found.message_count().into(),
-                consumers: found.consumer_count().into(),
-            })),
-            Err(error) => {
-                self.control = None;
-                match error.refusal() {
-                    Some(RefusalKind::NotFound) => Ok(None),
-                    _ => Err(error),
-                }
-            }
-        }
-    }
-
-    pub(crate) async fn lot_counts(&mut self) -> Result<Counts> {
-        let queue = self.queue().to_owned();
-        self.counts(&queue).await?.ok_or_else(|| Error::NoQueue {
-            queue,
-            vhost: self.lot.broker.vhost().to_owned(),
-        })
-    }
-
-    /// Declares a queue that ends with this connection.
-    pub(crate) async fn declare_exclusive(&mut self, name: &str, holder: &str) -> Result<()> {
-        let exclusive = QueueDeclareOptions {
-            exclusive: true,
-            ..Default::default()
-        };
-        let mut arguments = FieldTable::default();
-        for (key, text) in [("x-queue-type", "classic"), (HOLDER, holder)] {
-            arguments.insert(key.into(), AMQPValue::LongString(text.into()));
-        }
-        let channel = self.control().await?;
-        let declaring = channel.queue_declare(fitted(name), exclusive, arguments);
-        let declared = ask("declare queue", name, declaring).await;
-        declared.map(drop).inspect_err(|_| self.control = None)
-    }
-
-    pub(crate) async fn close(self) {
+    pub(crate) async fn close(mut self) {
+        self.channels.close().await;
         self.connection.close().await;
     }
 
-    /// The lock is an exclusive queue, which the broker frees however its holder ends.
-    async fn lock(&mut self, purpose: Purpose) -> Result<()> {
-        let lock = format!("{}.lock", self.queue());
-        let watcher = format!("{lock}.watcher");
-        let holder = format!("{} of {}", purpose.describe(), audit::local_user());
-        let start = Instant::now();
-        let mut last_excuse = start;
-        loop {
-            match self.declare_exclusive(&lock, &holder).await {
-                Ok(()) if purpose == Purpose::Watch => {
-                    // Without the sign, others wait only as long as they would for a person.
-                    let _ = self.declare_exclusive(&watcher, &holder).await;
-                    return Ok(());
-                }
-                Ok(()) => return Ok(()),
-                Err(error) => match error.refusal() {
-                    Some(RefusalKind::Locked) => {}
-                    // Such a user can still see a lock, and others can see its consumers.
-                    Some(RefusalKind::AccessRefused) if !self.is_locked(&lock).await => {
-                        tracing::debug!("this user may not declare {lock:?}; going on unlocked");
-                        return Ok(());
-                    }
-                    Some(RefusalKind::AccessRefused) => {}
-                    _ => return Err(error),
-                },
-            }
-            if purpose != Purpose::Watch
-                && start.elapsed() < WAIT_FOR_WATCHER
-                && self.is_locked(&watcher).await
-            {
-                last_excuse = Instant::now();
-            } else if purpose == Purpose::Watch || last_excuse.elapsed() >= self.lot.wait {
-                return Err(self.busy(self.holder_of(&lock).await));
-            }
-            sleep(POLL * 2).await;
-        }
+    /// Gives up all that it holds.
+    pub(super) async fn reconnect(&mut self) -> Result<()> {
+        self.channels.close().await;
+        self.connection.close().await;
+        (self.channels, self.locks) = Default::default();
+        self.connection = self.lot.connect().await?;
+        Ok(())
     }
 
-    async fn is_locked(&mut self, queue: &str) -> bool {
-        let answer = self.counts(queue).await;
-        answer.is_err_and(|error| error.refusal() == Some(RefusalKind::Locked))
+    /// Sleeps, unless it is told to stop.
+    pub(super) async fn pause(&self, time: Duration) -> Result<()> {
+        self.lot.stop.run_until_cancelled(sleep(time)).await;
+        self.lot.check_stop()
     }
 
-    async fn holder_of(&self, lock: &str) -> String {
-        let named = async {
-            let queue = self
-                .lot
-                .management
-                .as_ref()?
-                .queue(fitted(lock).as_str())
-                .await;
-            Some(queue.ok()??.arguments.get(HOLDER)?.as_str()?.to_owned())
-        };
-        (named.await).unwrap_or_else(|| "another rehop command or console".to_owned())
-    }
-
-    pub(crate) async fn wait_for_other_consumers(&mut self, purpose: Purpose) -> Result<()> {
+    pub(crate) async fn wait_for_other_consumers(&mut self) -> Result<()> {
         let start = Instant::now();
         loop {
             let consumers = self.lot_counts().await?.consumers;
             if consumers == 0 {
                 return Ok(());
             }
-            if purpose == Purpose::Watch || start.elapsed() >= self.lot.wait.max(WAIT_FOR_HANDBACK)
-            {
+            if start.elapsed() >= self.patience(WAIT_FOR_HANDBACK) {
                 return Err(self.busy(format!("{consumers} other consumer(s)")));
             }
-            sleep(POLL).await;
+            self.pause(POLL).await?;
         }
     }
 
-    fn busy(&self, holder: String) -> Error {
+    /// How long to wait for something that takes at least this long. A monitor never waits.
+    pub(super) fn patience(&self, least: Duration) -> Duration {
+        match self.purpose {
+            Purpose::Watch => Duration::ZERO,
+            _ => self.lot.wait.max(least),
+        }
+    }
+
+    pub(super) fn busy(&self, holder: String) -> Error {
         Error::Busy {
             queue: self.queue().to_owned(),
             holder,
         }
     }
+
+    /// The checks come after the waits, during which a policy or a migration may change the lot.
+    pub(super) async fn take_lot(&mut self) -> Result<()> {
+        self.lock().await?;
+        self.check_not_migrating().await?;
+        self.wait_for_other_consumers().await?;
+        self.method = self.check_look().await?;
+        Ok(())
+    }
 }
 
-impl Purpose {
-    fn describe(self) -> &'static str {
-        match self {
-            Self::Look => "a look",
-            Self::Watch => "a monitor",
-            Self::Replay => "a replay",
-            Self::Discard => "a discard",
-        }
+impl ParkingLot {
+    pub(super) async fn connect(&self) -> Result<Connection> {
+        let name = format!("rehop parked {}", self.lot.queue());
+        Ok(self.broker.connect_to_consume(&name).await?)
     }
 }

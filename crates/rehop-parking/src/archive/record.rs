@@ -15,6 +15,9 @@ pub(super) const VERSION: u64 = 1;
 /// Escapes can make text six times as long, and the record must stay short enough to be read back.
 pub(super) const MAX_TEXT_BYTES: usize = super::read::MAX_RECORD_BYTES / 8;
 
+/// More control characters than this go as Base64, which takes far less memory than their escapes.
+const MAX_ESCAPES: usize = 1 << 20;
+
 /// Every line carries the version, so that an archive can be cut up and joined with line tools.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -88,6 +91,15 @@ properties! {
         timestamp: u64 => with_timestamp
 }
 
+fn is_plain(text: &str) -> bool {
+    let escapes = || {
+        text.chars()
+            .filter(|c| c.is_control() && !matches!(c, '\n' | '\r' | '\t'))
+    };
+    text.len() <= MAX_ESCAPES
+        || text.len() <= MAX_TEXT_BYTES && escapes().nth(MAX_ESCAPES).is_none()
+}
+
 impl Record {
     pub(super) fn has_body(&self) -> bool {
         self.body.is_some() || self.body_base64.is_some()
@@ -103,7 +115,7 @@ impl Record {
             headers.retain(|name, _| !RawMessage::changes_with_looks(name));
         }
         let (body, body_base64) = match str::from_utf8(&raw.body) {
-            Ok(text) if text.len() <= MAX_TEXT_BYTES => (Some(text.to_owned()), None),
+            Ok(text) if is_plain(text) => (Some(text.to_owned()), None),
             _ => (None, Some(STANDARD.encode(&raw.body))),
         };
         Ok(Self {

@@ -14,6 +14,20 @@ use super::{ParkedMessage, RawMessage};
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct Identity(pub(crate) u128);
 
+/// Equal for a message and its copy that was replayed and parked again, with or without rehop's
+/// headers. Another message with the same id and body has it too.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Lineage(pub(crate) u128);
+
+impl ParkedMessage {
+    pub(crate) fn lineage(&self) -> Lineage {
+        let mut hasher = Hasher::default();
+        hasher.digest.update(&self.raw.body);
+        hasher.part(self.id().as_bytes());
+        Lineage(hasher.finish())
+    }
+}
+
 impl RawMessage {
     pub(crate) fn identity(&self) -> Identity {
         let mut hasher = Hasher::default();
@@ -148,6 +162,7 @@ mod tests {
         let first = parked("", "Timeout", "slow", 1);
         let mut table = first.raw.headers().unwrap().clone();
         table.insert("x-delivery-count".into(), AMQPValue::LongLongInt(3));
+        table.insert("x-acquired-count".into(), AMQPValue::LongLongInt(4));
         let looked_at = with_headers(&first, table);
         assert_eq!(looked_at.raw.identity(), first.raw.identity());
 
@@ -157,6 +172,9 @@ mod tests {
         assert_ne!(replayed.raw.identity(), first.raw.identity());
         assert!(first.id().starts_with("fp-"));
         assert_eq!((looked_at.id(), replayed.id()), (first.id(), first.id()));
+
+        assert_eq!(looked_at.group(), first.group());
+        assert_eq!(replayed.lineage(), first.lineage());
 
         let mut other = first.clone();
         other.raw.body.push(b' ');

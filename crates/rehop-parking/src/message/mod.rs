@@ -12,7 +12,7 @@ use rehop_core::{Failure, Journey, Route};
 use serde::Serialize;
 
 use self::cause::Cause;
-pub(crate) use self::digest::{Identity, hash};
+pub(crate) use self::digest::{Identity, Lineage, hash};
 pub(crate) use self::view::plain_text;
 pub use self::view::{Body, Details, HistoryEntry, Summary};
 use crate::{GroupId, Lot, group};
@@ -47,6 +47,11 @@ pub enum ParkedBy {
 }
 
 impl RawMessage {
+    /// A classic queue confirms a transient copy at once, and loses it in a restart.
+    pub(crate) fn make_persistent(&mut self) {
+        self.properties = std::mem::take(&mut self.properties).with_delivery_mode(2);
+    }
+
     pub(crate) fn headers(&self) -> Option<&FieldTable> {
         self.properties.headers().as_ref()
     }

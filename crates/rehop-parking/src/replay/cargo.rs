@@ -1,13 +1,13 @@
 //! The messages of one replay: chosen in the first pass, and found again in each later one.
 
-use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 
 use rehop_core::{DeathReason, Names};
 
 use super::{Options, OrderBy};
 use crate::{
     GroupId, ParkedBy, ParkedMessage, Preview, Selection,
-    access::{Hold, Session, Tag},
+    access::{Hold, Load, Session, Tag},
     error::Result,
     message::{Identity, hash, plain_text},
     selection::PreviewBuilder,
@@ -15,10 +15,12 @@ use crate::{
 };
 
 const MAX_WAIT_QUEUES: usize = 32;
+/// Above what a replay adds to the headers of a message.
+const REPLAY_HEADER_BYTES: u64 = 512;
 
 /// One selected message. Its index is its place in parked order, and its sequence in receipts.
 pub(super) struct Item {
-    identity: Identity,
+    pub(super) identity: Identity,
     pub(super) id: Box<str>,
     pub(super) slot: Slot,
     /// Valid in the current pass.
@@ -27,6 +29,8 @@ pub(super) struct Item {
     pub(super) state: State,
     pub(super) is_sample: bool,
     pub(super) is_announced: bool,
+    /// Whether a queue has, or may have, its copy.
+    pub(super) may_be_copied: bool,
     pub(super) message_id: Option<u64>,
     pub(super) order_key: Option<u64>,
 }
@@ -48,8 +52,8 @@ pub(super) struct Cargo {
     pub(super) spool: Spool,
     /// The samples that can go first. The others would overtake their key, and go in their turn.
     pub(super) early_samples: VecDeque<usize>,
-    /// The queues where these messages failed.
-    pub(super) queues: Vec<String>,
+    /// The queues where these messages failed, and what goes to each.
+    pub(super) queues: BTreeMap<String, Load>,
     /// The queues where these messages have waited for a retry.
     pub(super) wait_queues: BTreeSet<String>,
     pub(super) was_parked_by_middleware: bool,
@@ -68,7 +72,7 @@ impl Cargo {
             items: Vec::new(),
             spool: Spool::new(),
             early_samples: VecDeque::new(),
-            queues: Vec::new(),
+            queues: BTreeMap::new(),
             wait_queues: BTreeSet::new(),
             was_parked_by_middleware: false,
             spare_twins: HashMap::new(),
@@ -96,15 +100,21 @@ impl Cargo {
                 keys_in_line.extend(order_key);
             }
             cargo.note_past(&message, session.lot.lot.work_queue());
+            let slot = cargo.spool.put(&message.raw)?;
+            if let Some(queue) = message.queue().filter(|queue| preview.has_target(queue)) {
+                let load = cargo.queues.entry(queue.to_owned()).or_default();
+                load.add(slot.bytes() + REPLAY_HEADER_BYTES);
+            }
             cargo.items.push(Item {
                 identity,
                 id: message.id().into(),
-                slot: cargo.spool.put(&message.raw)?,
+                slot,
                 tag,
                 group,
                 state: State::Waiting,
                 is_sample,
                 is_announced: false,
+                may_be_copied: false,
                 message_id: message
                     .message_id()
                     .map(|id| hash(&[message.journey.queue(), id]) as u64),
@@ -112,7 +122,6 @@ impl Cargo {
             });
         }
         let preview = preview.finish(&selection.filter, hold.taken());
-        cargo.queues = preview.targets.keys().cloned().collect();
         Ok((cargo, preview))
     }
 

@@ -64,7 +64,7 @@ fn complete(report: &ReplayReport) -> Judged {
 
 fn depth(report: &ReplayReport, ledger: &Ledger) -> Judged {
     let Some(after) = report.depth_after else {
-        return not_run("the broker was lost");
+        return not_run("the lot could not be counted");
     };
     let change = format!("{} before, {after} after", report.depth_before);
     let more = (after + report.replayed).saturating_sub(report.depth_before);

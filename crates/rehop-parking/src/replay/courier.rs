@@ -13,12 +13,12 @@ use rehop_core::{Names, Receipt, ReplayMark};
 
 use crate::{
     Error, ParkedMessage,
-    access::{Inlet, Session, ask, fitted},
+    access::{Inlet, Load, Role, Session, ask, fitted},
     error::Result,
 };
 
 const MAX_IN_FLIGHT: usize = 1_024;
-const MAX_IN_FLIGHT_BYTES: usize = 16 << 20;
+const MAX_IN_FLIGHT_BYTES: usize = 8 << 20;
 
 pub(super) type Confirm = std::result::Result<(), PublishError>;
 
@@ -56,11 +56,11 @@ impl Courier {
     pub(super) async fn open(
         &mut self,
         session: &mut Session,
-        queues: Vec<String>,
+        queues: BTreeMap<String, Load>,
         replay_id: &str,
     ) -> Result<Vec<String>> {
         let mut notices = Vec::new();
-        for queue in queues {
+        for (queue, load) in queues {
             if session.counts(&queue).await?.is_none() {
                 notices.push(format!(
                     "queue {queue:?} does not exist, so its messages stay"
@@ -74,7 +74,15 @@ impl Courier {
                      exchange {denied:?}; the original is in the header rehop-routing-key"
                 ));
             }
+            let checked = session.check_destination(&queue, Role::WorkQueue, &inlet, load);
+            let checked = checked.await;
+            // Also one that is refused must be closed.
             self.inlets.insert(queue, inlet);
+            notices.extend(checked?);
+        }
+        if !session.has_channel_to_spare() {
+            notices.push("outcomes can only be inferred: no channel is left for receipts".into());
+            return Ok(notices);
         }
         match self.listen(session, replay_id).await {
             Ok(receipts) => self.receipts = Some(receipts),
@@ -107,7 +115,10 @@ impl Courier {
 
     /// Sends the copy of a message that it [`reaches`](Self::reaches).
     pub(super) async fn send(&mut self, index: usize, message: ParkedMessage, replay_id: &str) {
-        let ParkedMessage { raw, journey, .. } = message;
+        let ParkedMessage {
+            mut raw, journey, ..
+        } = message;
+        raw.make_persistent();
         let mark = ReplayMark::new(replay_id, index as u64);
         let headers = journey.replay_headers(raw.headers(), &mark);
         let bytes = raw.body.len();
@@ -177,14 +188,16 @@ impl Courier {
                 let (key, options) = (fitted(replay_id), QueueBindOptions::default());
                 (channel.queue_bind(fitted(&name), exchange.clone(), key, options, none())).await
             };
-            ask("listen on exchange", exchange.as_str(), binding).await?;
+            let bound = ask("listen on exchange", exchange.as_str(), binding).await;
+            bound.inspect_err(|_| session.note_refusal())?;
         }
         let options = BasicConsumeOptions {
             no_ack: true,
             ..Default::default()
         };
         let consuming = channel.basic_consume(fitted(&name), "receipts".into(), options, none());
-        ask("read queue", &name, consuming).await
+        let receipts = ask("read queue", &name, consuming).await;
+        receipts.inspect_err(|_| session.note_refusal())
     }
 }
 
@@ -194,11 +207,8 @@ async fn open_inlet(session: &mut Session, queue: &str) -> Result<Inlet> {
     }
     let exchange = format!("{}.replay.{queue}", session.queue());
     let inlet = Inlet::open(session, queue, &exchange).await?;
-    let version = session.connection().server().version;
     match inlet {
-        Inlet::Default { queue, denied }
-            if !session.lot.dead_letters_by_any_key(&queue, version).await =>
-        {
+        Inlet::Default { queue, denied } if !session.dead_letters_by_any_key(&queue).await => {
             Err(Error::KeyWouldChange {
                 queue,
                 exchange: denied,

@@ -65,6 +65,14 @@ impl Ledger {
         self.failed + self.retrying
     }
 
+    /// Whether the handler has taken this message, or dropped it on purpose.
+    pub(super) fn is_done(&self, index: usize) -> bool {
+        matches!(
+            self.latest.get(&index),
+            Some(Outcome::Succeeded | Outcome::Discarded)
+        )
+    }
+
     /// Whether a sample's first attempt succeeded, once that is known.
     pub(super) fn sample(&self, index: usize) -> Option<Result<(), &str>> {
         let error = self.sample_errors.get(&index);

@@ -11,7 +11,7 @@ mod steer;
 mod tell;
 mod watch;
 
-use std::{fmt, str::FromStr, time::Duration};
+use std::{collections::HashSet, fmt, str::FromStr, time::Duration};
 
 use rehop_core::Share;
 use serde::Serialize;
@@ -21,7 +21,7 @@ pub use self::report::{
     Check, CheckName, Evidence, Phase, Progress, ReplayEvent, ReplayReport, Sample, SampleOutcome,
     Stop, Verdict,
 };
-use crate::{AuditLog, ParkingLot, Selection, error::Result, lot::detached};
+use crate::{AuditLog, ParkingLot, Selection, error::Result, lot::detached, message::Identity};
 
 type Observer = Box<dyn FnMut(ReplayEvent<'_>) + Send>;
 
@@ -78,7 +78,7 @@ impl ParkingLot {
                 pass: Duration::from_secs(240),
             },
             observer: Box::new(|_| {}),
-            stop: CancellationToken::new(),
+            stop: self.stop.clone(),
         }
     }
 }
@@ -154,8 +154,18 @@ impl Replay {
 
     /// Runs it. An error means that nothing was moved: a later failure is a [`Stop`] in the
     /// report. Dropping the future stops the replay in good order.
-    pub async fn run(mut self) -> Result<ReplayReport> {
+    pub async fn run(self) -> Result<ReplayReport> {
+        self.run_and_list_unresolved()
+            .await
+            .map(|(report, _)| report)
+    }
+
+    /// Also gives the messages that may have been sent, and that no receipt has reported as done.
+    pub(crate) async fn run_and_list_unresolved(
+        mut self,
+    ) -> Result<(ReplayReport, HashSet<Identity>)> {
         self.stop = self.stop.child_token();
+        self.lot.stop = self.stop.clone();
         let _stop_on_drop = self.stop.clone().drop_guard();
         detached(run::run(self)).await
     }

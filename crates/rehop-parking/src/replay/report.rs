@@ -126,7 +126,7 @@ pub struct ReplayReport {
     pub place: Place,
     /// The messages in the lot before.
     pub depth_before: u64,
-    /// And after, unless the broker was lost.
+    /// And after, unless it could not be counted.
     pub depth_after: Option<u64>,
     /// The messages that it was to take.
     pub selected: u64,

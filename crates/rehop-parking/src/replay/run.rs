@@ -1,6 +1,6 @@
 //! A replay from start to end: its passes, and the order of confirm and ack.
 
-use std::time::Duration;
+use std::{collections::HashSet, time::Duration};
 
 use futures::FutureExt;
 use rehop_broker::{Chain, RefusalKind};
@@ -20,6 +20,7 @@ use crate::{
     access::{Hold, Purpose, Session, Tag},
     audit::{Action, AuditRun},
     error::Result,
+    message::Identity,
 };
 
 const MAX_FRUITLESS_PASSES: u32 = 4;
@@ -44,7 +45,7 @@ pub(super) struct Run {
     pub(super) told_at: Instant,
 }
 
-pub(super) async fn run(mut replay: Replay) -> Result<ReplayReport> {
+pub(super) async fn run(mut replay: Replay) -> Result<(ReplayReport, HashSet<Identity>)> {
     let mut session = Session::open(&replay.lot, Purpose::Replay).await?;
     (replay.observer)(ReplayEvent::Progress(Progress::default()));
     let began = Instant::now();
@@ -77,7 +78,8 @@ pub(super) async fn run(mut replay: Replay) -> Result<ReplayReport> {
     if let Err(error) = run.settle().await {
         run.fail(&error);
     }
-    Ok(run.finish().await)
+    let unresolved = run.unresolved();
+    Ok((run.finish().await, unresolved))
 }
 
 async fn choose(replay: &mut Replay, session: &mut Session) -> Result<(Hold, Cargo, AuditRun)> {
@@ -91,7 +93,7 @@ async fn choose(replay: &mut Replay, session: &mut Session) -> Result<(Hold, Car
     let log = (replay.audit).start(Action::Replay, session, &replay.selection.filter, recorded)?;
     let mut hold = match Hold::begin(session).await {
         Ok(hold) => hold,
-        Err(error) => return Err(log.fail(error, &[])),
+        Err(error) => return Err(log.fail(error, json!({}), &[])),
     };
     match Cargo::choose(&mut hold, session, &replay.selection, options).await {
         Ok((cargo, preview)) => {
@@ -100,7 +102,7 @@ async fn choose(replay: &mut Replay, session: &mut Session) -> Result<(Hold, Car
         }
         Err(error) => {
             let _ = hold.release(session).await;
-            Err(log.fail(error, &[]))
+            Err(log.fail(error, json!({}), &[]))
         }
     }
 }
@@ -148,9 +150,7 @@ impl Run {
             self.passes += 1;
             began = Instant::now();
             let beginning = async {
-                self.session
-                    .wait_for_other_consumers(Purpose::Replay)
-                    .await?;
+                self.session.wait_for_other_consumers().await?;
                 Hold::begin(&mut self.session).await
             };
             hold = match beginning.await {
@@ -287,6 +287,7 @@ impl Run {
     /// The only source of a tag to ack: the broker has confirmed that a queue has the copy.
     fn confirm(&mut self, index: usize, confirm: Confirm) -> Option<Tag> {
         let item = &mut self.cargo.items[index];
+        item.may_be_copied = confirm.as_ref().err().is_none_or(|it| it.is_in_doubt());
         let Err(source) = confirm else {
             item.state = State::Confirmed;
             self.confirmed += 1;

@@ -1,12 +1,14 @@
 //! What a run tells its observer, and its report.
 
+use std::collections::HashSet;
+
 use rehop_broker::Chain;
 use tokio::time::Instant;
 
 use super::{
     Evidence, Phase, Progress, ReplayEvent, ReplayReport, Stop, cargo::State, checks, run::Run,
 };
-use crate::Error;
+use crate::{Error, access::Source, message::Identity};
 
 const MAX_NOTICES: usize = 20;
 
@@ -14,6 +16,9 @@ impl Run {
     pub(super) fn fail(&mut self, error: &Error) {
         let text = Chain(error).to_string();
         match &self.stop {
+            _ if matches!(error, Error::Interrupted { .. }) => {
+                self.stop.get_or_insert(Stop::Interrupted);
+            }
             None => self.stop = Some(Stop::Error(text)),
             Some(Stop::Error(_)) => {}
             Some(_) => self.notice(&text),
@@ -39,9 +44,22 @@ impl Run {
         (self.replay.observer)(ReplayEvent::Progress(progress));
     }
 
+    /// The messages that may have been sent, and that no receipt has reported as done.
+    pub(super) fn unresolved(&self) -> HashSet<Identity> {
+        (self.cargo.items.iter().enumerate())
+            .filter(|(index, item)| item.may_be_copied && !self.ledger.is_done(*index))
+            .map(|(_, item)| item.identity)
+            .collect()
+    }
+
     pub(super) async fn finish(mut self) -> ReplayReport {
         self.tell(Phase::Settling);
-        let depth_after = self.session.lot_counts().await.ok().map(|it| it.ready);
+        if self.replay.stop.is_cancelled() {
+            self.stop.get_or_insert(Stop::Interrupted);
+        }
+        let counts = self.session.lot_counts().await;
+        let counts = counts.inspect_err(|error| self.fail(error)).ok();
+        let depth_after = (counts.filter(|it| it.source == Source::Queue)).map(|it| it.ready);
         self.courier.close(&mut self.session).await;
         let (evidence, failed_again) = (self.evidence(), self.failed_again());
         let succeeded = match evidence {

@@ -12,7 +12,7 @@ use rehop_core::Names;
 use tokio::time::Instant;
 
 use crate::{
-    access::{Counts, Session},
+    access::{Counts, STATISTICS_LAG, Session, Source},
     error::Result,
 };
 
@@ -30,6 +30,8 @@ pub(super) struct Watch {
     drained_since: Option<Instant>,
     deserted_since: Option<Instant>,
     pub(super) has_seen_consumer: bool,
+    /// The worst source of the work queues' counts, at the latest poll.
+    source: Source,
 }
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -38,6 +40,7 @@ struct Levels {
     waiting: u64,
     parked: u64,
     lacks_consumer: bool,
+    source: Source,
 }
 
 impl Watch {
@@ -53,6 +56,7 @@ impl Watch {
             drained_since: None,
             deserted_since: None,
             has_seen_consumer: false,
+            source: Source::Queue,
         }
     }
 
@@ -74,9 +78,12 @@ impl Watch {
         }
         wait_queues.remove(session.queue());
         for queue in wait_queues {
-            if !work_queues.contains(&queue) && matches!(session.counts(&queue).await, Ok(Some(_)))
-            {
-                self.wait_queues.insert(queue);
+            match session.counts(&queue).await {
+                Ok(Some(_)) if !work_queues.contains(&queue) => {
+                    self.wait_queues.insert(queue);
+                }
+                Err(error) if error.refusal().is_none() => return Err(error),
+                _ => {}
             }
         }
         self.work_queues = work_queues.into_iter().map(|it| (it, false)).collect();
@@ -115,24 +122,41 @@ impl Watch {
         self.deserted_since = since(levels.lacks_consumer, self.deserted_since);
         self.has_seen_consumer |= !levels.lacks_consumer && self.work_queues.values().any(|it| *it);
         self.sent_since_poll = unconfirmed;
+        self.source = levels.source;
         self.polled_at = now;
         Ok(())
     }
 
     /// Whether the work queues have had nothing ready for this long.
     pub(super) fn is_drained_for(&self, time: Duration) -> bool {
-        (self.drained_since).is_some_and(|since| self.polled_at - since >= time)
+        self.has_lasted(self.drained_since, time)
     }
 
     /// Whether a queue that was sent to has had no consumer for this long.
     pub(super) fn is_deserted_for(&self, time: Duration) -> bool {
-        (self.deserted_since).is_some_and(|since| self.polled_at - since >= time)
+        self.has_lasted(self.deserted_since, time)
+    }
+
+    /// Statistics must have said so for as long as they lag, too.
+    fn has_lasted(&self, since: Option<Instant>, time: Duration) -> bool {
+        let time = match self.source {
+            _ if time.is_zero() => time,
+            Source::Queue => time,
+            Source::Statistics => time + STATISTICS_LAG,
+            Source::Unknown => return false,
+        };
+        since.is_some_and(|since| self.polled_at - since >= time)
     }
 
     async fn read(&self, session: &mut Session, unseen: u64) -> Result<Levels> {
         let mut levels = Levels::default();
         for (queue, is_used) in &self.work_queues {
-            let Counts { ready, consumers } = session.counts(queue).await?.unwrap_or_default();
+            let Counts {
+                ready,
+                consumers,
+                source,
+            } = session.counts(queue).await?.unwrap_or_default();
+            levels.source = levels.source.max(source);
             levels.ready += ready;
             levels.lacks_consumer |= *is_used && consumers == 0;
         }

@@ -3,17 +3,11 @@
 
 use std::{
     collections::HashSet,
-    fs,
-    io::{self, Write},
     path::{Path, PathBuf},
 };
 
-use crate::{
-    Error, Place,
-    audit::create_folder_of,
-    error::Result,
-    message::{Identity, hash},
-};
+use super::state;
+use crate::{Place, error::Result, message::Identity};
 
 const HEAD: &str = "rehop escalated 1";
 
@@ -25,14 +19,8 @@ pub(super) struct Memory {
 
 impl Memory {
     pub(super) fn load(folder: &Path, place: &Place) -> Result<Self> {
-        let cluster = place.cluster.as_ref().unwrap_or(&place.broker);
-        let name = hash(&[cluster, &place.vhost, &place.lot]);
-        let path = folder.join("escalated").join(format!("{name:032x}"));
-        let bytes = match fs::read(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
-            other => other.map_err(Error::file("read the triage state in", &path))?,
-        };
-        let text = String::from_utf8_lossy(&bytes);
+        let path = state::path(folder, "escalated", place);
+        let text = state::read(&path)?.unwrap_or_default();
         let lines = text.strip_prefix(HEAD).unwrap_or_default().lines();
         Ok(Self {
             place: place.clone(),
@@ -66,12 +54,9 @@ impl Memory {
 
     fn save(&self) -> Result<()> {
         let lines = self.escalated.iter().map(|it| format!("{:032x}\n", it.0));
-        let text = format!("{HEAD}\n{}", lines.collect::<String>());
-        let write = || {
-            let mut file = tempfile::NamedTempFile::new_in(create_folder_of(&self.path)?)?;
-            file.write_all(text.as_bytes())?;
-            file.persist(&self.path).map(drop).map_err(io::Error::from)
-        };
-        write().map_err(Error::file("write the triage state to", &self.path))
+        state::write(
+            &self.path,
+            &format!("{HEAD}\n{}", lines.collect::<String>()),
+        )
     }
 }

@@ -2,9 +2,11 @@
 
 mod escalate;
 mod memory;
+mod replays;
 mod sort;
+mod state;
 
-use std::path::PathBuf;
+use std::{collections::HashSet, path::PathBuf};
 
 use jiff::Timestamp;
 use rehop_broker::Chain;
@@ -14,9 +16,14 @@ use tokio_util::sync::CancellationToken;
 
 use self::{
     memory::Memory,
-    sort::{Pile, Sorter},
+    replays::ReplayCounts,
+    sort::{DueReplay, Pile, Sorter},
 };
-use crate::{AuditLog, Filter, Keep, ParkingLot, Preview, Replay, access::Session, error::Result};
+use crate::{
+    AuditLog, Error, Filter, Keep, ParkingLot, Preview, Replay, Stop,
+    access::{Session, Source},
+    error::Result,
+};
 
 /// One round of triage that is about to run. See [`ParkingLot::triage`].
 #[derive(Debug)]
@@ -29,7 +36,6 @@ pub struct Triage {
     unmatched_to: Option<Escalation>,
     is_dry: bool,
     rate: u32,
-    stop: CancellationToken,
 }
 
 /// What one round of triage did, or would do.
@@ -70,7 +76,7 @@ impl ParkingLot {
     /// Gives each message to the first rule that matches it. A message that has used up a rule's
     /// replays goes on to the later rules. What none matches is escalated once, and stays.
     ///
-    /// `folder` keeps the archives of discarded messages, and which messages were escalated.
+    /// `folder` keeps the archives of discarded messages, and which were replayed or escalated.
     pub fn triage(
         &self,
         rules: &[TriageRule],
@@ -89,7 +95,6 @@ impl ParkingLot {
             unmatched_to: last_escalation,
             is_dry: false,
             rate: Replay::DEFAULT_RATE,
-            stop: CancellationToken::new(),
         }
     }
 }
@@ -116,17 +121,33 @@ impl Triage {
 
     /// Stops in good order when this is cancelled.
     pub fn stop_on(self, stop: CancellationToken) -> Self {
-        Self { stop, ..self }
+        Self {
+            lot: self.lot.stop_on(stop),
+            ..self
+        }
+    }
+
+    /// Whether no rule has a mistake that keeps it from matching.
+    #[doc(hidden)]
+    pub fn has_sound_rules(&self) -> bool {
+        (self.rules.iter()).all(|rule| sort::fault(&rule.matches).is_none())
     }
 
     /// Runs it. One rule's failure is in the report, and does not keep the others from running.
-    pub async fn run(self) -> Result<TriageReport> {
-        let mut memory = Memory::load(&self.folder, &self.lot.place().await?)?;
-        let sorter = Sorter::new(&self.rules, memory.escalated(), Timestamp::now());
+    /// With a mistake in any rule it only counts, since that rule's messages would go to the next.
+    pub async fn run(mut self) -> Result<TriageReport> {
+        self.is_dry |= !self.has_sound_rules();
+        let (place, now) = (self.lot.place().await?, Timestamp::now());
+        let mut memory = Memory::load(&self.folder, &place)?;
+        let mut replays = ReplayCounts::load(&self.folder, &place, now)?;
+        let sorter = Sorter::new(&self.rules, memory.escalated(), replays.all(), now);
         let (sorter, depth) = self
             .lot
             .scan(&Filter::default(), sorter, Sorter::add)
             .await?;
+        if !self.is_dry {
+            replays.keep_recent(&sorter.parked_again)?;
+        }
         let (piles, unmatched) = sorter.finish();
         if !self.is_dry {
             memory.keep_only(
@@ -139,8 +160,15 @@ impl Triage {
         let mut rules = Vec::new();
         for (rule, pile) in self.rules.iter().zip(piles) {
             rules.push(
-                self.act(&rule.name, Some(&rule.action), pile, depth, &mut memory)
-                    .await,
+                self.act(
+                    &rule.name,
+                    Some(&rule.action),
+                    pile,
+                    depth,
+                    &mut memory,
+                    &mut replays,
+                )
+                .await,
             );
         }
         let action = self.unmatched_to.clone().map(TriageAction::Escalate);
@@ -150,7 +178,14 @@ impl Triage {
             dry_run: self.is_dry,
             rules,
             unmatched: self
-                .act("unmatched", action.as_ref(), unmatched, depth, &mut memory)
+                .act(
+                    "unmatched",
+                    action.as_ref(),
+                    unmatched,
+                    depth,
+                    &mut memory,
+                    &mut replays,
+                )
                 .await,
         })
     }
@@ -162,6 +197,7 @@ impl Triage {
         pile: Pile,
         depth: u64,
         memory: &mut Memory,
+        replays: &mut ReplayCounts,
     ) -> RuleReport {
         let due = pile.due.finish(&pile.filter, depth);
         let mut report = RuleReport {
@@ -176,19 +212,29 @@ impl Triage {
             waiting: pile.waiting,
             problem: pile.fault,
         };
-        if self.is_dry || due.matched == 0 || self.stop.is_cancelled() {
+        if self.is_dry || due.matched == 0 {
+            return report;
+        }
+        if self.lot.stop.is_cancelled() {
+            report.problem = Some(Stop::Interrupted.to_string());
             return report;
         }
         let audit = self.audit.because(&format!("triage rule {name:?}"));
         let outcome = match action {
-            Some(TriageAction::Replay { .. }) => self.replay(&due, &audit).await,
+            Some(TriageAction::Replay { .. }) => {
+                self.replay(&due, &pile.to_replay, &audit, replays).await
+            }
             Some(TriageAction::Discard { archive, .. }) => {
                 let keep = match archive {
                     true => Keep::InFolder(self.folder.join("discarded")),
                     false => Keep::Nothing,
                 };
-                let discarded = self.lot.discard(&due, keep, &audit).await;
-                discarded.map(|report| (report.discarded, None))
+                match self.lot.discard(&due, keep, &audit).await {
+                    Err(error @ Error::Interrupted { done, .. }) => {
+                        Ok((done, Some(error.to_string())))
+                    }
+                    discarded => discarded.map(|report| (report.discarded, None)),
+                }
             }
             Some(TriageAction::Escalate(to)) => self.escalate(name, Some(to), &due, memory).await,
             _ => self.escalate(name, None, &due, memory).await,
@@ -198,27 +244,48 @@ impl Triage {
         report
     }
 
-    async fn replay(&self, due: &Preview, audit: &AuditLog) -> Result<(u64, Option<String>)> {
+    /// Counts each replay before it begins, so that a kill allows one too few, never one too many.
+    async fn replay(
+        &self,
+        due: &Preview,
+        messages: &[DueReplay],
+        audit: &AuditLog,
+        counts: &mut ReplayCounts,
+    ) -> Result<(u64, Option<String>)> {
         // Otherwise each round would move one more sample into a queue that nobody reads.
-        if let Some(queue) = self.lot.lot.work_queue() {
-            let mut session = Session::connect(&self.lot).await?;
-            let mut consumers = 0;
-            for _ in 0..2 {
-                consumers += session.counts(queue).await?.unwrap_or_default().consumers;
-            }
-            session.close().await;
-            if consumers == 0 {
-                return Ok((0, Some(crate::Stop::NoConsumer.to_string())));
-            }
+        if self.lacks_consumer().await? {
+            return Ok((0, Some(Stop::NoConsumer.to_string())));
         }
+        counts.set((messages.iter()).map(|it| (it.lineage, it.replays.saturating_add(1))))?;
         let replay = self.lot.replay(due, audit).rate(self.rate);
-        let report = replay.stop_on(self.stop.clone()).run().await?;
+        let outcome = replay.run_and_list_unresolved().await;
+        let spent: HashSet<_> = (messages.iter())
+            .filter(|it| (outcome.as_ref()).is_ok_and(|(_, all)| all.contains(&it.identity)))
+            .map(|it| it.lineage)
+            .collect();
+        let unspent = messages.iter().filter(|it| !spent.contains(&it.lineage));
+        let saved = counts.set(unspent.map(|it| (it.lineage, it.replays)));
+        let (report, _) = outcome?;
         let failed = report
             .checks
             .iter()
             .find(|it| it.verdict == crate::Verdict::Fail);
         let problem = failed.map(|check| format!("{}: {}", check.name, check.detail));
-        Ok((report.replayed, problem))
+        let unsaved = saved.err().map(|error| Chain(&error).to_string());
+        Ok((report.replayed, problem.or(unsaved)))
+    }
+
+    /// Asks twice, since a slow quorum queue answers zero.
+    async fn lacks_consumer(&self) -> Result<bool> {
+        let Some(queue) = self.lot.lot.work_queue() else {
+            return Ok(false);
+        };
+        let mut session = Session::connect(&self.lot).await?;
+        let asking = async { Ok([session.counts(queue).await?, session.counts(queue).await?]) };
+        let answers: Result<_> = asking.await;
+        session.close().await;
+        let mut answers = answers?.into_iter().flatten();
+        Ok(answers.all(|counts| counts.consumers == 0 && counts.source != Source::Unknown))
     }
 
     /// Remembers only after telling, so that a failure is told again rather than never.

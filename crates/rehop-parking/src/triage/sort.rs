@@ -1,11 +1,18 @@
 //! Giving each message to its rule.
 
-use std::{collections::HashSet, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use rehop_topology::{TriageAction, TriageMatch, TriageRule};
 
-use crate::{Filter, ParkedMessage, message::Identity, selection::PreviewBuilder};
+use crate::{
+    Filter, GroupId, ParkedMessage,
+    message::{Identity, Lineage},
+    selection::PreviewBuilder,
+};
 
 /// The messages of one rule.
 #[derive(Default)]
@@ -16,33 +23,64 @@ pub(super) struct Pile {
     pub(super) waiting: u64,
     /// Those that were escalated in an earlier round.
     pub(super) known: Vec<Identity>,
-    /// Why its rule can match no message.
+    /// Those that are due for a replay.
+    pub(super) to_replay: Vec<DueReplay>,
+    /// What is wrong with its rule.
     pub(super) fault: Option<String>,
+}
+
+pub(super) struct DueReplay {
+    pub(super) identity: Identity,
+    pub(super) lineage: Lineage,
+    pub(super) replays: u32,
 }
 
 pub(super) struct Sorter {
     piles: Vec<(TriageAction, Pile)>,
     unmatched: Pile,
     escalated: HashSet<Identity>,
+    replayed: HashMap<Lineage, u32>,
+    /// Those of `replayed` that are in the lot.
+    pub(super) parked_again: HashSet<Lineage>,
     now: Timestamp,
 }
 
 impl Sorter {
-    pub(super) fn new(rules: &[TriageRule], escalated: HashSet<Identity>, now: Timestamp) -> Self {
+    pub(super) fn new(
+        rules: &[TriageRule],
+        escalated: HashSet<Identity>,
+        replayed: HashMap<Lineage, u32>,
+        now: Timestamp,
+    ) -> Self {
         let pile = |rule: &TriageRule| (rule.action.clone(), Pile::of(&rule.matches, now));
         Self {
             piles: rules.iter().map(pile).collect(),
             unmatched: Pile::default(),
             escalated,
+            replayed,
+            parked_again: HashSet::new(),
             now,
         }
     }
 
     pub(super) fn add(&mut self, message: ParkedMessage) {
-        let identity = message.raw.identity();
-        let is_spent = |action: &TriageAction| matches!(action, TriageAction::Replay { max, .. } if message.replays() >= *max);
+        let (identity, lineage) = (message.raw.identity(), message.lineage());
+        let remembered = self.replayed.get(&lineage).copied();
+        self.parked_again.extend(remembered.map(|_| lineage));
+        let replays = message.replays().max(remembered.unwrap_or(0));
+        let mut may_discard = true;
         let rule = self.piles.iter_mut().find(|(action, pile)| {
-            pile.fault.is_none() && !is_spent(action) && pile.filter.matches(&message)
+            pile.fault.is_none()
+                && pile.filter.matches(&message)
+                && match action {
+                    TriageAction::Replay { max, .. } => {
+                        // A remembered count may be an equal message's, which is no ground to delete.
+                        may_discard &= message.replays() >= *max;
+                        replays < *max
+                    }
+                    TriageAction::Discard { .. } => may_discard,
+                    _ => true,
+                }
         });
         let (action, pile) = match rule {
             Some((action, pile)) => (Some(&*action), pile),
@@ -62,6 +100,13 @@ impl Sorter {
         if is_due && pile.filter.limit.is_none_or(|limit| pile.due_count < limit) {
             pile.due.add(&message, identity);
             pile.due_count += 1;
+            if let Some(TriageAction::Replay { .. }) = action {
+                pile.to_replay.push(DueReplay {
+                    identity,
+                    lineage,
+                    replays,
+                });
+            }
         } else {
             pile.waiting += 1;
         }
@@ -76,18 +121,14 @@ impl Sorter {
 
 impl Pile {
     fn of(matches: &TriageMatch, now: Timestamp) -> Self {
-        let group = matches.group.as_deref().map(str::parse).transpose();
         Self {
-            // A group that cannot exist must not widen the rule to every message.
-            fault: (matches.group.as_ref().filter(|_| group.is_err())).map(|text| {
-                format!("{text:?} is not a group's id; `rehop parked groups` shows them")
-            }),
+            fault: fault(matches),
             filter: Filter {
                 ids: matches.ids.iter().cloned().collect(),
                 error: matches.error.clone(),
                 class: matches.class.clone(),
                 reason: matches.reason.clone(),
-                group: group.unwrap_or_default(),
+                group: matches.group.as_deref().and_then(|text| text.parse().ok()),
                 key: matches.key.clone(),
                 headers: matches.headers.clone(),
                 body: matches.body.clone(),
@@ -98,6 +139,22 @@ impl Pile {
             },
             ..Self::default()
         }
+    }
+}
+
+/// Why a rule cannot take the messages that it is meant for, which later rules would then get.
+pub(super) fn fault(matches: &TriageMatch) -> Option<String> {
+    let texts = [&matches.error, &matches.body];
+    if let Some(text) = (matches.group.as_ref()).filter(|text| text.parse::<GroupId>().is_err()) {
+        Some(format!(
+            "{text:?} is not a group's id; `rehop parked groups` shows them"
+        ))
+    } else if texts.iter().any(|text| text.as_deref() == Some("")) {
+        Some("its text to look for is empty".to_owned())
+    } else if (matches.since.zip(matches.until)).is_some_and(|(since, until)| since < until) {
+        Some("no message is both younger than its `since` and older than its `until`".to_owned())
+    } else {
+        None
     }
 }
 

@@ -15,7 +15,7 @@ use super::{
     explain, print,
 };
 use crate::{
-    exit::{Error, Exit, Result},
+    exit::{Error, Result},
     terminal::{note, print_json, say},
 };
 
@@ -101,7 +101,7 @@ pub(crate) struct Discard {
 impl Export {
     pub(super) async fn run(self) -> Result {
         let (lot, filter) = self.messages.open()?;
-        let interrupt = Interrupt::listen()?;
+        let (lot, interrupt) = Interrupt::guard(lot)?;
         let listing = lot.list(&filter).await.map_err(explain)?;
         interrupt.check()?;
         let (matched, depth) = (listing.len(), listing.depth());
@@ -111,7 +111,7 @@ impl Export {
         }
         .map_err(explain)?;
         note!("exported {matched} of {depth} parked message(s)");
-        Ok(Exit::Done)
+        Ok(interrupt.exit())
     }
 }
 
@@ -129,6 +129,7 @@ impl Import {
             false => Box::new(File::open(&path).map_err(unreadable)?),
         };
         self.audit.check_place(&lot).await?;
+        let (lot, interrupt) = Interrupt::guard(lot)?;
         let import = (lot.import(&audit).filter(&filter))
             .allow_partial(self.partial)
             .allow_expired(self.allow_expired);
@@ -140,7 +141,7 @@ impl Import {
             true => print_json(&report)?,
             false => say!("imported {} of {} message(s)", report.imported, report.read)?,
         }
-        Ok(Exit::Done)
+        Ok(interrupt.exit())
     }
 }
 
@@ -148,8 +149,9 @@ impl Discard {
     pub(super) async fn run(self) -> Result {
         let (lot, filter) = self.messages.open()?;
         self.audit.check_place(&lot).await?;
-        let interrupt = Interrupt::listen()?;
+        let (lot, interrupt) = Interrupt::guard(lot)?;
         let preview = lot.preview(&filter).await.map_err(explain)?;
+        interrupt.check()?;
         if self.dry_run {
             return super::dry_run(&preview, self.json);
         }
@@ -179,6 +181,6 @@ impl Discard {
             )?,
             (_, None) => say!("discarded {} message(s)", report.discarded)?,
         }
-        Ok(Exit::Done)
+        Ok(interrupt.exit())
     }
 }

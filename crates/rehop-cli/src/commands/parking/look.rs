@@ -70,7 +70,7 @@ struct Look {
 impl Groups {
     pub(super) async fn run(self) -> Result {
         let (lot, filter) = self.look.messages.open()?;
-        let interrupt = Interrupt::listen()?;
+        let (lot, interrupt) = Interrupt::guard(lot)?;
         let groups = lot.groups(&filter).await.map_err(explain)?;
         interrupt.check()?;
         if self.look.json {
@@ -100,11 +100,12 @@ impl Groups {
 impl List {
     pub(super) async fn run(self) -> Result {
         let (lot, filter) = self.look.messages.open()?;
-        let interrupt = Interrupt::listen()?;
+        let (lot, interrupt) = Interrupt::guard(lot)?;
         let listing = lot.list(&filter).await.map_err(explain)?;
+        interrupt.check()?;
         let (matched, depth) = (listing.len(), listing.depth());
         let mut out = BufWriter::new(io::stdout().lock());
-        let mut summaries = messages(listing, &interrupt).map(|it| it.map(|it| it.summary()));
+        let mut summaries = messages(listing).map(|it| it.map(|it| it.summary()));
         if self.look.json {
             summaries.try_for_each(|summary| json_line(&mut out, &summary?))?;
         } else if matched > 0 {
@@ -126,11 +127,12 @@ impl Show {
         self.named.extend(self.look.messages.lot.take_spare_word());
         let (lot, mut filter) = self.look.messages.open()?;
         filter.ids.extend(self.named);
-        let interrupt = Interrupt::listen()?;
+        let (lot, interrupt) = Interrupt::guard(lot)?;
         let listing = lot.list(&filter).await.map_err(explain)?;
+        interrupt.check()?;
         let (matched, depth) = (listing.len(), listing.depth());
         let mut out = BufWriter::new(io::stdout().lock());
-        for (index, message) in messages(listing, &interrupt).enumerate() {
+        for (index, message) in messages(listing).enumerate() {
             let message = message?;
             filter.ids.remove(&*message.id());
             if self.look.json {
@@ -162,9 +164,6 @@ impl Show {
     }
 }
 
-fn messages(
-    listing: Listing,
-    interrupt: &Interrupt,
-) -> impl Iterator<Item = Result<ParkedMessage>> {
-    listing.map(|message| interrupt.check().and(message.map_err(explain)))
+fn messages(listing: Listing) -> impl Iterator<Item = Result<ParkedMessage>> {
+    listing.map(|message| message.map_err(explain))
 }

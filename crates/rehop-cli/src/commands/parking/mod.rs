@@ -8,7 +8,7 @@ mod replay;
 mod triage;
 
 use rehop_broker::RefusalKind;
-use rehop_parking::{ArchiveFault, Error as LotError, Preview};
+use rehop_parking::{ArchiveFault, Error as LotError, ParkingLot, Preview};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -50,13 +50,27 @@ impl Command {
     }
 }
 
-/// A scan that is killed can rotate the queue, so the first signal lets it finish, and ends the
-/// command at the next check.
+/// The first signal stops a command before its next step. It lets a scan finish, since one that is
+/// killed can rotate the queue.
 struct Interrupt(CancellationToken);
 
 impl Interrupt {
     fn listen() -> Result<Self> {
         terminal::stop_on_signal().map(Self)
+    }
+
+    /// Listens, and has the signal stop all work on this lot.
+    fn guard(lot: ParkingLot) -> Result<(ParkingLot, Self)> {
+        let interrupt = Self::listen()?;
+        Ok((lot.stop_on(interrupt.0.clone()), interrupt))
+    }
+
+    /// A signal that came too late to stop the work still keeps a script from going on.
+    fn exit(&self) -> Exit {
+        match self.0.is_cancelled() {
+            true => Exit::Failed,
+            false => Exit::Done,
+        }
     }
 
     fn check(&self) -> Result<()> {
@@ -98,7 +112,12 @@ fn explain(error: LotError) -> Error {
         }
         LotError::Busy { .. } => "try again when it is free, or pass --wait 10m",
         LotError::UnsafeToLook { .. } => {
-            "raise its delivery limit to 2147483647, name the management API with --management-url, or pass --accept-unsafe-look"
+            "give it a delivery limit of 2147483647 and no delayed retry, name a management API that answers with --management-url, or pass --accept-unsafe-look"
+        }
+        LotError::Migrating { .. } => "finish the migration with `rehop apply --migrate`",
+        LotError::Hidden { .. } => "try again when they are back, or pass --wait 10m",
+        LotError::UnsafeToSend { .. } => {
+            "nothing was sent; mend that, give the queue a dead-letter exchange, or send fewer with --limit"
         }
         LotError::Unsupported { .. } => "shovel its messages to a plain queue, and look there",
         LotError::KeyWouldChange { .. } => {

@@ -98,12 +98,13 @@ impl Replay {
     pub(super) async fn run(self) -> Result {
         let (lot, filter) = self.messages.open()?;
         self.audit.check_place(&lot).await?;
-        let interrupt = Interrupt::listen()?;
+        let (lot, interrupt) = Interrupt::guard(lot)?;
         // With nobody to ask, the replay's own scan is the preview.
         let is_previewed = self.dry_run || !self.yes;
         let mut selection = Selection::from(&filter);
         if is_previewed {
             let preview = lot.preview(&filter).await.map_err(explain)?;
+            interrupt.check()?;
             if self.dry_run {
                 note_targets(&preview);
                 return super::dry_run(&preview, self.json);
@@ -127,7 +128,6 @@ impl Replay {
             .outcome_timeout(self.outcome_timeout)
             .settle(self.settle)
             .pass(self.pass)
-            .stop_on(interrupt.0)
             .observe(move |event| display.show(event));
         if let Some(key) = self.order_by {
             replay = replay.order_by(key);

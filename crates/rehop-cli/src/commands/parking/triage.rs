@@ -107,6 +107,14 @@ impl Triage {
         }
         let interrupt = Interrupt::listen()?;
         let round = async |is_dry| self.round(&jobs, &folder, &audit, &interrupt, is_dry).await;
+        let is_sound = |(lot, rules): &Job| lot.triage(rules, &folder, &audit).has_sound_rules();
+        if !jobs.iter().all(is_sound) {
+            round(true).await?;
+            return Err(
+                Error::new("a triage rule has a mistake, so no rule was applied")
+                    .help("`rehop check` shows where it is"),
+            );
+        }
         if !self.dry_run && !self.yes {
             round(true).await?;
             interrupt.confirm("Apply these rules?", false).await?;
@@ -114,8 +122,16 @@ impl Triage {
         loop {
             let exit = round(self.dry_run).await?;
             let Some(pause) = self.every else {
-                return Ok(exit);
+                return Ok(if exit == Exit::Done {
+                    interrupt.exit()
+                } else {
+                    exit
+                });
             };
+            // A signal is how a service ends, and no failure unless it has cut some work short.
+            if interrupt.0.is_cancelled() {
+                return Ok(exit);
+            }
             if interrupt
                 .0
                 .run_until_cancelled(tokio::time::sleep(pause))

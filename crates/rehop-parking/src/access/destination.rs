@@ -1,0 +1,216 @@
+//! Whether a queue keeps what is sent to it. A confirm says only that some queue took the copy.
+
+use std::time::Duration;
+
+use rehop_core::{Names, Safety, duration};
+use rehop_topology::{Overflow, Policies, QueueSettings, objects::ExchangeKind, read_vhost};
+
+use super::{
+    Counts, Inlet, Session, Source,
+    facts::{NoFacts, QueueFacts},
+};
+use crate::{Error, error::Result};
+
+/// A consumer that keeps up takes a message within this time.
+const SAFE_TTL: Duration = Duration::from_secs(10);
+
+/// What is about to be sent to one queue.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Load {
+    messages: u64,
+    bytes: u64,
+}
+
+/// What the queue is to the messages.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    WorkQueue,
+    /// Its TTL is the retention, which is meant to delete.
+    Lot,
+}
+
+impl Load {
+    pub(crate) fn add(&mut self, bytes: u64) {
+        self.messages += 1;
+        self.bytes += bytes;
+    }
+}
+
+impl Session {
+    /// Refuses a queue that could lose these messages or its own, and returns what the user should
+    /// know of one that is accepted.
+    pub(crate) async fn check_destination(
+        &mut self,
+        queue: &str,
+        role: Role,
+        inlet: &Inlet,
+        load: Load,
+    ) -> Result<Option<String>> {
+        let counts = self.counts(queue).await?.unwrap_or_default();
+        let judging = async {
+            let facts = self.facts(queue).await?;
+            let mut safety = self.route(&facts, inlet).await?;
+            for settings in facts.outcomes() {
+                let mut drops = length(&facts, &settings, counts, load);
+                if role == Role::WorkQueue {
+                    drops = drops.and(expiry(&settings, counts));
+                }
+                if !drops.is_verified() && !self.routes_dead_letters(&settings).await? {
+                    safety = safety.and(drops);
+                }
+            }
+            Ok((safety, lifetime(&facts)))
+        };
+        let (safety, notice) = match judging.await {
+            Ok(judged) => judged,
+            Err(why @ NoFacts::NoApi) => {
+                let unchecked = "its length limit, TTL and binding were not checked";
+                (Safety::Verified, Some(format!("{unchecked}: {why}")))
+            }
+            // The one way to work on a lot while its API is down.
+            Err(why) if self.lot.accepts_unsafe_look => {
+                (Safety::Verified, Some(format!("it was not checked: {why}")))
+            }
+            Err(why) => (Safety::Unknown(why.to_string()), None),
+        };
+        safety.require().map_err(|why| Error::UnsafeToSend {
+            queue: queue.to_owned(),
+            why,
+        })?;
+        Ok(notice.map(|notice| format!("queue {queue:?}: {notice}")))
+    }
+
+    /// How long the lot keeps a message.
+    pub(crate) async fn retention(&self) -> std::result::Result<Option<Duration>, NoFacts> {
+        let facts = self.facts(self.queue()).await?;
+        let outcomes = facts.outcomes();
+        Ok((outcomes.iter())
+            .filter_map(|it| Some(it.message_ttl?.value))
+            .min())
+    }
+
+    /// Whether a message that `queue` dead-letters is kept whatever routing key it has.
+    pub(crate) async fn dead_letters_by_any_key(&self, queue: &str) -> bool {
+        let (Ok(api), Ok(facts)) = (self.api(), self.facts(queue).await) else {
+            return false;
+        };
+        let Ok(objects) = read_vhost(api).await else {
+            return false;
+        };
+        facts.outcomes().iter().all(|settings| {
+            settings.dead_letter_key.is_some()
+                || settings.dead_letter_exchange.is_none_or(|name| {
+                    objects.exchanges.get(name.value).is_some_and(|exchange| {
+                        matches!(exchange.kind, ExchangeKind::Fanout | ExchangeKind::Headers)
+                    })
+                })
+        })
+    }
+
+    /// A copy that goes nowhere comes back, and stays parked. One that goes astray is confirmed.
+    async fn route(
+        &self,
+        facts: &QueueFacts,
+        inlet: &Inlet,
+    ) -> std::result::Result<Safety<String>, NoFacts> {
+        let Inlet::Ladder(exchange) = inlet else {
+            return Ok(Safety::Verified);
+        };
+        let (api, queue) = (self.api()?, &facts.info.name);
+        let holding = Names::of(queue).holding_queue();
+        let bindings = api.bindings_from(exchange).await?;
+        if (bindings.iter()).any(|it| it.destination == *queue || it.destination == holding) {
+            return Ok(Safety::Verified);
+        }
+        let objects = read_vhost(api).await?;
+        let alternate = objects.exchanges.get(exchange).and_then(|found| {
+            Policies::new(&objects, facts.version).alternate_exchange(exchange, found)
+        });
+        let bound = bindings.first().map(|it| it.destination.as_str());
+        Ok(match bound.or(alternate.map(|it| it.value)) {
+            Some(other) => Safety::Unsafe(format!(
+                "it is not bound to exchange {exchange:?}, which would send them to {other:?}"
+            )),
+            None => Safety::Verified,
+        })
+    }
+
+    async fn routes_dead_letters(
+        &self,
+        settings: &QueueSettings<'_>,
+    ) -> std::result::Result<bool, NoFacts> {
+        let api = self.api()?;
+        let key = settings.dead_letter_key.map(|it| it.value);
+        Ok(
+            match (settings.dead_letter_exchange.map(|it| it.value), key) {
+                (None, _) | (Some(""), None) => false,
+                (Some(""), Some(queue)) => api.queue(queue).await?.is_some(),
+                (Some(exchange), _) => !api.bindings_from(exchange).await?.is_empty(),
+            },
+        )
+    }
+}
+
+/// A full `drop-head` queue confirms the new message, and drops its oldest.
+fn length(
+    facts: &QueueFacts,
+    settings: &QueueSettings<'_>,
+    counts: Counts,
+    load: Load,
+) -> Safety<String> {
+    if settings.overflow.value != Overflow::DropHead {
+        return Safety::Verified;
+    }
+    // What is unacked counts again when it is handed back.
+    let messages = counts.ready + facts.info.unacked.unwrap_or(0);
+    let messages = (counts.source != Source::Unknown).then_some(messages);
+    let bytes = match messages {
+        Some(0) => Some(0),
+        _ => facts.info.bytes.filter(|bytes| *bytes > 0),
+    };
+    let limits = [
+        (settings.max_length, messages, load.messages, "message(s)"),
+        (settings.max_length_bytes, bytes, load.bytes, "bytes"),
+    ];
+    let checks = limits.map(|(limit, present, more, unit)| {
+        let Some(limit) = limit else {
+            return Safety::Verified;
+        };
+        let drops = format!(
+            "it drops its oldest past {} {unit} ({})",
+            limit.value, limit.set_by
+        );
+        match present.map(|present| limit.value.saturating_sub(present)) {
+            Some(room) if more <= room => Safety::Verified,
+            Some(room) => Safety::Unsafe(format!("{drops}, and has room for {room}, not {more}")),
+            None => Safety::Unknown(format!(
+                "{drops}, and the broker does not say how full it is"
+            )),
+        }
+    });
+    checks.into_iter().collect()
+}
+
+fn expiry(settings: &QueueSettings<'_>, counts: Counts) -> Safety<String> {
+    let is_consumed = counts.consumers > 0 && counts.ready == 0;
+    match settings.message_ttl {
+        Some(ttl) if ttl.value < SAFE_TTL || !is_consumed => Safety::Unsafe(format!(
+            "it drops a message after {} ({}), and no consumer is sure to take them by then",
+            duration::format(ttl.value),
+            ttl.set_by
+        )),
+        _ => Safety::Verified,
+    }
+}
+
+/// How the whole queue can end, which is no more likely for these messages than for its own.
+fn lifetime(facts: &QueueFacts) -> Option<String> {
+    let expires = facts.outcomes().iter().find_map(|it| it.expires);
+    let when = match expires {
+        _ if facts.info.auto_delete => "when its last consumer leaves".to_owned(),
+        _ if !facts.info.durable => "when the broker restarts".to_owned(),
+        Some(time) => format!("once it is unused for {}", duration::format(time.value)),
+        None => return None,
+    };
+    Some(format!("it is deleted with its messages {when}"))
+}
