@@ -51,7 +51,7 @@ pub struct QueueStatus {
     pub attempts: u32,
     /// Those of its queues that the broker lacks.
     pub missing: Vec<String>,
-    /// Messages that wait for a consumer.
+    /// Messages that wait for a consumer, also in the broker's delayed retry or in a migration.
     pub ready: Option<u64>,
     /// Messages that consumers hold.
     pub unacked: Option<u64>,
@@ -63,7 +63,7 @@ pub struct QueueStatus {
     pub rungs: Vec<RungStatus>,
     /// Dead letters of the queue and its rungs that no target has accepted.
     pub stuck: Option<u64>,
-    /// Messages in the parking lot.
+    /// Messages in the parking lot, in any state, and those that a migration holds for it.
     pub parked: Option<u64>,
     /// The age of the oldest of them; 0 for an empty lot.
     pub oldest_parked_seconds: Option<u64>,

@@ -150,3 +150,29 @@ async fn a_watch_does_not_disturb_a_running_replay() {
     .await;
     assert!(watch.terminate().await.success().json_lines().len() > 2);
 }
+
+#[tokio::test]
+async fn a_server_that_is_stopped_ends_its_runs_in_good_order_and_says_so() {
+    let shop = Shop::open(super::shop::ORDERS).await;
+    shop.park("orders", "Timeout", 500, Duration::ZERO).await;
+    let server = shop.serve(&["--allow-writes"]).await;
+    let preview = server
+        .post("api/previews", json!({"queue": "orders"}))
+        .await;
+    let order = json!({"preview": preview["id"], "action": "replay", "rate": 1, "sample": false});
+    server.post("api/runs", order).await;
+    rehop_tests::until("a move", async || shop.vhost.depth("orders").await > 0).await;
+    server
+        .process
+        .terminate()
+        .await
+        .exits(1)
+        .says("interrupted 1");
+
+    let log = std::fs::read_to_string(shop.vhost.folder().join("audit.jsonl")).unwrap();
+    let end: serde_json::Value = serde_json::from_str(log.lines().last().unwrap()).unwrap();
+    let replayed = shop.vhost.depth("orders").await;
+    assert_eq!(end["outcome"]["stopped"]["reason"], "interrupted");
+    assert_eq!(end["outcome"]["replayed"], replayed);
+    assert_eq!(shop.vhost.depth("orders.parked").await, 500 - replayed);
+}

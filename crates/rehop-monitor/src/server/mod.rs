@@ -139,8 +139,15 @@ impl Listening {
         }
     }
 
-    /// Serves until `stop` is cancelled. Replays then stop in good order, and scans finish.
+    /// Serves until `stop` is cancelled. Replays and discards then stop in good order, and scans
+    /// finish.
     pub async fn run(self, stop: CancellationToken) {
+        self.run_and_count_stopped(stop).await;
+    }
+
+    /// [`run`](Self::run), which also gives the replays and discards that the end has stopped.
+    #[doc(hidden)]
+    pub async fn run_and_count_stopped(self, stop: CancellationToken) -> usize {
         let watch = self.monitor.watch();
         let watcher = Arc::clone(&watch.watcher);
         let announcing = announce::run(watcher.subscribe(), self.webhook);
@@ -148,13 +155,14 @@ impl Listening {
             watcher.monitor.audit.clone().zip(self.archives),
             stop.clone(),
         );
-        let app = App {
+        let app = Arc::new(App {
             watcher,
             guard: self.guard,
             looks: Looks::default(),
             runs,
-        };
-        let routes = api::routes(Arc::new(app)).into_make_service_with_connect_info::<SocketAddr>();
+        });
+        let routes =
+            api::routes(Arc::clone(&app)).into_make_service_with_connect_info::<SocketAddr>();
         let serving = axum::serve(self.listener, routes)
             .with_graceful_shutdown(stop.clone().cancelled_owned());
         let overdue = async {
@@ -166,7 +174,9 @@ impl Listening {
             () = announcing => {}
             () = overdue => {}
         }
+        let stopped = app.runs.finish().await;
         watch.stop().await;
+        stopped
     }
 }
 

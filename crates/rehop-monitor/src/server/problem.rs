@@ -28,7 +28,9 @@ impl From<rehop_parking::Error> for Problem {
         use rehop_parking::Error::*;
         let status = match error {
             NoQueue { .. } => StatusCode::NOT_FOUND,
-            Busy { .. } | UnsafeToLook { .. } => StatusCode::CONFLICT,
+            Busy { .. } | UnsafeToLook { .. } | Migrating { .. } | Hidden { .. } => {
+                StatusCode::CONFLICT
+            }
             File { .. } | CutShort => StatusCode::INTERNAL_SERVER_ERROR,
             _ => StatusCode::BAD_GATEWAY,
         };

@@ -3,7 +3,10 @@
 use std::{
     collections::VecDeque,
     path::PathBuf,
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicUsize, Ordering},
+    },
     time::Duration,
 };
 
@@ -14,7 +17,7 @@ use rehop_parking::{AuditLog, Filter, Keep, Progress, Replay, ReplayEvent, Sampl
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::time::Instant;
-use tokio_util::sync::CancellationToken;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{
     App,
@@ -35,6 +38,9 @@ pub(super) struct Runs {
     previews: Mutex<VecDeque<Offer>>,
     runs: Mutex<VecDeque<Arc<Run>>>,
     stop: CancellationToken,
+    tasks: TaskTracker,
+    /// The runs that were under way when the server was told to stop.
+    stopped: AtomicUsize,
 }
 
 struct Offer {
@@ -91,7 +97,16 @@ impl Runs {
             previews: Mutex::default(),
             runs: Mutex::default(),
             stop,
+            tasks: TaskTracker::new(),
+            stopped: AtomicUsize::new(0),
         }
+    }
+
+    /// Waits until every run has recorded its end, and gives how many the server's end has stopped.
+    pub(super) async fn finish(&self) -> usize {
+        self.tasks.close();
+        self.tasks.wait().await;
+        self.stopped.load(Ordering::Relaxed)
     }
 
     /// Newest first.
@@ -235,10 +250,13 @@ impl App {
             None => audit.who(who),
         };
         let (app, started) = (Arc::clone(self), run.view());
-        tokio::spawn(async move {
+        self.runs.tasks.spawn(async move {
             let _turn = app.looks.turn(&run.target).lock_owned().await;
             let _holding = app.watcher.holds.read().await;
-            let lot = app.site(&run.target).lot(&run.target.queue);
+            let lot = app
+                .site(&run.target)
+                .lot(&run.target.queue)
+                .stop_on(run.stop.clone());
             let outcome = match order.action {
                 Action::Replay => {
                     let observed = Arc::clone(&run);
@@ -246,8 +264,7 @@ impl App {
                         .replay(selection, &audit)
                         .rate(order.rate.unwrap_or(Replay::DEFAULT_RATE))
                         .sample(order.sample.unwrap_or(true))
-                        .observe(move |event| observed.observe(event))
-                        .stop_on(run.stop.clone());
+                        .observe(move |event| observed.observe(event));
                     replay
                         .run()
                         .await
@@ -263,6 +280,9 @@ impl App {
                         )
                     }),
             };
+            if app.runs.stop.is_cancelled() {
+                app.runs.stopped.fetch_add(1, Ordering::Relaxed);
+            }
             app.looks.forget(&run.target);
             if let Ok((Some(depth), _)) = outcome {
                 app.note_depth(&run.target, depth);

@@ -1,7 +1,7 @@
 //! The counts of one work queue, picked from the broker's list of queues.
 
 use rehop_broker::management::QueueInfo;
-use rehop_core::{Rung, duration};
+use rehop_core::{Names, Rung, duration};
 use rehop_topology::WorkQueue;
 
 use super::flow::Reading;
@@ -33,12 +33,25 @@ impl Listing {
         self.find(name)
             .filter(|queue| !queue.state.as_deref().is_some_and(is_out))
     }
+
+    /// A count of a queue, with all that an unfinished migration holds for it. The two are not
+    /// counted at one moment, so zero then proves nothing.
+    fn count(&self, name: &str, count: fn(&QueueInfo) -> Option<u64>) -> Option<u64> {
+        let holding = Names::of(name).holding_queue();
+        let own = || count(self.running(name)?);
+        if self.find(&holding).is_none() {
+            return own();
+        }
+        let own = self.find(name).map_or(Some(0), |_| own())?;
+        Some(own + total(self.running(&holding)?)?).filter(|sum| *sum > 0)
+    }
 }
 
 /// Without a listing, every count is unknown.
 pub(super) fn of(queue: &WorkQueue, listing: Option<&Listing>) -> (QueueStatus, Option<Reading>) {
     let names = queue.names();
     let running = |name: &str| listing?.running(name);
+    let count = |name: &str, count| listing?.count(name, count);
     let prefixed = |prefix: String| listing.map(|all| all.starting_with(&prefix));
 
     let current: Vec<Rung> = queue.retry().rungs().collect();
@@ -51,14 +64,14 @@ pub(super) fn of(queue: &WorkQueue, listing: Option<&Listing>) -> (QueueStatus, 
         .collect();
 
     let (work, lot) = (running(queue.name()), running(&names.parked_queue()));
-    let parked = lot.and_then(|lot| Some(lot.ready? + lot.unacked?));
+    let parked = count(&names.parked_queue(), total);
     let status = QueueStatus {
         name: queue.name().to_owned(),
         attempts: queue.retry().attempts(),
         missing: (sources.iter().cloned().chain([names.parked_queue()]))
             .filter(|name| listing.is_some_and(|all| all.find(name).is_none()))
             .collect(),
-        ready: work.and_then(|work| work.ready),
+        ready: count(queue.name(), undelivered),
         unacked: work.and_then(|work| work.unacked),
         consumers: work.and_then(|work| work.consumers),
         halted: prefixed(names.halt_sign_prefix())
@@ -68,7 +81,7 @@ pub(super) fn of(queue: &WorkQueue, listing: Option<&Listing>) -> (QueueStatus, 
                 number: rung.number(),
                 delay: duration::format(rung.delay()),
                 retired: !current.contains(rung),
-                waiting: running(name).and_then(|rung| rung.ready),
+                waiting: count(name, total),
             })
             .collect(),
         // A missing rung is the very case in which the others' dead letters stick.
@@ -89,6 +102,18 @@ pub(super) fn of(queue: &WorkQueue, listing: Option<&Listing>) -> (QueueStatus, 
         acked: work.and_then(|work| work.traffic.acked).unwrap_or(0),
     });
     (status, reading)
+}
+
+/// Messages in every state, but for dead letters, which have a count of their own.
+fn total(queue: &QueueInfo) -> Option<u64> {
+    let dead = queue.pending_dead_letters.unwrap_or(0);
+    let total = queue.total.unwrap_or(0).saturating_sub(dead);
+    Some(total.max(queue.ready? + queue.unacked? + queue.delayed.unwrap_or(0)))
+}
+
+/// A message in the broker's own delayed retry is neither ready nor unacked, and waits all the same.
+fn undelivered(queue: &QueueInfo) -> Option<u64> {
+    Some(total(queue)? - queue.unacked?)
 }
 
 /// Only a quorum queue holds on to a dead letter.
@@ -149,6 +174,20 @@ pub(super) mod tests {
             (Some(15), Some(17), Some(1))
         );
         assert_eq!(status.missing, ["orders.retry.2.1m"]);
+    }
+
+    #[test]
+    fn delayed_and_migrating_messages_are_counted() {
+        let mut delayed = holding(1, 2, 3);
+        delayed["messages"] = json!(10);
+        let mut queues = vec![
+            ("orders", delayed.clone()),
+            ("rehop.migrate.orders.parked", holding(20, 30, 0)),
+        ];
+        let (status, _) = of(&orders(), Some(&listing(&queues)));
+        assert_eq!((status.ready, status.parked), (Some(5), Some(50)));
+        queues.push(("orders.parked", delayed));
+        assert_eq!(of(&orders(), Some(&listing(&queues))).0.parked, Some(57));
     }
 
     #[test]

@@ -98,8 +98,13 @@ pub(super) async fn run(args: Args) -> Result {
         "serving the console ({mode}) at http://{}/{token}",
         listening.address()
     );
-    listening.run(stop).await;
-    Ok(Exit::Done)
+    match listening.run_and_count_stopped(stop).await {
+        0 => Ok(Exit::Done),
+        runs => Err(
+            Error::new(format!("interrupted {runs} replay(s) or discard(s)"))
+                .help("the audit log says how far each came; the rest is still parked"),
+        ),
+    }
 }
 
 fn explain(error: rehop_monitor::Error) -> Error {
