@@ -104,6 +104,14 @@ impl Connection {
         ReadLimit::new(self.tap.clone(), channel.id(), bytes)
     }
 
+    /// Whether it has had to change a message so that lapin could read it.
+    #[doc(hidden)]
+    pub fn has_changed_a_message(&self) -> bool {
+        self.tap
+            .has_mended
+            .load(std::sync::atomic::Ordering::Acquire)
+    }
+
     /// Cuts it at once. The broker requeues every unacked message.
     #[doc(hidden)]
     pub fn abort(&self) {

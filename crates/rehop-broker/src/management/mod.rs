@@ -80,6 +80,26 @@ impl Management {
         self.http.fetch(request).await
     }
 
+    /// Whether counts ever come. They do not where statistics or their collector are turned off.
+    #[doc(hidden)]
+    pub async fn collects_statistics(&self) -> Result<bool, ManagementError> {
+        let request = Request::get("read the overview", &["overview"]);
+        let overview: Table = self
+            .http
+            .fetch(request.query("columns", "disable_stats"))
+            .await?;
+        Ok(overview.get("disable_stats") != Some(&true.into()))
+    }
+
+    /// Whether this is the API's own user, and may publish under another's `user_id`.
+    #[doc(hidden)]
+    pub async fn is_impersonator(&self, user: &str) -> Result<bool, ManagementError> {
+        let request = Request::get("ask for the user's tags", &["whoami"]);
+        let me: serde_json::Value = self.http.fetch(request).await?;
+        let mut tags = me["tags"].as_array().into_iter().flatten();
+        Ok(me["name"] == user && tags.any(|tag| tag == "impersonator"))
+    }
+
     /// The vhosts that the user can see.
     pub async fn vhosts(&self) -> Result<Vec<String>, ManagementError> {
         let request = Request::get("list the vhosts", &["vhosts"]).without_statistics();

@@ -81,7 +81,7 @@ pub struct QueueInfo {
     /// Messages that wait in the broker's own delayed retry, from RabbitMQ 4.3 on.
     #[serde(rename = "messages_delayed", default, deserialize_with = "or_default")]
     pub delayed: Option<u64>,
-    /// The size of all its messages. Lists leave it out.
+    /// The size of the bodies of all its messages.
     #[serde(rename = "message_bytes", default, deserialize_with = "or_default")]
     pub bytes: Option<u64>,
     /// Messages that wait for a consumer.
@@ -225,7 +225,16 @@ pub(super) struct VhostState {
 impl QueueInfo {
     pub(super) const COLUMNS: &str = "name,type,durable,auto_delete,exclusive,arguments,state,\
         policy,operator_policy,effective_policy_definition,messages,messages_delayed,\
-        messages_ready,messages_unacknowledged,messages_dlx,consumers,message_stats";
+        messages_ready,messages_unacknowledged,messages_dlx,message_bytes,consumers,message_stats";
+}
+
+impl BindingInfo {
+    /// Whether both have the same arguments, of the same types. JSON does not tell the types, but
+    /// the broker's name for a binding ends in a hash of them.
+    pub fn has_arguments_of(&self, other: &Self) -> bool {
+        let [own, other] = [self, other].map(|it| Some(it.properties_key.rsplit_once('~')?.1));
+        own.is_some() && own == other
+    }
 }
 
 impl Definitions {

@@ -79,6 +79,8 @@ impl Inbox {
                     "a message has properties that are not UTF-8 or are nested too deeply; they are in its {} header",
                     headers::UNREADABLE
                 );
+                tap.has_mended
+                    .store(true, std::sync::atomic::Ordering::Release);
                 self.filled = self.filled - size + mended.len();
                 let replaced = start..start + std::mem::replace(&mut size, mended.len());
                 self.bytes[start - 4..start].copy_from_slice(&(size as u32).to_be_bytes());

@@ -54,6 +54,7 @@ pub(crate) struct Tap {
     broker_frame_max: OnceLock<u32>,
     is_cut: AtomicBool,
     backlog: Backlog,
+    pub(crate) has_mended: AtomicBool,
     reader: AtomicWaker,
 }
 
