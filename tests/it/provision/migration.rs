@@ -28,6 +28,9 @@ const PHASES: [Phase; 11] = [
     Phase::DeleteHolding,
     Phase::CleanUp,
 ];
+/// The last phase is over too soon for a signal.
+const KILLS: &[Phase] = PHASES.split_at(10).0;
+const WINDOW: usize = 256;
 const LONG: Duration = Duration::from_secs(600);
 
 fn orders(kind: &str) -> String {
@@ -152,22 +155,20 @@ async fn migrate_in_use(side: u64, backlog: u64, kills: &[Phase]) {
     .await;
 
     let started = std::time::Instant::now();
-    let migrate = || rehop(&vhost, &["apply", "--migrate", "--yes"], &orders("quorum")).spawn();
+    let migrate = || rehop(&vhost, &["apply", "--migrate", "--yes"], &orders("quorum"));
     for phase in kills {
-        let mut running = migrate();
-        eventually_within(LONG, "the phase", async || {
-            let has_begun = running.stderr().contains(&format!("orders: {phase}"));
-            (has_begun || !running.is_running()).then_some(())
-        })
-        .await;
+        let running = migrate().spawn();
+        let line = format!("orders: {phase}");
+        let waiting = async {
+            while !running.stderr().contains(&line) {
+                tokio::time::sleep(Duration::from_millis(2)).await;
+            }
+        };
+        tokio::time::timeout(LONG, waiting).await.unwrap();
         let ended = running.kill().await;
-        assert!(
-            matches!(ended.code, None | Some(0)),
-            "{phase}: {}",
-            ended.stderr
-        );
+        assert_eq!(ended.code, None, "too late at {phase}: {}", ended.stderr);
     }
-    migrate().wait_within(LONG).await.success();
+    migrate().spawn().wait_within(LONG).await.success();
     let took = started.elapsed();
 
     let mut missing = traffic.stop().await;
@@ -187,6 +188,8 @@ async fn migrate_in_use(side: u64, backlog: u64, kills: &[Phase]) {
     .await;
     assert_ladder_came_along(&vhost, side).await;
     let (kills, copies) = (kills.len(), found - confirmed);
+    // Each kill and each cancelled consumer may repeat a window, and each move of a binding a few.
+    assert!(copies <= (kills + 1) * WINDOW, "{copies} copies");
     println!(
         "{}: {confirmed} confirmed, {kills} kills, 0 lost, {copies} copies, {took:.0?}",
         vhost.version()
@@ -195,7 +198,7 @@ async fn migrate_in_use(side: u64, backlog: u64, kills: &[Phase]) {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_queue_in_use_loses_nothing_when_the_apply_is_killed_at_each_step() {
-    migrate_in_use(20, 1_000, &PHASES).await;
+    migrate_in_use(20, 1_000, KILLS).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -207,7 +210,7 @@ async fn fifty_thousand_messages_are_migrated_in_use() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "scale"]
 async fn fifty_thousand_messages_are_migrated_in_use_with_a_kill_at_each_step() {
-    migrate_in_use(1_000, 50_000, &PHASES).await;
+    migrate_in_use(1_000, 50_000, KILLS).await;
 }
 
 /// A signal lands some time after a phase has begun, and can miss a short one. Unwinding from the

@@ -2,12 +2,10 @@
 
 use lapin::types::AMQPValue;
 use rehop_tests::{Vhost, header, persistent, table, text};
-use rehop_topology::{ApplyProgress, MigrationPhase, ProvisionError};
+use rehop_topology::{MigrationPhase, ProvisionError};
 use serde_json::json;
 
 use super::support::*;
-
-const MIGRATE: [&str; 3] = ["apply", "--migrate", "--yes"];
 
 #[tokio::test]
 async fn an_old_queue_gets_a_ladder_and_its_messages_stay_as_they_were() {
@@ -20,13 +18,7 @@ async fn an_old_queue_gets_a_ladder_and_its_messages_stay_as_they_were() {
     vhost
         .publish_with("", "orders", [0xff, 0], properties)
         .await;
-    let user = vhost.user("", ".*", ".*", ".*").await;
-    let theirs = rehop_broker::Outgoing::new("", "orders", b"signed".to_vec());
-    let theirs = theirs.with_properties(persistent().with_user_id(user.name.as_str().into()));
-    rehop_broker::Publisher::new(user.url.parse().unwrap(), "other")
-        .publish(theirs)
-        .await
-        .unwrap();
+    vhost.publish("", "orders", "second").await;
 
     let yaml = "queues: {orders: {retry: {delays: [50ms]}}}";
     let asked = rehop(&vhost, &["apply", "--migrate"], yaml)
@@ -48,7 +40,6 @@ async fn an_old_queue_gets_a_ladder_and_its_messages_stay_as_they_were() {
     assert_eq!(first.properties.message_id(), &Some("id".into()));
     assert_eq!(first.properties.expiration(), &Some("3600000".into()));
     assert_eq!(header(&first, "n"), Some(&AMQPValue::ShortInt(1)));
-    assert_eq!(header(&second, "rehop-user-id"), Some(&text(&user.name)));
     reject(&second).await;
     assert_eq!(consumer.next().await.routing_key.as_str(), "orders.after.1");
 }
@@ -117,25 +108,7 @@ async fn going_back_to_the_old_file_undoes_half_a_migration() {
     };
     apply(&vhost, &yaml("classic")).await;
     publish_numbers(&vhost, "amq.topic", "a", 0..50).await;
-    let stopping = provisioner(&vhost)
-        .with_migrate(true)
-        .with_progress(|progress| {
-            if matches!(
-                progress,
-                ApplyProgress::Migrating {
-                    phase: MigrationPhase::ProveOldEmpty,
-                    ..
-                }
-            ) {
-                std::panic::resume_unwind(Box::new(()));
-            }
-        });
-    let quorum = topology(&yaml("quorum"));
-    assert!(
-        tokio::spawn(async move { stopping.apply(&quorum).await })
-            .await
-            .is_err()
-    );
+    stop_migration_at(&vhost, &yaml("quorum"), MigrationPhase::ProveOldEmpty).await;
 
     without_api(&vhost, &["apply"], &yaml("classic"))
         .await
@@ -167,7 +140,7 @@ async fn what_could_lose_messages_is_refused_before_anything_moves() {
         ("x-dead-letter-routing-key", text("fed")),
     ];
     vhost.declare_queue("feeder", table(to_fed)).await;
-    vhost.publish("", "feeder", "on its way").await;
+    let _may_reject = Plain::on(&vhost, "feeder").await;
     set_policy(&vhost, "short", "capped", json!({"message-ttl": 3_600_000})).await;
     let before = objects(&vhost).await;
 

@@ -206,3 +206,35 @@ async fn an_empty_file_and_one_without_an_owner_are_refused() {
     ownerless.exits(1).says("needs an `owner`");
     assert_eq!(objects(&vhost).await, before);
 }
+
+#[tokio::test]
+async fn an_empty_queue_stays_while_someone_elses_dead_letters_need_it() {
+    let vhost = Vhost::new().await;
+    let queue =
+        |key| format!("{{parking: false, bindings: [{{exchange: amq.direct, key: {key}}}]}}");
+    let [by_argument, by_policy, unused] = ["x", "y", "z"].map(queue);
+    let queues = format!("x: {by_argument}, y: {by_policy}, z: {unused}");
+    apply(&vhost, &format!("{{owner: a, queues: {{{queues}}}}}")).await;
+    let theirs = "
+        owner: b
+        queues:
+          first: {type: classic, parking: false, dead_letter: {exchange: amq.direct, key: x}}
+          second: {type: classic, parking: false}
+        policies:
+          dying:
+            pattern: '^second$'
+            definition: {dead-letter-exchange: amq.direct, dead-letter-routing-key: y}";
+    apply(&vhost, theirs).await;
+
+    let pruned = rehop(&vhost, &PRUNE, ONLY_AN_EXCHANGE)
+        .run()
+        .await
+        .success();
+    pruned.says("queue x is no longer in the file, but queue first dead-letters to it");
+    assert_eq!(queue_names(&vhost).await, ["first", "second", "x", "y"]);
+    for (from, to) in [("first", "x"), ("second", "y")] {
+        vhost.publish("", from, "dying").await;
+        Plain::on(&vhost, from).await.reject_next().await;
+        assert_eq!(vhost.take(to).await.data, b"dying");
+    }
+}

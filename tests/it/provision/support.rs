@@ -4,10 +4,16 @@ use futures::StreamExt;
 use lapin::{Channel, Consumer, message::Delivery, options::*, types::FieldTable};
 use rehop_broker::{Outgoing, Publisher, management::Management};
 use rehop_tests::{Cli, Finished, Vhost, persistent, within};
-use rehop_topology::{ApplyReport, Plan, Provisioner, Topology, objects::Objects, read_vhost};
+use rehop_topology::{
+    ApplyProgress, ApplyReport, MigrationPhase, Plan, Provisioner, Topology, objects::Objects,
+    read_vhost,
+};
 use serde_json::json;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
+
+pub(super) const MIGRATE: [&str; 3] = ["apply", "--migrate", "--yes"];
+pub(super) const PRUNE: [&str; 3] = ["apply", "--prune", "--yes"];
 
 pub(super) fn topology(yaml: &str) -> Topology {
     yaml.parse().unwrap_or_else(|error| panic!("{error:#?}"))
@@ -23,6 +29,20 @@ pub(super) fn provisioner(vhost: &Vhost) -> Provisioner {
 
 pub(super) async fn apply(vhost: &Vhost, yaml: &str) -> ApplyReport {
     provisioner(vhost).apply(&topology(yaml)).await.unwrap()
+}
+
+/// Ends a migration as a kill would, at exactly the start of a phase.
+pub(super) async fn stop_migration_at(vhost: &Vhost, yaml: &str, stop_at: MigrationPhase) {
+    let provisioner = provisioner(vhost)
+        .with_migrate(true)
+        .with_progress(move |progress| {
+            if matches!(progress, ApplyProgress::Migrating { phase, .. } if phase == stop_at) {
+                std::panic::resume_unwind(Box::new(()));
+            }
+        });
+    let file = topology(yaml);
+    let ended = tokio::spawn(async move { provisioner.apply(&file).await }).await;
+    assert!(ended.is_err(), "{stop_at} was never reached: {ended:?}");
 }
 
 pub(super) async fn plan(vhost: &Vhost, yaml: &str) -> Plan {

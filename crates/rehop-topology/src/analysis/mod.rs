@@ -16,6 +16,8 @@ mod rules;
 pub use check::{Checker, Finding, Rule, Severity};
 pub use definitions::{Definitions, VhostDefinitions};
 pub use export::Export;
+#[cfg(feature = "live")]
+pub(crate) use flow::DeadLetterRoute;
 pub use flow::Hop;
 pub use graph::Graph;
 pub use policy::{

@@ -4,7 +4,7 @@ use rehop_broker::{
     AddressError, ConnectError, PublishError, Refusal, management::ManagementError,
 };
 
-use super::Plan;
+use super::{Plan, PlanNote};
 
 /// Why a plan was not made, or an apply did not finish. Running it again is always safe.
 #[derive(Debug, thiserror::Error)]
@@ -143,20 +143,78 @@ pub enum ProvisionError {
         /// What the broker said, which names the queue.
         source: Refusal,
     },
-    /// A migration stopped half way. Another apply with migration goes on from there.
+    /// The vhost or the cluster has as many queues as it may.
     #[error(
-        "the migration of queue {queue:?} stopped; its messages are in it or in {holding:?}, and \
-         another `apply --migrate` goes on from here"
+        "cannot {action}: the broker allows no more queues; remove some first, with `--prune` and \
+         a file that adds none, or have the limit raised. An apply's lock counts as one"
     )]
+    #[non_exhaustive]
+    QueueLimit {
+        /// What was tried.
+        action: String,
+        /// What the broker said.
+        source: Refusal,
+    },
+    /// A binding, a message or an inflow cannot be carried over as it is.
+    #[error("cannot carry over {what}: {reason}")]
+    #[non_exhaustive]
+    CannotCarry {
+        /// Which.
+        what: String,
+        /// Why not, and the way out.
+        reason: String,
+    },
+    /// Messages wait for room in a queue that nobody reads.
+    #[error("queue {queue:?} is full and has no consumer; start one, or raise its length limit")]
+    #[non_exhaustive]
+    Full {
+        /// The queue.
+        queue: String,
+    },
+    /// The caller asked the apply to stop.
+    #[error("stopped on request")]
+    Stopped,
+    /// A migration did not finish. Another apply with migration goes on from there.
+    #[error("the migration of queue {queue:?} {}", state.describe(holding, notes))]
     #[non_exhaustive]
     Migration {
         /// The queue.
         queue: String,
         /// Its holding queue.
         holding: String,
+        /// Where it has left the queue.
+        state: MigrationState,
+        /// What the report would have warned of.
+        notes: Vec<PlanNote>,
         /// Why it stopped.
         source: Box<ProvisionError>,
     },
+}
+
+/// Where a migration that did not finish has left its queue.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum MigrationState {
+    /// It was refused before the apply changed anything.
+    NotBegun,
+    /// The old queue has its messages and its bindings back.
+    Undone,
+    /// Messages may be in the holding queue, and new ones may collect there.
+    Unfinished,
+}
+
+impl MigrationState {
+    fn describe(self, holding: &str, notes: &[PlanNote]) -> String {
+        let state = match self {
+            Self::NotBegun => "was refused, and nothing was changed".to_owned(),
+            Self::Undone => "was undone; the old queue has its messages and bindings".to_owned(),
+            Self::Unfinished => format!(
+                "stopped; its messages are in it or in {holding:?}, and another `apply --migrate` \
+                 goes on from here"
+            ),
+        };
+        (notes.iter()).fold(state, |text, note| format!("{text} ({note})"))
+    }
 }
 
 impl ProvisionError {

@@ -15,7 +15,7 @@ mod provisioner;
 mod read;
 mod session;
 
-pub use error::ProvisionError;
+pub use error::{MigrationState, ProvisionError};
 pub use plan::{
     ApplyReport, Conflict, Difference, NoteKind, Plan, PlanNote, PlanStep, QueueLoad, StepKind,
 };

@@ -3,6 +3,8 @@
 
 use rehop_core::Names;
 
+use crate::objects::Value;
+
 /// The exclusive queue that an apply holds.
 pub(super) const LOCK: &str = "rehop.lock";
 
@@ -14,7 +16,13 @@ pub(super) fn holding(queue: &str) -> String {
     Names::of(queue).holding_queue()
 }
 
-/// The queue that shows, before the old one is deleted, that the broker accepts a new definition.
+/// The argument that keeps a queue from being federated, which would leave a copy of it upstream.
+pub(super) fn unfederated() -> (String, Value) {
+    ("x-internal-purpose".to_owned(), "rehop".into())
+}
+
+/// The queue and the exchange that show, before the old queue is touched, that the broker accepts
+/// its new definition and its bindings.
 pub(super) fn trial(queue: &str) -> String {
     Names::of(queue).prefixed("rehop.trial.")
 }

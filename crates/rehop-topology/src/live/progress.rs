@@ -50,6 +50,12 @@ pub enum ApplyProgress<'a> {
         /// The phase.
         phase: MigrationPhase,
     },
+    /// A migration cannot go on, and takes its messages and bindings back to the old queue.
+    #[non_exhaustive]
+    Undoing {
+        /// The queue.
+        queue: &'a str,
+    },
     /// A migration is moving messages.
     #[non_exhaustive]
     Moved {
@@ -99,8 +105,8 @@ impl fmt::Display for MigrationPhase {
             Self::ProveOldEmpty => "waiting until the old queue is provably empty",
             Self::DeleteOld => "deleting the old queue",
             Self::DeclareNew => "declaring the new queue",
-            Self::MoveBack => "moving the backlog to the new queue",
-            Self::RebindBack => "moving the bindings to the new queue",
+            Self::MoveBack => "moving the backlog back",
+            Self::RebindBack => "moving the bindings back",
             Self::ProveHoldingEmpty => "waiting until the holding queue is provably empty",
             Self::DeleteHolding => "deleting the holding queue",
             Self::CleanUp => "cleaning up",

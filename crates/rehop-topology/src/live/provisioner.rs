@@ -1,6 +1,12 @@
 //! The way in: plan, or lock and apply.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use rehop_broker::{
     Broker, Chain, ConnectError,
@@ -8,7 +14,7 @@ use rehop_broker::{
 };
 
 use super::{
-    ApplyProgress, ApplyReport, Plan, ProvisionError, execute, names,
+    ApplyProgress, ApplyReport, Plan, PlanStep, ProvisionError, execute, names,
     observe::{self, Observed},
     planner::{self, Wishes},
     progress::Listener,
@@ -122,7 +128,7 @@ impl Provisioner {
 
     /// Says what an apply would do. It changes nothing and takes no lock.
     pub async fn plan(&self, topology: &Topology) -> Result<Plan, ProvisionError> {
-        let site = self.enter(topology).await?;
+        let site = self.enter(topology, self.management.is_none()).await?;
         let plan = self.plan_at(&site, topology, self.wishes).await;
         site.leave().await;
         plan
@@ -138,9 +144,17 @@ impl Provisioner {
         &'a self,
         topology: &'a Topology,
     ) -> Result<PreparedApply<'a>, ProvisionError> {
-        let mut site = self.enter(topology).await?;
-        self.lock(&mut site).await?;
+        let mut site = self.enter(topology, true).await?;
+        let locked = match self.lock(&mut site).await {
+            Err(error @ ProvisionError::QueueLimit { .. }) => Err(error),
+            locked => Ok(locked?),
+        };
         let plan = self.plan_at(&site, topology, self.wishes).await?;
+        // The lock is a queue, and nobody else has it. Pruning is the way back under the limit, and
+        // its proofs hold without the lock.
+        if plan.conflicts.is_empty() && plan.steps.iter().any(PlanStep::declares_a_queue) {
+            locked?;
+        }
         Ok(PreparedApply {
             provisioner: self,
             topology,
@@ -154,13 +168,16 @@ impl Provisioner {
         Ok(self.broker.clone().with_vhost(vhost)?)
     }
 
-    async fn enter(&self, topology: &Topology) -> Result<Site, ProvisionError> {
+    async fn enter(&self, topology: &Topology, asks_much: bool) -> Result<Site, ProvisionError> {
         self.wishes.suit(topology)?;
         let broker = self.broker_for(topology)?;
-        let (session, api) = futures::join!(
-            Session::open(broker.clone(), "rehop provisioner"),
-            self.api(broker.vhost())
-        );
+        let opening = async {
+            match asks_much {
+                true => Session::open_wide(broker.clone(), "rehop provisioner").await,
+                false => Session::open(broker.clone(), "rehop provisioner").await,
+            }
+        };
+        let (session, api) = futures::join!(opening, self.api(broker.vhost()));
         let (session, api) = match (session, api) {
             (Err(refused @ ProvisionError::Connect(ConnectError::VhostRefused { .. })), api) => {
                 match api? {
@@ -302,7 +319,7 @@ impl Provisioner {
             }
             draft.queues_at_stake().clone()
         };
-        observed.loads = observe::loads(session, site.management(), &at_stake).await?;
+        observe::loads(session, site.management(), &at_stake, &mut observed).await?;
         Ok(planner::draft(topology, &observed, wishes).finish())
     }
 }
@@ -314,13 +331,32 @@ impl PreparedApply<'_> {
     }
 
     /// Carries the plan out, and releases the lock.
-    pub async fn apply(mut self) -> Result<ApplyReport, ProvisionError> {
-        let report = self.carry_out().await;
+    pub async fn apply(self) -> Result<ApplyReport, ProvisionError> {
+        self.apply_until(std::future::pending()).await
+    }
+
+    /// As [`apply`](Self::apply), but once `stop` ends no further step begins, and the error is
+    /// [`ProvisionError::Stopped`], or a [`ProvisionError::Migration`] caused by it.
+    pub async fn apply_until(
+        mut self,
+        stop: impl Future<Output = ()>,
+    ) -> Result<ApplyReport, ProvisionError> {
+        let is_stopped = AtomicBool::new(false);
+        let stopping = async {
+            stop.await;
+            is_stopped.store(true, Ordering::Relaxed);
+            std::future::pending().await
+        };
+        let report = tokio::select! {
+            biased;
+            never = stopping => never,
+            report = self.carry_out(&is_stopped) => report,
+        };
         self.site.leave().await;
         report
     }
 
-    async fn carry_out(&mut self) -> Result<ApplyReport, ProvisionError> {
+    async fn carry_out(&mut self, stop: &AtomicBool) -> Result<ApplyReport, ProvisionError> {
         let provisioner = self.provisioner;
         let mut plan = std::mem::take(&mut self.plan);
         if self.site.session.is_none() && plan.conflicts.is_empty() {
@@ -333,6 +369,7 @@ impl PreparedApply<'_> {
                     management: self.site.management(),
                     listener: &provisioner.listener,
                     lock_timeout: provisioner.lock_timeout,
+                    stop,
                 };
                 execute::run(context, plan).await
             }
@@ -350,7 +387,7 @@ impl PreparedApply<'_> {
             return Err(error.into());
         }
         let broker = provisioner.broker_for(self.topology)?;
-        self.site.session = Some(Session::open(broker, "rehop provisioner").await?);
+        self.site.session = Some(Session::open_wide(broker, "rehop provisioner").await?);
         provisioner.lock(&mut self.site).await?;
         let mut plan = provisioner
             .plan_at(&self.site, self.topology, Wishes::default())

@@ -76,6 +76,24 @@ pub(super) fn binding(info: BindingInfo) -> Binding {
     }
 }
 
+/// How the API writes a void value.
+pub(super) const VOID: &str = "undefined";
+
+/// A binding as the API would list it.
+pub(super) fn as_listed(binding: &Binding) -> Binding {
+    fn replace_void(value: &mut Value) {
+        match value {
+            Value::Null => *value = VOID.into(),
+            Value::List(items) => items.iter_mut().for_each(replace_void),
+            Value::Table(table) => table.values_mut().for_each(replace_void),
+            _ => {}
+        }
+    }
+    let mut listed = binding.clone();
+    listed.arguments.values_mut().for_each(replace_void);
+    listed
+}
+
 fn exchange(info: ExchangeInfo) -> (String, Exchange) {
     let exchange = Exchange {
         kind: ExchangeKind::from_name(&info.kind),

@@ -4,12 +4,16 @@
 //! one death. The rules read the graph that they make.
 
 mod cycles;
+#[cfg(feature = "live")]
+mod dead_letters;
 mod entries;
 mod path;
 mod returns;
 
 use std::{cell::Cell, collections::HashMap, ops::Range};
 
+#[cfg(feature = "live")]
+pub(crate) use self::dead_letters::DeadLetterRoute;
 pub use self::path::Hop;
 pub(super) use self::returns::Return;
 use super::routing::{Cause, Death, Key, Knowledge, Mood, Network, Probe, Walk};

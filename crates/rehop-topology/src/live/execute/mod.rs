@@ -1,41 +1,35 @@
 //! Carrying a plan out, stage by stage. A kill at any point leaves a state that the next plan
 //! goes on from.
 
+mod consumers;
+mod context;
 mod emptiness;
 mod migration;
-mod mover;
 mod removal;
 mod replicas;
-mod tap;
+mod typed_bindings;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::atomic::{AtomicUsize, Ordering},
-    time::Duration,
 };
 
 use futures::{FutureExt, future::BoxFuture};
-use rehop_broker::management::{Management, PolicyInfo};
+use rehop_broker::management::PolicyInfo;
 
+pub(super) use self::context::Context;
+use self::migration::Checked;
 use super::{
     ApplyProgress, ApplyReport, NoteKind, Plan, PlanNote, PlanStep, ProvisionError, names,
-    plan::{Action, Overlap, Stage, apply_to, shown},
-    progress::Listener,
-    read,
-    session::{Session, at_most, concurrently},
+    plan::{Action, Migration, Overlap, Stage, apply_to, shown},
+    session::{at_most, concurrently},
 };
 use crate::objects::{Binding, Destination, Policy};
 
-/// Deleting is mostly waiting for statistics, so many wait together.
-const REMOVALS_AT_ONCE: usize = 256;
-
-#[derive(Clone, Copy)]
-pub(super) struct Context<'a> {
-    pub(super) session: &'a Session,
-    pub(super) management: Option<&'a Management>,
-    pub(super) listener: &'a Listener,
-    pub(super) lock_timeout: Duration,
-}
+/// Each has two connections, and hosted brokers allow from 20.
+const MIGRATIONS_AT_ONCE: usize = 8;
+/// To take messages, to send them, and for the lock of a parking lot.
+const CHANNELS_PER_MIGRATION: usize = 3;
 
 struct Run<'a> {
     context: Context<'a>,
@@ -54,6 +48,9 @@ struct Ending {
     notes: Vec<PlanNote>,
     kept_unit: Option<String>,
 }
+
+/// A migration that has passed its checks.
+type Cleared<'a> = (&'a PlanStep, &'a Migration, Checked);
 
 type Job<'a> = BoxFuture<'a, Result<Ending, ProvisionError>>;
 
@@ -77,10 +74,12 @@ pub(super) async fn run(context: Context<'_>, plan: Plan) -> Result<ApplyReport,
         stages.entry(*stage).or_default().1.push(binding);
     }
 
+    let mut migrations = check_migrations(context, &plan).await?;
     let (mut changes, mut notes) = (0, Vec::new());
     for (stage, (steps, unseen)) in stages {
         let endings = match stage {
-            Stage::QueueRemoval => at_most(REMOVALS_AT_ONCE, run.removals(steps)).await?,
+            Stage::Migrations => run.migrate(std::mem::take(&mut migrations)).await?,
+            Stage::QueueRemoval => run.remove(&steps).await?,
             _ => concurrently(run.jobs(steps, unseen)).await?,
         };
         for ending in endings {
@@ -89,6 +88,7 @@ pub(super) async fn run(context: Context<'_>, plan: Plan) -> Result<ApplyReport,
             run.kept_units.extend(ending.kept_unit);
         }
     }
+    drop(migrations);
     Ok(ApplyReport {
         plan,
         changes,
@@ -96,11 +96,30 @@ pub(super) async fn run(context: Context<'_>, plan: Plan) -> Result<ApplyReport,
     })
 }
 
+async fn check_migrations<'a>(
+    context: Context<'a>,
+    plan: &'a Plan,
+) -> Result<Vec<Cleared<'a>>, ProvisionError> {
+    let mut checks = Vec::new();
+    for step in &plan.steps {
+        if let Action::Migrate(migration) = &step.action {
+            let checking = migration::check(context, migration);
+            checks.push(
+                checking
+                    .map(move |it| Ok((step, &**migration, it?)))
+                    .boxed(),
+            );
+        }
+    }
+    at_most(MIGRATIONS_AT_ONCE, checks).await
+}
+
 impl Run<'_> {
     fn jobs<'b>(&'b self, steps: Vec<&'b PlanStep>, unseen: Vec<&'b Binding>) -> Vec<Job<'b>> {
         let mut jobs = Vec::new();
         for step in steps {
             let job = async move {
+                self.context.check_stop()?;
                 let ending = self.perform(step).await?;
                 self.finished(step);
                 Ok(ending)
@@ -113,26 +132,38 @@ impl Run<'_> {
         jobs
     }
 
-    fn removals<'b>(&'b self, steps: Vec<&'b PlanStep>) -> Vec<Job<'b>> {
+    async fn migrate(&self, all: Vec<Cleared<'_>>) -> Result<Vec<Ending>, ProvisionError> {
+        let wanted = all.len().min(MIGRATIONS_AT_ONCE) * CHANNELS_PER_MIGRATION;
+        let channels = self.context.session.channels_for_consumers(wanted).await;
+        let (mut together, mut alone) = (Vec::new(), Vec::new());
+        for (step, migration, checked) in &all {
+            let job = async move {
+                self.context.check_stop()?;
+                let notes =
+                    migration::migrate(self.context, migration, checked, &step.group).await?;
+                self.finished(step);
+                Ok(Ending {
+                    changes: 1,
+                    notes,
+                    kept_unit: None,
+                })
+            };
+            match checked.runs_alone {
+                true => alone.push(job.boxed()),
+                false => together.push(job.boxed()),
+            }
+        }
+        let mut endings = at_most((channels / CHANNELS_PER_MIGRATION).max(1), together).await?;
+        endings.extend(at_most(1, alone).await?);
+        Ok(endings)
+    }
+
+    async fn remove(&self, steps: &[&PlanStep]) -> Result<Vec<Ending>, ProvisionError> {
+        self.context.check_stop()?;
         self.context.listener.tell(ApplyProgress::ProvingEmpty {
             queues: steps.len(),
         });
-        let mut units = BTreeMap::<&str, Vec<&PlanStep>>::new();
-        for step in steps {
-            if let Action::DeleteQueue { unit, .. } = &step.action {
-                units.entry(unit).or_default().push(step);
-            }
-        }
-        let mut jobs = Vec::new();
-        for (unit, steps) in units {
-            let job = async move {
-                let ending = removal::remove(self.context, unit, &steps).await?;
-                steps.iter().for_each(|step| self.finished(step));
-                Ok(ending)
-            };
-            jobs.push(job.boxed());
-        }
-        jobs
+        removal::remove(self.context, steps, &|step| self.finished(step)).await
     }
 
     async fn perform(&self, step: &PlanStep) -> Result<Ending, ProvisionError> {
@@ -153,10 +184,9 @@ impl Run<'_> {
                 ..Ending::default()
             })
         };
-        let mut notes = Vec::new();
         match &step.action {
-            // The first was needed to connect, and the second is done by units.
-            Action::CreateVhost | Action::DeleteQueue { .. } => {}
+            // The first was needed to connect, and the others have stages of their own.
+            Action::CreateVhost | Action::Migrate(_) | Action::DeleteQueue { .. } => {}
             Action::CreateExchange(name, exchange) => {
                 session.declare_exchange(name, exchange).await?
             }
@@ -170,9 +200,6 @@ impl Run<'_> {
             Action::Bind(binding) => self.bind(binding).await?,
             Action::Unbind(binding) => self.unbind(binding).await?,
             Action::Rebind { old, new, overlap } => self.rebind(old, new, *overlap).await?,
-            Action::Migrate(migration) => {
-                notes = migration::migrate(self.context, migration, &step.group).await?
-            }
             Action::DeletePolicy(_) if !self.kept_units.is_empty() => {
                 return kept("a queue stays that it may apply to");
             }
@@ -191,8 +218,7 @@ impl Run<'_> {
         }
         Ok(Ending {
             changes: 1,
-            notes,
-            kept_unit: None,
+            ..Ending::default()
         })
     }
 
@@ -247,33 +273,6 @@ impl Run<'_> {
         self.context
             .listener
             .tell(ApplyProgress::Finished { step, done, total });
-    }
-}
-
-impl<'a> Context<'a> {
-    fn api(&self) -> Result<&'a Management, ProvisionError> {
-        self.management
-            .ok_or_else(|| ProvisionError::NeedsManagement {
-                work: "this step",
-                reason: "no address is known for it".to_owned(),
-            })
-    }
-
-    async fn unbind(&self, binding: &Binding) -> Result<(), ProvisionError> {
-        if binding.arguments.is_empty() {
-            return self.session.unbind(binding).await;
-        }
-        let api = self.api()?;
-        let listed = match &binding.destination {
-            Destination::Queue(queue) => api.bindings_to_queue(queue).await?,
-            Destination::Exchange(_) => api.bindings_from(&binding.source).await?,
-        };
-        for info in listed {
-            if read::binding(info.clone()) == *binding {
-                api.unbind(&info).await?;
-            }
-        }
-        Ok(())
     }
 }
 

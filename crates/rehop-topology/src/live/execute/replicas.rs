@@ -7,21 +7,28 @@
 
 use std::{
     collections::BTreeSet,
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Mutex, MutexGuard, PoisonError, atomic::AtomicBool},
     time::Duration,
 };
 
 use rehop_broker::RefusalKind;
+use rehop_core::Safety;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Context, tap::Tap};
+use super::{
+    Context,
+    consumers::{Arrivals, Priority, QueueConsumers},
+    emptiness::{self, Emptiness},
+};
 use crate::live::{ApplyProgress, ProvisionError, names, session::Session};
 use crate::objects::{Arguments, Queue, QueueKind};
 
 const POLL: Duration = Duration::from_millis(500);
 /// Longer than a node's restart.
 const ABSENCE_LIMIT: Duration = Duration::from_secs(300);
-/// A queue whose nodes all run takes a consumer within this time, or is broken.
+/// A node that runs has started its replicas within this time.
+const RECOVERY_TIME: Duration = Duration::from_secs(10);
+/// How long a queue whose nodes all run gets to take a consumer.
 const ANSWER_LIMIT: Duration = Duration::from_secs(15);
 /// The broker cuts a group down to the size of the cluster.
 const EVERY_NODE: i64 = 255;
@@ -54,10 +61,14 @@ impl<'a> Replicas<'a> {
         })
     }
 
+    /// A lone replica cannot miss its own delete.
+    pub(super) fn are_several(&self) -> bool {
+        self.nodes.len() > 1
+    }
+
     /// One of the nodes that does not run.
     pub(super) async fn absentee(&self) -> Result<Option<&str>, ProvisionError> {
-        // A lone replica cannot miss its own delete.
-        if self.nodes.len() < 2 {
+        if !self.are_several() {
             return Ok(None);
         }
         let running = self.context.api()?.running_nodes().await?;
@@ -65,7 +76,15 @@ impl<'a> Replicas<'a> {
         Ok(absent.map(String::as_str))
     }
 
-    pub(super) async fn wait_for_all(&self) -> Result<Attendance, ProvisionError> {
+    /// For before a delete. After one, the wait is a part of it.
+    pub(super) async fn wait_unless_stopped(&self) -> Result<Attendance, ProvisionError> {
+        tokio::select! {
+            attendance = self.wait_for_all() => attendance,
+            stopped = self.context.until_stopped() => Err(stopped),
+        }
+    }
+
+    async fn wait_for_all(&self) -> Result<Attendance, ProvisionError> {
         let (started, mut awaited) = (Instant::now(), None);
         while let Some(node) = self.absentee().await? {
             if started.elapsed() > ABSENCE_LIMIT {
@@ -88,7 +107,7 @@ impl<'a> Replicas<'a> {
         &self,
         queues: &[(&str, QueueKind)],
     ) -> Result<Vec<u32>, ProvisionError> {
-        let is_replicated = |kind| kind == QueueKind::Quorum && self.nodes.len() > 1;
+        let is_replicated = |kind| kind == QueueKind::Quorum && self.are_several();
         let mut lost = Vec::new();
         for &(name, kind) in queues {
             *self.unanswered() = is_replicated(kind).then(|| name.to_owned());
@@ -126,34 +145,47 @@ impl<'a> Replicas<'a> {
 
     async fn delete_if_broken(&self, name: &str) -> Result<(), ProvisionError> {
         self.wait_for_all().await?;
-        let probing = async |aside: &Session| {
-            if aside.look_at(name).await?.is_none() {
-                return Ok(false);
-            }
-            let (tap, _deliveries) = Tap::open(aside, 1).await?;
-            Ok(match timeout(ANSWER_LIMIT, tap.consume(name)).await {
-                Ok(Err(ProvisionError::NoReplica { .. })) | Err(_) => true,
-                Ok(consuming) => consuming.map(|()| false)?,
-            })
-        };
         // The lock went with the connection, and another apply binds a queue before it fills it.
-        if self.aside(probing).await?
-            && self
-                .context
-                .api()?
-                .bindings_to_queue(name)
-                .await?
-                .is_empty()
-        {
-            self.delete_unless_filled(name).await?;
+        let is_unbound = async || {
+            let bindings = self.context.api()?.bindings_to_queue(name).await?;
+            Ok::<_, ProvisionError>(bindings.is_empty())
+        };
+        if self.has_no_replica(name).await? && is_unbound().await? {
+            self.delete_aside(name).await?;
         }
         Ok(())
+    }
+
+    /// Whether the broker keeps saying, while all nodes run, that none has a replica. Then the
+    /// queue holds no message, and takes none. Silence proves nothing.
+    async fn has_no_replica(&self, name: &str) -> Result<bool, ProvisionError> {
+        let consuming = async |aside: &Session| {
+            let (consumers, _deliveries) = QueueConsumers::new(aside, 1, Priority::Last, 1);
+            if aside.look_at(name).await?.is_none_or(|it| it.ready > 0) {
+                return Ok(false);
+            }
+            match timeout(ANSWER_LIMIT, consumers.add(name)).await {
+                Ok(Err(ProvisionError::NoReplica { .. })) => Ok(true),
+                Ok(consuming) => consuming.map(|()| false),
+                Err(_) => Ok(false),
+            }
+        };
+        let started = Instant::now();
+        while self.aside(consuming).await? {
+            if self.wait_for_all().await? == Attendance::SomeCameLate {
+                return Box::pin(self.has_no_replica(name)).await;
+            } else if started.elapsed() > RECOVERY_TIME {
+                return Ok(true);
+            }
+            sleep(RECOVERY_TIME / 4).await;
+        }
+        Ok(false)
     }
 
     /// A node that was cut off comes back with its replica alive, and only another delete of that
     /// name ends it. So this declares a queue to delete, unless the name is in use.
     pub(super) async fn end_leftovers(&self, name: &str) -> Result<u32, ProvisionError> {
-        if self.nodes.len() < 2 {
+        if !self.are_several() {
             return Ok(0);
         }
         self.wait_for_all().await?;
@@ -166,7 +198,7 @@ impl<'a> Replicas<'a> {
             self.context.session.look_at(names::LOCK).await?;
             let declaring = async |aside: &Session| aside.declare_queue(name, &placeholder()).await;
             let deleted = match self.aside(declaring).await {
-                Ok(()) => self.delete_unless_filled(name).await,
+                Ok(()) => self.delete_if_empty(name).await,
                 // Someone else has taken the name.
                 Err(error) if error.is(RefusalKind::PreconditionFailed) => Ok(None),
                 Err(error) => Err(error),
@@ -182,12 +214,36 @@ impl<'a> Replicas<'a> {
         }
     }
 
-    /// `None` where the queue stays, for a later apply to empty.
-    async fn delete_unless_filled(&self, name: &str) -> Result<Option<u32>, ProvisionError> {
-        let deleting = async |aside: &Session| match aside.look_at(name).await? {
-            Some(depth) if depth.ready > 0 => Ok(None),
-            _ => aside.delete_queue(name, QueueKind::Quorum).await.map(Some),
+    /// Even a queue that turns messages down takes the first, so it needs a proof like any other.
+    /// `None` where it stays, for a later apply to empty.
+    async fn delete_if_empty(&self, name: &str) -> Result<Option<u32>, ProvisionError> {
+        let deleting = async |aside: &Session| {
+            let (consumers, deliveries) = QueueConsumers::new(aside, 1, Priority::First, 1);
+            let arrivals = Arrivals::default();
+            let context = Context {
+                session: aside,
+                stop: &AtomicBool::new(false),
+                ..self.context
+            };
+            let proving = emptiness::prove_one(context, &consumers, name);
+            let proof: Emptiness = arrivals.during(deliveries, proving).await?;
+            match (proof, arrivals.has_any(name)?) {
+                (Safety::Verified, false) => {
+                    aside.delete_queue(name, QueueKind::Quorum).await.map(Some)
+                }
+                _ => Ok(None),
+            }
         };
+        match self.aside(deleting).await {
+            Err(ProvisionError::NoReplica { .. }) if self.has_no_replica(name).await? => {
+                self.delete_aside(name).await.map(Some)
+            }
+            deleted => deleted,
+        }
+    }
+
+    async fn delete_aside(&self, name: &str) -> Result<u32, ProvisionError> {
+        let deleting = async |aside: &Session| aside.delete_queue(name, QueueKind::Quorum).await;
         self.aside(deleting).await
     }
 
@@ -217,10 +273,11 @@ fn placeholder() -> Queue {
         ("x-max-length", 0_i64.into()),
         ("x-overflow", "reject-publish".into()),
     ];
+    let arguments = arguments.map(|(name, value)| (name.to_owned(), value));
     Queue {
         kind: QueueKind::Quorum,
         durable: true,
         auto_delete: false,
-        arguments: Arguments::from(arguments.map(|(name, value)| (name.to_owned(), value))),
+        arguments: Arguments::from_iter(arguments.into_iter().chain([names::unfederated()])),
     }
 }

@@ -29,6 +29,8 @@ pub(super) struct Observed {
     pub(super) exchange_types: Option<Vec<String>>,
     /// Set where there is no management API.
     pub(super) probed: Option<Probed>,
+    /// The management API says that it collects none. Asked only where a load is missing.
+    pub(super) lacks_statistics: bool,
     /// Only those that the planner has asked for.
     pub(super) loads: BTreeMap<String, QueueLoad>,
 }
@@ -68,16 +70,19 @@ pub(super) async fn statistics(
         .collect())
 }
 
-/// The loads of these queues: ready messages and consumers live, the rest from statistics.
+/// Adds the loads of these queues: ready messages and consumers live, the rest from statistics.
 pub(super) async fn loads(
     session: &Session,
     management: Option<&Management>,
     queues: &BTreeSet<String>,
-) -> Result<BTreeMap<String, QueueLoad>, ProvisionError> {
-    let known = match management {
-        Some(management) => statistics(management, queues).await?,
-        None => BTreeMap::new(),
-    };
+    observed: &mut Observed,
+) -> Result<(), ProvisionError> {
+    let mut known = BTreeMap::new();
+    if let Some(management) = management {
+        known = statistics(management, queues).await?;
+        observed.lacks_statistics = known.values().all(|load| load.consumers.is_none())
+            && !management.collects_statistics().await?;
+    }
     let mut each = Vec::new();
     for queue in queues {
         let mut load = known.get(queue).copied().unwrap_or_default();
@@ -94,5 +99,6 @@ pub(super) async fn loads(
             Ok((queue.clone(), load))
         });
     }
-    Ok(concurrently(each).await?.into_iter().collect())
+    observed.loads = concurrently(each).await?.into_iter().collect();
+    Ok(())
 }

@@ -1,5 +1,6 @@
 //! What a step does, in the broker's terms, and when.
 
+use super::Migration;
 use crate::live::names;
 use crate::objects::{Binding, Exchange, Objects, Policy, Queue, QueueKind};
 
@@ -67,30 +68,6 @@ pub(in crate::live) enum Overlap {
     Both,
     /// Unbind first: the alternate exchange takes it.
     Neither,
-}
-
-#[derive(Debug, Clone)]
-pub(in crate::live) struct Migration {
-    pub(in crate::live) queue: String,
-    pub(in crate::live) target: Queue,
-    pub(in crate::live) holding: Queue,
-    /// Whether an earlier run left the holding queue.
-    pub(in crate::live) resumes: bool,
-    pub(in crate::live) start: Start,
-    /// The work queue whose attempts its messages count, if they do.
-    pub(in crate::live) counts_for: Option<String>,
-    pub(in crate::live) is_parking_lot: bool,
-}
-
-/// Where a migration begins, going by what the broker holds.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(in crate::live) enum Start {
-    /// The old queue is there, and is of this type.
-    MoveOut(QueueKind),
-    /// The old queue is gone.
-    MoveBack,
-    /// Only the exchange is left.
-    CleanUp,
 }
 
 impl Action {

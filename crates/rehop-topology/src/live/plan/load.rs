@@ -15,22 +15,32 @@ pub struct QueueLoad {
     pub unacked: Option<u64>,
     /// Dead letters that no target has confirmed yet.
     pub pending: Option<u64>,
+    /// Messages in no other state: those in the broker's own delayed retry, from RabbitMQ 4.3 on.
+    pub delayed: Option<u64>,
     /// Consumers.
     pub consumers: Option<u64>,
+    /// The size of all bodies.
+    #[serde(skip)]
+    pub(in crate::live) bytes: Option<u64>,
 }
 
 impl QueueLoad {
     pub(in crate::live) fn of(queue: &QueueInfo) -> Self {
         let keeps_dead_letters = queue.kind.as_deref() == Some("quorum");
+        let pending = match keeps_dead_letters {
+            true => queue.pending_dead_letters,
+            false => Some(0),
+        };
+        // Taken from the total, so that a state which a later broker adds is counted too.
+        let named: u64 = [queue.ready, queue.unacked, pending].iter().flatten().sum();
+        let rest = queue.total.map(|total| total.saturating_sub(named));
         Self {
             ready: queue.ready,
             unacked: queue.unacked,
-            pending: if keeps_dead_letters {
-                queue.pending_dead_letters
-            } else {
-                Some(0)
-            },
+            pending,
+            delayed: rest.map(|rest| rest.max(queue.delayed.unwrap_or(0))),
             consumers: queue.consumers,
+            bytes: queue.bytes,
         }
     }
 
@@ -46,7 +56,7 @@ impl QueueLoad {
 
     /// Whether every count of messages is known, and is zero.
     pub(in crate::live) fn is_empty(&self) -> bool {
-        self.counts() == [Some(0); 3]
+        self.counts() == [Some(0); 4]
     }
 
     /// Both together. What is not known of one is not known of both.
@@ -56,12 +66,14 @@ impl QueueLoad {
             ready: add(self.ready, other.ready),
             unacked: add(self.unacked, other.unacked),
             pending: add(self.pending, other.pending),
+            delayed: add(self.delayed, other.delayed),
             consumers: add(self.consumers, other.consumers),
+            bytes: add(self.bytes, other.bytes),
         }
     }
 
-    fn counts(&self) -> [Option<u64>; 3] {
-        [self.ready, self.unacked, self.pending]
+    fn counts(&self) -> [Option<u64>; 4] {
+        [self.ready, self.unacked, self.pending, self.delayed]
     }
 }
 
@@ -74,7 +86,8 @@ impl fmt::Display for QueueLoad {
         let above_zero = |number: Option<u64>| number.filter(|number| *number > 0);
         parts.extend(above_zero(self.unacked).map(|unacked| format!("{unacked} unacked")));
         parts.extend(above_zero(self.pending).map(|pending| count(pending, "pending dead letter")));
-        if self.unacked.is_none() || self.pending.is_none() {
+        parts.extend(above_zero(self.delayed).map(|delayed| format!("{delayed} in delayed retry")));
+        if self.counts()[1..].contains(&None) {
             parts.push("other counts not known yet".to_owned());
         }
         parts.extend(above_zero(self.consumers).map(|consumers| count(consumers, "consumer")));

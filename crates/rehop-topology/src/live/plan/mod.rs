@@ -3,14 +3,16 @@
 mod action;
 mod difference;
 mod load;
+mod migration;
 mod remark;
 mod step;
 mod text;
 
 use serde::Serialize;
 
-pub(super) use self::action::{Action, Migration, Overlap, Stage, Start};
+pub(super) use self::action::{Action, Overlap, Stage};
 pub(super) use self::difference::Properties;
+pub(super) use self::migration::{Limits, Migration, Start};
 pub(super) use self::text::{apply_to, count, shown};
 pub use self::{
     difference::Difference,

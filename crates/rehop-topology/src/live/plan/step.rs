@@ -75,6 +75,10 @@ impl PlanStep {
         self.at_stake
     }
 
+    pub(in crate::live) fn declares_a_queue(&self) -> bool {
+        matches!(self.action, Action::CreateQueue(..) | Action::Migrate(_))
+    }
+
     /// The bindings that it adds, and those that it removes.
     fn bindings(&self) -> (&[Binding], &[Binding]) {
         match &self.action {

@@ -10,9 +10,9 @@ use std::{
 use rehop_core::BrokerVersion;
 
 use super::Wishes;
-use crate::live::{names, observe::Observed, owner};
-use crate::objects::{Arguments, Binding, Destination, ObjectName, Objects};
-use crate::{Origin, Parent, Role, Topology};
+use crate::live::{names, observe::Observed, owner, read};
+use crate::objects::{Arguments, Binding, Destination, Exchange, ObjectName, Objects, Value};
+use crate::{DeadLetterRoute, Origin, Parent, Role, Topology};
 
 /// For a broker that hides its version: the oldest that keeps the whole promise.
 const ASSUMED_VERSION: BrokerVersion = BrokerVersion::new(3, 13, 0);
@@ -25,6 +25,7 @@ pub(super) struct Facts<'a> {
     /// The broker's bindings, with those of a holding queue counted as its queue's.
     pub(super) bindings: Cow<'a, BTreeSet<Binding>>,
     by_destination: OnceCell<BTreeMap<Destination, Vec<Binding>>>,
+    dead_letter_routes: OnceCell<Vec<DeadLetterRoute>>,
     /// Only the policies, unmarked: as they are, and with the topology's set.
     pub(super) policies_now: Objects,
     pub(super) policies_set: Objects,
@@ -48,8 +49,9 @@ impl<'a> Facts<'a> {
             wanted,
             observed,
             live,
-            bindings: as_if_not_migrating(wanted, live),
+            bindings: with_void_values(wanted, as_if_not_migrating(wanted, live)),
             by_destination: OnceCell::new(),
+            dead_letter_routes: OnceCell::new(),
             policies_now,
             policies_set,
             version: observed.version.unwrap_or(ASSUMED_VERSION),
@@ -113,6 +115,21 @@ impl<'a> Facts<'a> {
             index
         });
         index.get(destination).map_or(&[], Vec::as_slice)
+    }
+
+    /// As the broker has it, or else as the topology would declare it.
+    pub(super) fn exchange(&self, name: &str) -> Option<&'a Exchange> {
+        (self.live.exchanges.get(name)).or(self.wanted.exchanges.get(name))
+    }
+
+    /// Where dead letters go on the broker as it is.
+    pub(super) fn dead_letter_routes(&self) -> &[DeadLetterRoute] {
+        self.dead_letter_routes.get_or_init(|| {
+            let mut objects = self.live.clone();
+            objects.bindings.clone_from(&self.bindings);
+            owner::unmark(&mut objects);
+            DeadLetterRoute::all(&objects, self.version)
+        })
     }
 
     pub(super) fn is_ours(&self, arguments: &Arguments) -> bool {
@@ -197,4 +214,37 @@ fn as_if_not_migrating<'a>(wanted: &Objects, live: &'a Objects) -> Cow<'a, BTree
         binding
     });
     Cow::Owned(folded.collect())
+}
+
+/// The management API writes a void value as the text `undefined`. Read as that, a binding of the
+/// topology's would be missing and extra at once, and pruning would remove it.
+fn with_void_values<'a>(
+    wanted: &Objects,
+    mut live: Cow<'a, BTreeSet<Binding>>,
+) -> Cow<'a, BTreeSet<Binding>> {
+    let listed_as: BTreeMap<_, _> = (wanted.bindings.iter())
+        .filter(|binding| binding.arguments.values().any(has_void))
+        .map(|binding| (read::as_listed(binding), binding))
+        .collect();
+    if listed_as.is_empty() {
+        return live;
+    }
+    let restore = |binding: &Binding| {
+        let mut restored = binding.clone();
+        if let Some(wanted) = listed_as.get(&owner::unmarked_binding(binding)) {
+            restored.arguments.extend(wanted.arguments.clone());
+        }
+        restored
+    };
+    *live.to_mut() = live.iter().map(restore).collect();
+    live
+}
+
+fn has_void(value: &Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::List(items) => items.iter().any(has_void),
+        Value::Table(table) => table.values().any(has_void),
+        _ => false,
+    }
 }

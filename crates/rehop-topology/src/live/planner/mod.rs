@@ -11,6 +11,7 @@ mod review;
 mod switches;
 #[cfg(test)]
 mod tests;
+mod weights;
 
 use std::collections::BTreeSet;
 
@@ -22,6 +23,8 @@ use super::{
 };
 use crate::Topology;
 use crate::objects::{Binding, ObjectName, Objects};
+
+const NO_STATISTICS: &str = "the broker gives no statistics, so nothing can prove it empty";
 
 /// What the user allows beyond creating and changing.
 #[derive(Debug, Clone, Copy, Default)]
@@ -80,6 +83,7 @@ pub(super) fn draft<'a>(
     policies::set(&facts, &mut sheet);
     declarations::plan(&facts, &mut sheet);
     switches::plan(&facts, &mut sheet);
+    weights::plan(&facts, &mut sheet);
     bindings::add_missing(&facts, &mut sheet);
     prune::plan(&facts, &mut sheet);
     bindings::find_extra(&facts, &mut sheet);

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rehop_core::Names;
 
 use super::{
-    Facts, Sheet,
+    Facts, NO_STATISTICS, Sheet,
     facts::{object_at, text},
 };
 use crate::Policies;
@@ -29,6 +29,7 @@ pub(super) fn plan(facts: &Facts<'_>, sheet: &mut Sheet) {
         next: Vec::new(),
     };
     keeper.keep_what_is_in_use(sheet);
+    keeper.keep_others_dead_letter_routes();
     let kept = keeper.spread();
 
     for object in &leftovers {
@@ -299,6 +300,23 @@ impl Keeper<'_> {
         }
     }
 
+    /// Someone else's dead letters may come by any exchanges and policies. What they pass stays,
+    /// unless a queue that stays takes them too.
+    fn keep_others_dead_letter_routes(&mut self) {
+        let (facts, leftovers) = (self.facts, self.leftovers);
+        let stays = |queue: &String| !leftovers.contains(&ObjectName::Queue(queue.clone()));
+        for route in facts.dead_letter_routes() {
+            let is_anothers = stays(&route.from) && !facts.wanted.queues.contains_key(&route.from);
+            if is_anothers && !route.sure.iter().any(stays) {
+                for object in &route.possible {
+                    self.keep(object.clone(), Need::Exists, || {
+                        format!("queue {} dead-letters to it", route.from)
+                    });
+                }
+            }
+        }
+    }
+
     fn own_reason(&self, sheet: &mut Sheet, object: &ObjectName) -> Option<String> {
         let facts = self.facts;
         if let ObjectName::Queue(name) = object {
@@ -307,6 +325,8 @@ impl Keeper<'_> {
                 return Some("a stream cannot be shown to be empty; delete it by hand".to_owned());
             } else if load.is_busy() {
                 return Some(format!("it has {load}"));
+            } else if facts.observed.lacks_statistics {
+                return Some(NO_STATISTICS.to_owned());
             } else if queue.auto_delete {
                 return Some("it is auto-delete, and goes with its last consumer".to_owned());
             }

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Facts, Sheet,
+    Facts, NO_STATISTICS, Sheet,
     facts::{starting_with, text},
 };
 use crate::WorkQueue;
@@ -133,6 +133,8 @@ impl Unit<'_> {
             let total = loads.iter().copied().reduce(QueueLoad::plus);
             let total = total.map(|total| format!("{total}; ")).unwrap_or_default();
             format!("{total}it drains by itself, and a later apply removes it")
+        } else if facts.observed.lacks_statistics {
+            NO_STATISTICS.to_owned()
         } else if let Some(binding) = self.inflow(facts) {
             format!("{} still leads into it", shown::binding(binding))
         } else {

@@ -59,8 +59,8 @@ pub(super) fn outcome(facts: &Facts<'_>, steps: &[PlanStep]) -> Objects {
 }
 
 /// Runs the rules of `check` on what the apply would leave. An error in a ladder or timer breaks
-/// rehop's promise, so it is a conflict, as is a policy that the broker would refuse half way
-/// through. All else that the file spells out by hand is applied as written.
+/// rehop's promise, so it is a conflict, as is a policy or queue that the broker would refuse half
+/// way through. All else that the file spells out by hand is applied as written.
 fn check_outcome(facts: &Facts<'_>, sheet: &mut Sheet) {
     let checker = Checker::new(facts.version);
     let findings = if facts.sees_bindings() {
@@ -83,7 +83,14 @@ fn check_outcome(facts: &Facts<'_>, sheet: &mut Sheet) {
     for finding in findings {
         let (object, rule) = (finding.object(), Some(finding.rule().name()));
         let is_refused = matches!(rule, Some("removed-feature" | "unsupported-feature"))
-            && matches!(object, ObjectName::Policy(name) if facts.wanted.policies.contains_key(name))
+            && match object {
+                ObjectName::Policy(name) => facts.wanted.policies.contains_key(name),
+                // An older broker takes an argument that it does not know, and ignores it.
+                ObjectName::Queue(name) => {
+                    facts.wanted.queues.contains_key(name) && rule == Some("removed-feature")
+                }
+                ObjectName::Exchange(_) => false,
+            }
             && !sheet.plan.unchanged.contains(object);
         if finding.severity() == Severity::Error && (is_refused || facts.parent(object).is_some()) {
             let message = finding.message().to_owned();

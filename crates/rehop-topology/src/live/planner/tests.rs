@@ -35,7 +35,9 @@ impl Vhost {
                     ready,
                     unacked,
                     pending,
+                    delayed: Some(0),
                     consumers,
+                    bytes: ready,
                 },
             )
         };

@@ -20,7 +20,7 @@ const ROUTE: &str = "the `read` permission on its source, and `write` on its des
 
 /// What AMQP tells of a queue, live. It leaves out unacked messages and pending dead letters,
 /// and a quorum queue whose leader is slow answers with zeros.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(in crate::live) struct Depth {
     pub(in crate::live) ready: u64,
     pub(in crate::live) consumers: u64,
@@ -71,12 +71,7 @@ impl Session {
         name: &str,
         queue: &Queue,
     ) -> Result<(), ProvisionError> {
-        // Always named, since a vhost can have another default type.
-        let mut typed = queue.clone();
-        typed
-            .arguments
-            .insert("x-queue-type".to_owned(), queue.kind.name().into());
-        let declared = self.declare_queue_as_given(name, &typed).await;
+        let declared = self.declare_queue_as_given(name, &typed(queue)).await;
         let refusal = declared.as_ref().err().and_then(ProvisionError::refusal);
         let has_no_type = refusal.is_some_and(|refusal| {
             refusal.text.contains("arg 'x-queue-type'") && refusal.text.ends_with("current is none")
@@ -103,12 +98,7 @@ impl Session {
                 false => CONFIGURE,
             },
         };
-        let options = QueueDeclareOptions {
-            durable: queue.durable,
-            auto_delete: queue.auto_delete,
-            ..Default::default()
-        };
-        self.queue_declare(doing, options, table(&queue.arguments)?)
+        self.queue_declare(doing, declare_options(queue), table(&queue.arguments)?)
             .await?;
         Ok(())
     }
@@ -170,16 +160,22 @@ impl Session {
     }
 
     pub(in crate::live) async fn bind(&self, binding: &Binding) -> Result<(), ProvisionError> {
+        self.bind_typed(binding, table(&binding.arguments)?).await
+    }
+
+    /// Binds with these arguments in place of the binding's own.
+    pub(in crate::live) async fn bind_typed(
+        &self,
+        binding: &Binding,
+        arguments: FieldTable,
+    ) -> Result<(), ProvisionError> {
         let doing = Doing {
             verb: "create",
             object: &shown::binding(binding),
             needs: ROUTE,
         };
         let (source, key) = (short(&binding.source)?, short(&binding.key)?);
-        let (to, arguments) = (
-            short(name_of(&binding.destination))?,
-            table(&binding.arguments)?,
-        );
+        let to = short(name_of(&binding.destination))?;
         let to_queue = matches!(binding.destination, Destination::Queue(_));
         let bound = self.request(doing, |channel| async move {
             match to_queue {
@@ -234,15 +230,39 @@ impl Session {
             object: name,
             needs: CONFIGURE,
         };
-        let options = QueueDeleteOptions {
-            if_empty: kind == QueueKind::Classic,
-            ..Default::default()
-        };
         let name = short(name)?;
         self.request(doing, |channel| async move {
-            channel.queue_delete(name, options).await
+            channel.queue_delete(name, delete_options(kind)).await
         })
         .await
+    }
+
+    /// As [`delete_queue`](Self::delete_queue), with the declaration of its successor sent right
+    /// behind, so that the broker does both even if this process is killed. Whether that
+    /// declaration worked shows when it is repeated.
+    pub(in crate::live) async fn replace_queue(
+        &self,
+        name: &str,
+        kind: QueueKind,
+        successor: &Queue,
+    ) -> Result<u32, ProvisionError> {
+        let doing = Doing {
+            verb: "delete queue",
+            object: name,
+            needs: CONFIGURE,
+        };
+        let (name, arguments) = (short(name)?, table(&typed(successor).arguments)?);
+        self.request(doing, |channel| async move {
+            let deleting = channel.queue_delete(name.clone(), delete_options(kind));
+            let declaring = channel.queue_declare(name, declare_options(successor), arguments);
+            futures::future::join(deleting, declaring).await.0
+        })
+        .await
+    }
+
+    /// Deletes an exchange with its bindings, if it exists.
+    pub(in crate::live) async fn delete_exchange(&self, name: &str) -> Result<(), ProvisionError> {
+        self.exchange_delete(name, Default::default()).await
     }
 
     /// Deletes an exchange unless something is bound to it, and says whether it did.
@@ -250,23 +270,54 @@ impl Session {
         &self,
         name: &str,
     ) -> Result<bool, ProvisionError> {
+        let options = ExchangeDeleteOptions {
+            if_unused: true,
+            ..Default::default()
+        };
+        match self.exchange_delete(name, options).await {
+            Err(error) if error.is(RefusalKind::PreconditionFailed) => Ok(false),
+            deleted => deleted.map(|()| true),
+        }
+    }
+
+    async fn exchange_delete(
+        &self,
+        name: &str,
+        options: ExchangeDeleteOptions,
+    ) -> Result<(), ProvisionError> {
         let doing = Doing {
             verb: "delete exchange",
             object: name,
             needs: CONFIGURE,
         };
-        let options = ExchangeDeleteOptions {
-            if_unused: true,
-            ..Default::default()
-        };
         let name = short(name)?;
-        let deleted = self.request(doing, |channel| async move {
+        self.request(doing, |channel| async move {
             channel.exchange_delete(name, options).await
-        });
-        match deleted.await {
-            Err(error) if error.is(RefusalKind::PreconditionFailed) => Ok(false),
-            deleted => deleted.map(|()| true),
-        }
+        })
+        .await
+    }
+}
+
+/// The type is always named, since a vhost can have another default.
+fn typed(queue: &Queue) -> Queue {
+    let mut typed = queue.clone();
+    let kind = queue.kind.name().into();
+    typed.arguments.insert("x-queue-type".to_owned(), kind);
+    typed
+}
+
+fn declare_options(queue: &Queue) -> QueueDeclareOptions {
+    QueueDeclareOptions {
+        durable: queue.durable,
+        auto_delete: queue.auto_delete,
+        ..Default::default()
+    }
+}
+
+fn delete_options(kind: QueueKind) -> QueueDeleteOptions {
+    QueueDeleteOptions {
+        if_empty: kind == QueueKind::Classic,
+        ..Default::default()
     }
 }
 

@@ -11,7 +11,7 @@ use super::{
     Doing, Session,
     wire::{short, table},
 };
-use crate::live::{ApplyProgress, ProvisionError, progress::Listener};
+use crate::live::{ApplyProgress, ProvisionError, names, progress::Listener};
 use crate::objects::{Arguments, QueueKind};
 
 const HOLDER: &str = "x-rehop-holder";
@@ -41,6 +41,9 @@ impl Lock {
                 Err(error) if error.is(RefusalKind::Locked) => {}
                 taken => return taken,
             }
+            if Self::remove_copy(session, name).await && started.elapsed() < patience {
+                continue;
+            }
             let holder = match &holder {
                 Some(holder) => holder,
                 None => {
@@ -62,6 +65,13 @@ impl Lock {
         }
     }
 
+    /// Federation copies an exclusive queue upstream as an ordinary one, which stays. The broker
+    /// lets nobody delete a true lock, so this can remove only such a copy, and only an empty one.
+    async fn remove_copy(session: &Session, name: &str) -> bool {
+        matches!(session.look_at(name).await, Ok(Some(_)))
+            && session.delete_queue(name, QueueKind::Classic).await.is_ok()
+    }
+
     async fn try_acquire(session: &Session, name: &str) -> Result<Self, ProvisionError> {
         let doing = || Doing {
             verb: "take the lock",
@@ -81,6 +91,7 @@ impl Lock {
                 format!("user {user}, process {process}{host}").into(),
             ),
             (TOKEN.to_owned(), token.as_str().into()),
+            names::unfederated(),
         ]);
         let options = QueueDeclareOptions {
             exclusive: true,

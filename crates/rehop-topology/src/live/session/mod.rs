@@ -1,5 +1,6 @@
 //! The AMQP connection of one plan or apply.
 
+mod channels;
 mod commands;
 mod lock;
 mod wire;
@@ -14,9 +15,14 @@ use std::{
 
 use futures::StreamExt;
 use lapin::Channel;
-use rehop_broker::{Broker, Connection, Refusal, RefusalKind, ServerInfo};
+use rehop_broker::{Broker, Connection, ReadLimit, Refusal, RefusalKind, ServerInfo};
+use tokio::sync::Semaphore;
 
-pub(super) use self::{lock::Lock, wire::short};
+pub(super) use self::{
+    commands::Depth,
+    lock::Lock,
+    wire::{short, table},
+};
 use super::ProvisionError;
 
 /// Each channel is a process of its own on the broker, so one connection is enough.
@@ -30,6 +36,8 @@ pub(super) struct Session {
     broker: Broker,
     connection: Connection,
     idle: Mutex<Vec<Channel>>,
+    /// One permit for each request that may be under way.
+    requests: Semaphore,
 }
 
 /// What is being done, for the error if it fails.
@@ -40,11 +48,13 @@ pub(super) struct Doing<'a> {
 }
 
 impl Session {
+    /// A session that makes one request at a time.
     pub(super) async fn open(broker: Broker, name: &str) -> Result<Self, ProvisionError> {
         Ok(Self {
             connection: broker.connect_to_consume(name).await?,
             broker,
             idle: Mutex::default(),
+            requests: Semaphore::new(1),
         })
     }
 
@@ -60,8 +70,20 @@ impl Session {
         self.connection.close().await;
     }
 
+    pub(super) fn limit_reading(&self, channel: &Channel, bytes: u64) -> ReadLimit {
+        self.connection.limit_reading(channel, bytes)
+    }
+
+    pub(super) fn has_changed_a_message(&self) -> bool {
+        self.connection.has_changed_a_message()
+    }
+
     /// A channel that is the caller's alone.
     pub(super) async fn channel(&self) -> Result<Channel, ProvisionError> {
+        let idle = self.idle().pop();
+        if let Some(channel) = idle.filter(|channel| channel.status().connected()) {
+            return Ok(channel);
+        }
         let doing = Doing {
             verb: "open a channel in vhost",
             object: self.broker.vhost(),
@@ -95,6 +117,9 @@ impl Session {
                     source,
                 }
             }
+            Some(source) if source.text.contains(": queue limit in ") => {
+                ProvisionError::QueueLimit { action, source }
+            }
             Some(source) if source.text.ends_with(": noproc") => {
                 ProvisionError::NoReplica { action, source }
             }
@@ -115,11 +140,8 @@ impl Session {
     where
         F: Future<Output = lapin::Result<T>>,
     {
-        let idle = self.idle().pop();
-        let channel = match idle {
-            Some(channel) => channel,
-            None => self.channel().await?,
-        };
+        let _permit = self.requests.acquire().await;
+        let channel = self.channel().await?;
         let answer = self.answer(doing, request(channel.clone())).await?;
         self.idle().push(channel);
         Ok(answer)

@@ -9,7 +9,7 @@ pub(in crate::live) fn short(text: &str) -> Result<ShortString, ProvisionError> 
     ShortString::try_new(text).map_err(|_| ProvisionError::TooLong(text.to_owned()))
 }
 
-pub(super) fn table(arguments: &Arguments) -> Result<FieldTable, ProvisionError> {
+pub(in crate::live) fn table(arguments: &Arguments) -> Result<FieldTable, ProvisionError> {
     let mut table = FieldTable::default();
     for (name, argument) in arguments {
         table.insert(short(name)?, value(argument)?);

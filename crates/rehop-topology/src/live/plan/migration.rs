@@ -1,0 +1,60 @@
+//! All that was decided about one migration.
+
+use crate::Policies;
+use crate::objects::{Queue, QueueKind};
+
+#[derive(Debug, Clone)]
+pub(in crate::live) struct Migration {
+    pub(in crate::live) queue: String,
+    pub(in crate::live) target: Queue,
+    pub(in crate::live) limits: Limits,
+    pub(in crate::live) holding: Queue,
+    pub(in crate::live) holding_limits: Limits,
+    /// Whether an earlier run left the holding queue.
+    pub(in crate::live) resumes: bool,
+    pub(in crate::live) start: Start,
+    /// The queues whose messages are kept from expiring while this one is away.
+    pub(in crate::live) feeders: Vec<String>,
+    /// The work queue whose attempts its messages count, if they do.
+    pub(in crate::live) counts_for: Option<String>,
+    pub(in crate::live) is_parking_lot: bool,
+}
+
+/// Where a migration begins, going by what the broker holds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(in crate::live) enum Start {
+    /// The old queue is there, and is like this.
+    MoveOut(QueueKind, Limits),
+    /// The old queue is gone.
+    MoveBack,
+    /// Only the exchange is left.
+    CleanUp,
+}
+
+/// The limits that a move must stay within.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(in crate::live) struct Limits {
+    pub(in crate::live) messages: Option<u64>,
+    pub(in crate::live) bytes: Option<u64>,
+    /// How often a message may be returned.
+    pub(in crate::live) deliveries: Option<u64>,
+}
+
+impl Limits {
+    /// The lowest of every way that the queue's policies may fall.
+    pub(in crate::live) fn of(policies: &Policies<'_>, name: &str, queue: &Queue) -> Self {
+        // A stream's limit is its retention, and it never shrinks by being read.
+        if queue.kind == QueueKind::Stream {
+            return Self::default();
+        }
+        let outcomes = policies.queue_outcomes(name, queue);
+        let all = || outcomes.iter();
+        Self {
+            messages: all().filter_map(|it| Some(it.max_length?.value)).min(),
+            bytes: all()
+                .filter_map(|it| Some(it.max_length_bytes?.value))
+                .min(),
+            deliveries: all().filter_map(|it| Some(it.delivery_limit?.value)).min(),
+        }
+    }
+}
