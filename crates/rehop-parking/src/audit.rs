@@ -35,10 +35,12 @@ pub(crate) enum Action {
     Replay,
     Discard,
     Import,
+    Apply,
 }
 
 /// One run's part of the log.
-pub(crate) struct AuditRun {
+#[derive(Debug)]
+pub struct AuditRun {
     file: File,
     path: PathBuf,
     action: Action,
@@ -131,20 +133,30 @@ impl AuditLog {
         filter: &Filter,
         options: Value,
     ) -> Result<AuditRun> {
+        let facts = json!({
+            "broker_user": session.lot.broker.username(),
+            "where": session.place(),
+            "filter": filter,
+            "options": options,
+        });
+        self.start_run(action, facts)
+    }
+
+    /// Starts the entry of an apply that migrates or deletes.
+    #[doc(hidden)]
+    pub fn start_apply(&self, facts: Value) -> Result<AuditRun> {
+        self.start_run(Action::Apply, facts)
+    }
+
+    fn start_run(&self, action: Action, mut facts: Value) -> Result<AuditRun> {
         let mut run = AuditRun {
             file: open(&self.path).map_err(Error::file("write the audit log", &self.path))?,
             path: self.path.clone(),
             action,
             id: uuid::Uuid::now_v7().to_string(),
         };
-        let facts = json!({
-            "who": self.who,
-            "broker_user": session.lot.broker.username(),
-            "where": session.place(),
-            "filter": filter,
-            "options": options,
-            "note": self.note,
-        });
+        facts["who"] = self.who.as_str().into();
+        facts["note"] = self.note.as_deref().into();
         run.append("start", facts)?;
         run.sync()?;
         Ok(run)
@@ -158,7 +170,7 @@ impl AuditRun {
     }
 
     /// Records the outcome, and which of the announced messages were not moved after all.
-    pub(crate) fn end(mut self, outcome: impl Serialize, not_moved: &[String]) -> Result<()> {
+    pub fn end(mut self, outcome: impl Serialize, not_moved: &[String]) -> Result<()> {
         self.append("end", json!({ "outcome": outcome, "not_moved": not_moved }))?;
         self.sync()
     }

@@ -43,6 +43,8 @@ mod spool;
 mod triage;
 
 pub use archive::ArchiveFault;
+#[doc(hidden)]
+pub use audit::AuditRun;
 pub use audit::{AuditLog, state_folder};
 pub use discard::{DiscardReport, Keep};
 pub use error::Error;

@@ -15,4 +15,5 @@ mod migration_messages;
 mod policies;
 mod prune;
 mod retry_changes;
+mod stopping;
 mod support;

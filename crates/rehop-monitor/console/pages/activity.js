@@ -3,7 +3,7 @@ import { h, patch } from "../dom.js";
 import { counted, number, sentence, words } from "../format.js";
 import { ago, badge, busy, card, empty, failure, heading, table } from "../widgets.js";
 
-const COUNTS = ["replayed", "succeeded", "failed_again", "discarded", "imported"];
+const COUNTS = ["replayed", "succeeded", "failed_again", "discarded", "imported", "changes"];
 
 export function activity() {
   const slot = h("div.stack", busy("Reading the audit log"));
@@ -30,7 +30,7 @@ function view([runs, audit]) {
       h("td", reports.has(run.run)
         ? h("a.row", { href: link("run", { id: reports.get(run.run) }) }, sentence(run.action))
         : h("b", sentence(run.action))),
-      h("td.name", run.where.queue ?? run.where.lot),
+      h("td.name", run.where.queue ?? run.where.lot ?? `vhost ${run.where.vhost}`),
       h("td.wide.wrap", result(run.outcome), run.note && h("div.faint", run.note)),
       h("td.name", run.who),
       h("td.number", ago(run.time)));

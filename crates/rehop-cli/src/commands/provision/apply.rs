@@ -1,6 +1,6 @@
 //! `rehop apply`.
 
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
 use rehop_core::text::escape;
 use rehop_topology::{ApplyReport, NoteKind, Plan, PreparedApply, Provisioner};
@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::{
     progress::Display,
+    record::{self, Record},
     target::{self, Target},
 };
 use crate::{
@@ -21,7 +22,7 @@ Examples:
   rehop apply topology/ --prune --yes
   rehop apply rehop.yaml --migrate
 
-It is safe to kill, and to run again.";
+Ctrl-C stops it before its next step. It is safe to kill, and to run again.";
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -33,6 +34,10 @@ pub(crate) struct Args {
     #[arg(long, value_name = "DURATION", value_parser = terminal::duration)]
     lock_timeout: Option<Duration>,
 
+    /// Where to record a prune or a migration [default: ~/.local/state/rehop/audit.jsonl]
+    #[arg(long, env = "REHOP_AUDIT_LOG", value_name = "FILE")]
+    audit_log: Option<PathBuf>,
+
     #[command(flatten)]
     target: Target,
 }
@@ -40,13 +45,17 @@ pub(crate) struct Args {
 pub(super) async fn run(args: Args) -> Result {
     let (provisioner, topologies) = args.target.load()?;
     let display = Display::new();
-    let shown = display.clone();
+    let record = Record::default();
+    let (shown, recorded) = (display.clone(), record.clone());
     let provisioner = provisioner
         .with_lock_timeout(
             args.lock_timeout
                 .unwrap_or(Provisioner::DEFAULT_LOCK_TIMEOUT),
         )
-        .with_progress(move |progress| shown.show(progress));
+        .with_progress(move |progress| {
+            recorded.add(progress);
+            shown.show(progress);
+        });
 
     // All vhosts are planned first, so that a conflict in one changes nothing in any.
     let mut prepared = Vec::new();
@@ -65,9 +74,13 @@ pub(super) async fn run(args: Args) -> Result {
     .await?;
 
     let mut reports = Vec::new();
+    let (stop, broker) = (terminal::stop_on_signal()?, args.target.broker()?);
     for one in prepared {
-        let report = one.apply().await;
+        let audit = record::start_audit(args.audit_log.as_deref(), &broker, one.plan())?;
+        let steps = one.plan().steps().len();
+        let report = one.apply_until(stop.cancelled()).await;
         display.clear();
+        record.end(audit, steps, &report);
         let report = report.map_err(target::explain)?;
         if !args.target.json {
             print_report(&report)?;

@@ -3,6 +3,7 @@
 mod apply;
 mod plan;
 mod progress;
+mod record;
 mod target;
 
 use crate::exit::Result;

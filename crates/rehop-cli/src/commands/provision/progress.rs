@@ -64,6 +64,9 @@ impl Display {
             ApplyProgress::Migrating { queue, phase, .. } => {
                 self.lasting(&format!("{}: {phase}", escape(queue)));
             }
+            ApplyProgress::Undoing { queue, .. } => {
+                self.lasting(&format!("{}: cannot go on, so undoing", escape(queue)));
+            }
             ApplyProgress::Moved {
                 from, moved, left, ..
             } => {

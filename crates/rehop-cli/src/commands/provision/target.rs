@@ -2,7 +2,10 @@
 
 use std::{io, path::PathBuf};
 
-use rehop_broker::management::{Management, ManagementError};
+use rehop_broker::{
+    Broker,
+    management::{Management, ManagementError},
+};
 use rehop_topology::{Plan, ProvisionError, Provisioner, Topology};
 
 use crate::{
@@ -35,10 +38,14 @@ pub(crate) struct Target {
 }
 
 impl Target {
+    pub(super) fn broker(&self) -> Result<Broker> {
+        self.broker.broker(None)
+    }
+
     /// The topologies in the order of their vhosts, which is the order in which they are locked.
     pub(super) fn load(&self) -> Result<(Provisioner, Vec<Topology>)> {
         let mut topologies = topology_args::load_all(&self.files)?;
-        let broker = self.broker.broker(None)?;
+        let broker = self.broker()?;
         let vhost = |topology: &Topology| topology.vhost().unwrap_or(broker.vhost()).to_owned();
         topologies.sort_by_key(vhost);
         if topologies
@@ -106,9 +113,9 @@ pub(super) fn explain(error: ProvisionError) -> Error {
         ProvisionError::Connect(rehop_broker::ConnectError::VhostRefused { .. }) => {
             "`apply` creates a missing vhost when it has the management API and an administrator"
         }
-        ProvisionError::Disconnected { .. } | ProvisionError::TimedOut { .. } => {
-            "run it again: an apply goes on from whatever the broker has"
-        }
+        ProvisionError::Disconnected { .. }
+        | ProvisionError::TimedOut { .. }
+        | ProvisionError::Stopped => "run it again: an apply goes on from whatever the broker has",
         _ => return error.into(),
     };
     Error::from(error).help(help)
