@@ -330,6 +330,12 @@ impl PreparedApply<'_> {
         &self.plan
     }
 
+    /// Releases the lock before it returns, where dropping only has the broker release it soon.
+    #[doc(hidden)]
+    pub async fn abandon(self) {
+        self.site.leave().await;
+    }
+
     /// Carries the plan out, and releases the lock.
     pub async fn apply(self) -> Result<ApplyReport, ProvisionError> {
         self.apply_until(std::future::pending()).await

@@ -67,11 +67,13 @@ pub(super) async fn run(args: Args) -> Result {
                 .map_err(target::explain)?,
         );
     }
-    agree(
-        &args,
-        &prepared.iter().map(PreparedApply::plan).collect::<Vec<_>>(),
-    )
-    .await?;
+    let plans: Vec<_> = prepared.iter().map(PreparedApply::plan).collect();
+    if let Err(refusal) = agree(&args, &plans).await {
+        for one in prepared {
+            one.abandon().await;
+        }
+        return Err(refusal);
+    }
 
     let mut reports = Vec::new();
     let (stop, broker) = (terminal::stop_on_signal()?, args.target.broker()?);
