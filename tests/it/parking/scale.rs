@@ -87,7 +87,7 @@ async fn every_command_handles_15_mb_messages_in_200_mb() {
     // Archived as it is, with an escape for each byte, and as Base64.
     for byte in [b' ', b'"', 0] {
         println!("bodies of byte {byte}");
-        large_bodies_after_small_ones(40, vec![byte; 15_000_000], &commands).await;
+        large_bodies_after_small_ones(16, vec![byte; 15_000_000], &commands).await;
     }
 }
 

@@ -13,7 +13,7 @@ use lapin::{
 use tokio::time::{Instant, sleep};
 
 use super::{
-    Session, Source, ask, fitted,
+    Counts, Session, Source, ask, fitted,
     safety::Method,
     window::{self, Window},
 };
@@ -309,28 +309,35 @@ impl Shelf {
         } else {
             session.close_channel(&self.channel).await?;
         }
-        // The queue learns of it a moment after the client does.
-        let start = Instant::now();
-        while before.source == Source::Queue {
-            let now = session.lot_counts().await?;
-            let has_left = now.ready > 0 && now.consumers < before.consumers;
-            if now.ready >= before.ready + held || has_left {
-                break;
-            }
-            if start.elapsed() >= HANDBACK_LIMIT {
-                tracing::warn!(
-                    "{} message(s) are not back in {:?}: they have expired, or wait in delayed retry",
-                    before.ready + held - now.ready,
-                    session.queue()
-                );
-                break;
-            }
-            sleep(Duration::from_millis(5)).await;
+        if before.source == Source::Queue {
+            wait_for_return(session, before, held).await?;
         }
         match requeues {
             true => session.close_channel(&self.channel).await,
             false => Ok(()),
         }
+    }
+}
+
+/// The queue learns of returned messages a moment after the client has let go of them.
+async fn wait_for_return(session: &mut Session, before: Counts, held: u64) -> Result<()> {
+    let start = Instant::now();
+    loop {
+        let now = session.lot_counts().await?;
+        let missing = (before.ready + held).saturating_sub(now.ready);
+        let has_left = now.ready > 0 && now.consumers < before.consumers;
+        if missing == 0 || has_left {
+            return Ok(());
+        }
+        if start.elapsed() >= HANDBACK_LIMIT {
+            let (queue, why) = (
+                session.queue(),
+                "they have expired, or wait in delayed retry",
+            );
+            tracing::warn!("{missing} message(s) are not back in {queue:?}: {why}");
+            return Ok(());
+        }
+        sleep(Duration::from_millis(5)).await;
     }
 }
 
