@@ -1,16 +1,21 @@
 use std::{
     fmt,
+    path::Path,
     str::FromStr,
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicUsize, Ordering},
     },
 };
 
-use lapin::uri::AMQPUri;
+use lapin::uri::{AMQPUri, SASLMechanism};
 use rehop_core::MAX_NAME_BYTES;
 
-use crate::{ConnectError, Connection, Tls, wire::Purpose};
+use crate::{
+    ConnectError, Connection, Tls, identity,
+    token::{Token, TokenFile},
+    wire::Purpose,
+};
 
 /// A dead peer is noticed after two of these, in seconds. The broker's own default is 60.
 const DEFAULT_HEARTBEAT: u16 = 20;
@@ -23,7 +28,16 @@ pub struct Broker {
     /// Never empty, and all for one vhost.
     pub(crate) nodes: Vec<AMQPUri>,
     pub(crate) tls: Tls,
+    pub(crate) token_file: Option<TokenFile>,
+    /// The user that a certificate or a token stands for.
+    identity: Arc<Identity>,
     last_good: Arc<AtomicUsize>,
+}
+
+#[derive(Default)]
+struct Identity {
+    from_broker: OnceLock<String>,
+    from_token: OnceLock<String>,
 }
 
 /// Why a text names no broker. The text is not repeated, since it may hold a password.
@@ -48,7 +62,7 @@ impl Broker {
     ///
     /// A URL with no vhost, or with only a slash after the host, means the vhost `/`.
     pub fn new(urls: &str) -> Result<Self, AddressError> {
-        let nodes = split_urls(urls)
+        let nodes = split_urls(urls, ["amqp://", "amqps://"])
             .into_iter()
             .map(parse_url)
             .collect::<Result<Vec<_>, _>>()?;
@@ -58,6 +72,8 @@ impl Broker {
         Ok(Self {
             nodes,
             tls: Tls::default(),
+            token_file: None,
+            identity: Arc::default(),
             last_good: Arc::default(),
         })
     }
@@ -76,7 +92,24 @@ impl Broker {
     /// Uses these certificates on `amqps://` addresses.
     #[must_use]
     pub fn with_tls(self, tls: Tls) -> Self {
-        Self { tls, ..self }
+        Self {
+            tls,
+            identity: Arc::default(),
+            ..self
+        }
+    }
+
+    /// Logs in with the OAuth 2 token in this file, in place of the URL's user and password.
+    ///
+    /// The file is read for each new connection and each request to the management API. Whenever
+    /// it gets a new token, each [`Connection`] that is still held hands that to the broker.
+    #[must_use]
+    pub fn with_token_file(self, path: impl AsRef<Path>) -> Self {
+        Self {
+            token_file: Some(TokenFile::new(path.as_ref())),
+            identity: Arc::default(),
+            ..self
+        }
     }
 
     /// The vhost.
@@ -84,9 +117,58 @@ impl Broker {
         &self.nodes[0].vhost
     }
 
-    /// The user that logs in.
+    /// The user that logs in: the URL's, or a token's subject. Only the broker knows whom a client
+    /// certificate stands for, so that is `(client certificate)` until rehop has had to ask.
     pub fn username(&self) -> &str {
-        &self.nodes[0].authority.userinfo.username
+        if let Some(name) = self.identity.from_broker.get() {
+            return name;
+        }
+        if self.logs_in_by_certificate() {
+            return "(client certificate)";
+        }
+        let from_token = &self.identity.from_token;
+        if from_token.get().is_none()
+            && let Some(subject) = self.token_subject()
+        {
+            let _ = from_token.set(subject);
+        }
+        match (from_token.get(), &self.token_file) {
+            (Some(subject), _) => subject,
+            (None, Some(_)) => "(token)",
+            (None, None) => &self.nodes[0].authority.userinfo.username,
+        }
+    }
+
+    /// Where a certificate or a token logs in, asks the broker for the user's name, so that
+    /// [`username`](Self::username) gives it here and in every clone. The broker logs one refusal.
+    #[doc(hidden)]
+    pub async fn identify(&self) {
+        let is_unnamed = self.logs_in_by_certificate()
+            || self.token_file.is_some()
+            || self.token_subject().is_some();
+        if is_unnamed
+            && self.identity.from_broker.get().is_none()
+            && let Ok(connection) = self.connect("rehop asks its user's name").await
+        {
+            let name = identity::ask(&connection).await;
+            let name = name.unwrap_or_else(|| self.username().to_owned());
+            let _ = self.identity.from_broker.set(name);
+            connection.close().await;
+        }
+    }
+
+    pub(crate) fn logs_in_by_certificate(&self) -> bool {
+        self.token_file.is_none()
+            && self.nodes[0].query.auth_mechanism == Some(SASLMechanism::External)
+    }
+
+    /// The URL's password can be a token too.
+    fn token_subject(&self) -> Option<String> {
+        let token = match &self.token_file {
+            Some(file) => file.read(),
+            None => Token::parse(&self.nodes[0].authority.userinfo.password),
+        };
+        token.ok()?.subject()
     }
 
     /// Connects to the first node that answers, starting with the last one that did.
@@ -115,12 +197,12 @@ impl Broker {
         let mut index = self.last_good.load(Ordering::Relaxed);
         let mut others = self.nodes.len() - 1;
         loop {
-            match Connection::open(&self.nodes[index], &self.tls, name, purpose).await {
+            match Connection::open(self, &self.nodes[index], name, purpose).await {
                 Ok(connection) => {
                     self.last_good.store(index, Ordering::Relaxed);
                     return Ok(connection);
                 }
-                Err(error) if others == 0 || error.is_refusal() => return Err(error),
+                Err(error) if others == 0 || !error.is_about_one_node() => return Err(error),
                 Err(error) => {
                     tracing::debug!(error = %crate::Chain(&error), "trying the next node")
                 }
@@ -167,13 +249,13 @@ pub(crate) fn address(node: &AMQPUri) -> String {
     }
 }
 
-/// Splits only at a comma that a scheme follows, since a password may hold one too.
-fn split_urls(text: &str) -> Vec<&str> {
+/// Splits only at a comma that one of the schemes follows, since a password may hold one too.
+pub(crate) fn split_urls<'a>(text: &'a str, schemes: [&str; 2]) -> Vec<&'a str> {
     let mut urls = Vec::new();
     let mut start = 0;
     for (comma, _) in text.match_indices(',') {
         let rest = text[comma + 1..].trim_start();
-        if rest.starts_with("amqp://") || rest.starts_with("amqps://") {
+        if schemes.iter().any(|scheme| rest.starts_with(scheme)) {
             urls.push(text[start..comma].trim());
             start = comma + 1;
         }

@@ -1,13 +1,18 @@
 use std::{sync::Arc, time::Duration};
 
-use lapin::{Channel, ConnectionProperties, types::ShortString, uri::AMQPUri};
+use lapin::{
+    Channel, ConnectionProperties,
+    types::ShortString,
+    uri::{AMQPScheme, AMQPUri},
+};
 use rehop_core::BrokerVersion;
 use tokio::time::timeout;
 
 use crate::{
-    ConnectError, Refusal, RefusalKind, Tls,
+    Body, Broker, Chain, ConnectError, Refusal, RefusalKind,
     broker::address,
-    wire::{self, Purpose, ReadLimit, Tap},
+    token::{Token, TokenFile},
+    wire::{self, Peer, Purpose, ReadLimit, Tap},
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -16,7 +21,7 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 /// An open connection. It never recovers by itself: whoever loses it opens another.
 #[derive(Debug)]
 pub struct Connection {
-    inner: lapin::Connection,
+    inner: Arc<lapin::Connection>,
     tap: Arc<Tap>,
     server: ServerInfo,
 }
@@ -33,29 +38,49 @@ pub struct ServerInfo {
 
 impl Connection {
     pub(crate) async fn open(
+        broker: &Broker,
         node: &AMQPUri,
-        tls: &Tls,
         name: &str,
         purpose: Purpose,
     ) -> Result<Self, ConnectError> {
+        let token = broker.token_file.as_ref().map(read_token).transpose()?;
+        let mut login = node.clone();
+        if let Some((_, token)) = &token {
+            login.authority.userinfo.username.clear();
+            token
+                .secret()
+                .clone_into(&mut login.authority.userinfo.password);
+            login.query.auth_mechanism = None;
+        }
         let tap = Arc::new(Tap::new(purpose));
         let properties = ConnectionProperties::default().with_connection_name(name.into());
         let limit = node.query.connection_timeout().unwrap_or(CONNECT_TIMEOUT);
-        let opening = wire::connect(node.clone(), tls.for_amqp(), properties, tap.clone());
-        match timeout(limit, opening).await {
-            Ok(Ok(inner)) => Ok(Self {
-                server: tap.server(),
-                inner,
-                tap,
-            }),
-            Ok(Err(error)) => Err(explain(node, error)),
-            Err(_) => {
-                tap.cut();
-                Err(ConnectError::TimedOut {
-                    address: address(node),
-                })
+        let opening = wire::connect(login, broker.tls.for_amqp(), properties, tap.clone());
+        let error = match timeout(limit, opening).await {
+            Ok(Ok(inner)) => {
+                let inner = Arc::new(inner);
+                if let Some((file, token)) = token {
+                    tokio::spawn(file.clone().refresh(Arc::downgrade(&inner), token));
+                }
+                return Ok(Self {
+                    server: tap.server(),
+                    inner,
+                    tap,
+                });
             }
-        }
+            Ok(Err(error)) => Some(error),
+            Err(_) => None,
+        };
+        tap.cut();
+        Err(
+            match (wrong_peer(node, tap.peer(), error.as_ref()), error) {
+                (Some(error), _) => error,
+                (None, Some(error)) => explain(broker, node, token, error),
+                (None, None) => ConnectError::TimedOut {
+                    address: address(node),
+                },
+            },
+        )
     }
 
     /// Opens a channel.
@@ -112,6 +137,19 @@ impl Connection {
             .load(std::sync::atomic::Ordering::Acquire)
     }
 
+    /// Keeps at most this many bytes of large bodies in memory until they are loaded, and the rest
+    /// in a temporary file. Every delivery must then be given to [`take_body`](Self::take_body).
+    #[doc(hidden)]
+    pub fn spool_past(&self, bytes: usize) {
+        self.tap.bodies.enable(bytes);
+    }
+
+    /// The body of a delivery that holds only a placeholder for it.
+    #[doc(hidden)]
+    pub fn take_body(&self, channel: &Channel, delivery_tag: u64) -> Option<Body> {
+        self.tap.bodies.take(channel.id(), delivery_tag)
+    }
+
     /// Cuts it at once. The broker requeues every unacked message.
     #[doc(hidden)]
     pub fn abort(&self) {
@@ -119,13 +157,64 @@ impl Connection {
     }
 }
 
-fn explain(node: &AMQPUri, error: lapin::Error) -> ConnectError {
+fn read_token(file: &TokenFile) -> Result<(&TokenFile, Token), ConnectError> {
+    let token = file.read().map_err(|error| ConnectError::TokenFile {
+        path: file.path().to_owned(),
+        source: Arc::new(error),
+    })?;
+    Ok((file, token))
+}
+
+/// Says so where something other than RabbitMQ's AMQP, under the URL's scheme, is at the port.
+fn wrong_peer(
+    node: &AMQPUri,
+    peer: Option<Peer>,
+    error: Option<&lapin::Error>,
+) -> Option<ConnectError> {
+    let address = address(node);
+    // rustls's word for an answer that is no TLS record.
+    let is_not_tls = |error| Chain(error).to_string().contains("InvalidContentType");
+    let advice = match (&node.scheme, peer) {
+        (_, Some(Peer::LavinMq)) => return Some(ConnectError::LavinMq { address }),
+        (_, Some(Peer::Http)) => {
+            "it speaks HTTP; give the broker's AMQP port, usually 5672, or 5671 for amqps://"
+        }
+        (AMQPScheme::AMQP, Some(Peer::Tls)) => "it speaks TLS; write amqps:// in place of amqp://",
+        (AMQPScheme::AMQPS, None) if error.is_some_and(|error| is_not_tls(error)) => {
+            "it does not speak TLS; give the broker's TLS port, usually 5671, or write amqp://"
+        }
+        _ => return None,
+    };
+    Some(ConnectError::WrongProtocol { address, advice })
+}
+
+fn explain(
+    broker: &Broker,
+    node: &AMQPUri,
+    token: Option<(&TokenFile, Token)>,
+    error: lapin::Error,
+) -> ConnectError {
     let address = address(node);
     match Refusal::of(&error) {
-        Some(refusal) if refusal.kind == RefusalKind::AccessRefused => ConnectError::LoginRefused {
-            address,
-            user: node.authority.userinfo.username.clone(),
-        },
+        Some(refusal) if refusal.kind == RefusalKind::AccessRefused => {
+            let (user, advice) = match token {
+                Some((file, token)) => (broker.username(), file.advice(&token)),
+                None if broker.logs_in_by_certificate() => (
+                    broker.username(),
+                    "check that the broker has a user of the certificate's name".to_owned(),
+                ),
+                None => (
+                    node.authority.userinfo.username.as_str(),
+                    "check the user and password in the URL".to_owned(),
+                ),
+            };
+            ConnectError::LoginRefused {
+                address,
+                user: user.to_owned(),
+                advice,
+            }
+        }
+        Some(source) if source.is_limit() => ConnectError::LimitReached { address, source },
         Some(refusal) if refusal.kind == RefusalKind::NotAllowed => ConnectError::VhostRefused {
             address,
             vhost: node.vhost.clone(),

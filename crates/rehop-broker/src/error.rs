@@ -1,4 +1,4 @@
-use std::{error::Error, fmt};
+use std::{error::Error, fmt, io, path::PathBuf, sync::Arc};
 
 use rehop_core::text::escape;
 
@@ -7,15 +7,51 @@ use rehop_core::text::escape;
 #[non_exhaustive]
 pub enum ConnectError {
     /// The broker did not accept the credentials.
-    #[error(
-        "{address} refused the login of user \"{user}\"; check the user and password in the URL"
-    )]
+    #[error("{address} refused the login of user \"{}\"; {advice}", escape(user))]
     #[non_exhaustive]
     LoginRefused {
         /// The node.
         address: String,
         /// The user.
         user: String,
+        #[doc(hidden)]
+        advice: String,
+    },
+    /// The token file cannot be read, or holds no token.
+    #[error("cannot read a token from {}", path.display())]
+    #[non_exhaustive]
+    TokenFile {
+        /// The file.
+        path: PathBuf,
+        /// The cause.
+        source: Arc<io::Error>,
+    },
+    /// The port speaks another protocol than the URL says, such as TLS behind `amqp://`.
+    #[error("cannot connect to {address}: {advice}")]
+    #[non_exhaustive]
+    WrongProtocol {
+        /// The node.
+        address: String,
+        #[doc(hidden)]
+        advice: &'static str,
+    },
+    /// The broker is LavinMQ, on which a ladder cannot work.
+    #[error(
+        "{address} is LavinMQ, and rehop needs RabbitMQ: a ladder routes dead letters by `x-match: all-with-x` and the `x-last-death-*` headers, which LavinMQ lacks"
+    )]
+    #[non_exhaustive]
+    LavinMq {
+        /// The node.
+        address: String,
+    },
+    /// The user, the vhost or the node has all the connections or channels that it may have.
+    #[error("{address} allows no more connections or channels; close some, or raise the limit")]
+    #[non_exhaustive]
+    LimitReached {
+        /// The node.
+        address: String,
+        /// What the broker said.
+        source: Refusal,
     },
     /// The vhost does not exist, or is closed to the user.
     #[error(
@@ -85,11 +121,36 @@ impl ConnectError {
     /// Whether the broker answered and said no, so that trying again will not help by itself.
     #[doc(hidden)]
     pub fn is_refusal(&self) -> bool {
-        matches!(self, Self::LoginRefused { .. } | Self::VhostRefused { .. })
+        matches!(
+            self,
+            Self::LoginRefused { .. }
+                | Self::VhostRefused { .. }
+                | Self::WrongProtocol { .. }
+                | Self::LavinMq { .. }
+        )
+    }
+
+    pub(crate) fn is_about_one_node(&self) -> bool {
+        matches!(
+            self,
+            Self::TimedOut { .. }
+                | Self::Unreachable { .. }
+                | Self::WrongProtocol { .. }
+                | Self::LimitReached { .. }
+        )
     }
 }
 
 impl Refusal {
+    /// Whether a limit on connections, channels or consumers caused it.
+    #[doc(hidden)]
+    pub fn is_limit(&self) -> bool {
+        self.kind == RefusalKind::NotAllowed
+            && [" is reached", " has reached ", "reached maximum "]
+                .iter()
+                .any(|words| self.text.contains(words))
+    }
+
     /// The refusal behind an error, if the broker caused it.
     #[doc(hidden)]
     pub fn of(error: &lapin::Error) -> Option<Self> {

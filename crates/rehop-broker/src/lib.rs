@@ -16,12 +16,14 @@ mod backoff;
 mod broker;
 mod connection;
 mod error;
+mod identity;
 #[cfg(feature = "management")]
 pub mod management;
 mod outgoing;
 mod publisher;
 mod sender;
 mod tls;
+mod token;
 mod wire;
 
 pub use broker::{AddressError, Broker};
@@ -41,7 +43,7 @@ pub use {
     error::Chain,
     outgoing::Outgoing,
     publisher::{Pending, Publisher},
-    wire::ReadLimit,
+    wire::{Body, ReadLimit},
 };
 
 #[cfg(fuzzing)]

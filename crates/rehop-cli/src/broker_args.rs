@@ -14,7 +14,7 @@ pub(crate) struct BrokerArgs {
     #[arg(long, env = "REHOP_URL", hide_env_values = true)]
     url: Option<String>,
 
-    /// The management API; guessed only where the AMQP port is the standard one
+    /// The management API, or several with commas between them; guessed only where the AMQP port is the standard one
     #[arg(
         long,
         env = "REHOP_MANAGEMENT_URL",
@@ -22,6 +22,10 @@ pub(crate) struct BrokerArgs {
         value_name = "URL"
     )]
     management_url: Option<String>,
+
+    /// Log in with the OAuth 2 token in this file, which is read again whenever it changes
+    #[arg(long, env = "REHOP_TOKEN_FILE", value_name = "FILE")]
+    token_file: Option<PathBuf>,
 
     /// Also trust the certificate authorities in this PEM file
     #[arg(long, env = "REHOP_TLS_CA", value_name = "FILE")]
@@ -61,6 +65,9 @@ impl BrokerArgs {
             Broker::new(url).map_err(|error| Error::usage(format!("--url: {error}")))?;
         if let Some(vhost) = vhost {
             broker = broker.with_vhost(vhost)?;
+        }
+        if let Some(path) = &self.token_file {
+            broker = broker.with_token_file(path);
         }
         let mut tls = Tls::default();
         if let Some(ca) = &self.tls_ca {

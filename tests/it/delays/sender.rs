@@ -137,6 +137,27 @@ async fn giving_up_says_whether_a_queue_may_have_the_message() {
 }
 
 #[tokio::test]
+async fn a_refusal_after_an_unconfirmed_try_is_still_in_doubt() {
+    let vhost = vhost_with_inbox().await;
+    let proxy = vhost.proxy().await;
+    let sender = Sender::new(Broker::new(proxy.url()).unwrap(), "test").with_timeout(PATIENCE);
+    sender.send(to_inbox("first")).await.unwrap();
+    proxy.freeze_open();
+    let sending = sender.enqueue(to_inbox("unconfirmed")).await;
+    vhost.management().delete("queues/{vhost}/inbox").await;
+    proxy.cut();
+    let error = sending.await.unwrap_err();
+    assert!(error.is_in_doubt() && error.is_unroutable(), "{error:?}");
+    assert!(
+        !sender
+            .send(to_inbox("new"))
+            .await
+            .unwrap_err()
+            .is_in_doubt()
+    );
+}
+
+#[tokio::test]
 async fn one_refused_message_fails_alone() {
     let vhost = vhost_with_inbox().await;
     let full = [

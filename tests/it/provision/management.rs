@@ -1,7 +1,7 @@
 //! The management API's client.
 
 use rehop_broker::management::{Management, ManagementError};
-use rehop_tests::{Vhost, eventually};
+use rehop_tests::{Proxy, Vhost, eventually};
 
 use super::support::*;
 
@@ -75,6 +75,19 @@ async fn each_way_of_failing_has_its_own_error() {
         matches!(closed, Err(ManagementError::Forbidden { .. })),
         "{closed:?}"
     );
+    let unseen = at(&user.management_url).with_vhost(other.name());
+    let unseen = unseen.queue("orders").await;
+    assert!(
+        matches!(unseen, Err(ManagementError::Forbidden { .. })),
+        "{unseen:?}"
+    );
+    assert!(
+        at(&user.management_url)
+            .queue("orders")
+            .await
+            .unwrap()
+            .is_none()
+    );
     let wrong = at(&user.management_url.replace(&user.password, "wrong"))
         .overview()
         .await;
@@ -91,5 +104,92 @@ async fn each_way_of_failing_has_its_own_error() {
     assert!(
         matches!(beside, Err(ManagementError::NotTheApi { .. })),
         "{beside:?}"
+    );
+}
+
+#[tokio::test]
+async fn reads_and_writes_go_to_the_next_node_while_one_is_down() {
+    let vhost = Vhost::new().await;
+    let (one, two) = (
+        Proxy::to(vhost.management_url()).await,
+        Proxy::to(vhost.management_url()).await,
+    );
+    let both = format!("{},{}", one.url(), two.url());
+    let api = Management::new(&vhost.broker(), Some(&both)).unwrap();
+    assert!(api.policies().await.unwrap().is_empty());
+    assert_eq!(two.accepted(), 0);
+
+    one.refuse();
+    vhost.write("t.yaml", "queues: {orders: {attach: policy}}");
+    let applying = vhost
+        .cli(&["apply", "t.yaml"])
+        .env("REHOP_MANAGEMENT_URL", &both);
+    applying.run().await.success();
+    let policy = api.policies().await.unwrap().remove(0);
+
+    one.resume();
+    two.refuse();
+    api.delete_policy(&policy.name).await.unwrap();
+    assert!(api.policies().await.unwrap().is_empty());
+
+    one.refuse();
+    let error = api.put_policy(&policy).await.unwrap_err();
+    assert!(
+        error.is_unavailable() && error.to_string().matches("http://").count() == 2,
+        "{error}"
+    );
+}
+
+/// A node of the cluster with this name, which answers reads, and hangs up on writes.
+async fn stand_in(cluster: &str) -> String {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let overview = serde_json::json!({"cluster_name": cluster}).to_string();
+    tokio::spawn(async move {
+        while let Ok((mut client, _)) = listener.accept().await {
+            let mut request = [0; 4096];
+            let _ = client.read(&mut request).await;
+            let body = if request.starts_with(b"GET /api/overview") {
+                &overview
+            } else {
+                "[]"
+            };
+            if request.starts_with(b"GET") {
+                let answer = format!("HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n{body}");
+                let _ = client.write_all(answer.as_bytes()).await;
+            }
+        }
+    });
+    url
+}
+
+#[tokio::test]
+async fn neither_an_unanswered_write_nor_another_cluster_is_failed_over_to() {
+    let vhost = Vhost::new().await;
+    let real = Proxy::to(vhost.management_url()).await;
+    let cluster = api(&vhost).overview().await.unwrap().cluster_name;
+    let at = |urls: String| Management::new(&vhost.broker(), Some(&urls)).unwrap();
+
+    let unanswering = at(format!("{},{}", stand_in(&cluster).await, real.url()));
+    let error = unanswering.delete_policy("any").await.unwrap_err();
+    assert!(
+        matches!(error, ManagementError::Unreachable { .. }),
+        "{error}"
+    );
+    assert_eq!(real.accepted(), 0);
+
+    let mixed = at(format!(
+        "{},{}",
+        real.url(),
+        stand_in("rabbit@elsewhere").await
+    ));
+    mixed.policies().await.unwrap();
+    real.refuse();
+    let error = mixed.policies().await.unwrap_err();
+    assert!(
+        matches!(error, ManagementError::MixedClusters { .. }),
+        "{error}"
     );
 }

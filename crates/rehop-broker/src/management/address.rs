@@ -7,34 +7,63 @@ use percent_encoding::percent_decode_str;
 use url::{Host, Url};
 
 use super::ManagementError;
-use crate::Broker;
+use crate::{Broker, broker::split_urls, token::TokenFile};
 
 pub(super) struct Address {
     /// Without credentials, and without a slash or `/api` at the end.
     base: String,
     loopback: bool,
     pub(super) guessed: bool,
-    pub(super) user: String,
-    password: String,
+    pub(super) login: Login,
+}
+
+pub(super) enum Login {
+    Password { user: String, password: String },
+    Token(TokenFile),
 }
 
 impl Address {
-    pub(super) fn resolve(broker: &Broker, given: Option<&str>) -> Result<Self, ManagementError> {
-        let node = &broker.nodes[0];
-        let url = match given {
-            Some(url) => parse(url)?,
-            None => parse(&guess(node)?)?,
-        };
-        let (user, password) = match (url.username(), url.password()) {
-            ("", None) => {
-                let login = &node.authority.userinfo;
-                (login.username.clone(), login.password.clone())
+    /// The addresses that were given, or else one for each node that allows a guess. Never none.
+    pub(super) fn resolve(
+        broker: &Broker,
+        given: Option<&str>,
+    ) -> Result<Vec<Self>, ManagementError> {
+        if let Some(urls) = given {
+            let at = |url| Ok(Self::new(&parse(url)?, broker, &broker.nodes[0], false));
+            return split_urls(urls, ["http://", "https://"])
+                .into_iter()
+                .map(at)
+                .collect();
+        }
+        let mut addresses = Vec::new();
+        for node in &broker.nodes {
+            if let Some(url) = guess(node) {
+                addresses.push(Self::new(&parse(&url)?, broker, node, true));
             }
-            (user, password) => (decode(user), decode(password.unwrap_or_default())),
+        }
+        match addresses.is_empty() {
+            true => Err(ManagementError::NoAddress {
+                port: broker.nodes[0].authority.port,
+            }),
+            false => Ok(addresses),
+        }
+    }
+
+    fn new(url: &Url, broker: &Broker, node: &AMQPUri, guessed: bool) -> Self {
+        let login = match (url.username(), url.password(), &broker.token_file) {
+            ("", None, Some(file)) => Login::Token(file.clone()),
+            ("", None, None) => Login::Password {
+                user: node.authority.userinfo.username.clone(),
+                password: node.authority.userinfo.password.clone(),
+            },
+            (user, password, _) => Login::Password {
+                user: decode(user),
+                password: decode(password.unwrap_or_default()),
+            },
         };
         let path = url.path().trim_end_matches('/');
         let prefix = path.strip_suffix("/api").unwrap_or(path);
-        Ok(Self {
+        Self {
             base: format!("{}{prefix}", url.origin().ascii_serialization()),
             loopback: match url.host() {
                 Some(Host::Domain(name)) => name == "localhost",
@@ -42,18 +71,23 @@ impl Address {
                 Some(Host::Ipv6(address)) => address.is_loopback(),
                 None => false,
             },
-            guessed: given.is_none(),
-            user,
-            password,
-        })
+            guessed,
+            login,
+        }
     }
 
     pub(super) fn base(&self) -> &str {
         &self.base
     }
 
-    pub(super) fn password(&self) -> &str {
-        &self.password
+    pub(super) fn user(&self) -> String {
+        match &self.login {
+            Login::Password { user, .. } => user.clone(),
+            Login::Token(file) => {
+                let subject = file.read().ok().and_then(|token| token.subject());
+                subject.unwrap_or_else(|| "(token)".to_owned())
+            }
+        }
     }
 
     pub(super) fn is_tls(&self) -> bool {
@@ -67,18 +101,18 @@ impl Address {
 
 impl fmt::Debug for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} as {:?}", self.base, self.user)
+        write!(f, "{} as {:?}", self.base, self.user())
     }
 }
 
 /// Behind any other AMQP port, the standard HTTP port may well be another broker's.
-fn guess(node: &AMQPUri) -> Result<String, ManagementError> {
+fn guess(node: &AMQPUri) -> Option<String> {
     let (scheme, port) = match (&node.scheme, node.authority.port) {
         (AMQPScheme::AMQP, 5672) => ("http", 15672),
         (AMQPScheme::AMQPS, 5671) => ("https", 15671),
-        (_, port) => return Err(ManagementError::NoAddress { port }),
+        _ => return None,
     };
-    Ok(match node.authority.host.trim_matches(['[', ']']) {
+    Some(match node.authority.host.trim_matches(['[', ']']) {
         host if host.contains(':') => format!("{scheme}://[{host}]:{port}"),
         host => format!("{scheme}://{host}:{port}"),
     })
@@ -99,6 +133,11 @@ fn parse(text: &str) -> Result<Url, ManagementError> {
             "special characters in the password must be percent-encoded",
         ));
     }
+    if url.host_str().is_some_and(|host| host.contains(',')) || url.path().contains(',') {
+        return Err(invalid(
+            "each of several addresses must start with http:// or https://",
+        ));
+    }
     Ok(url)
 }
 
@@ -111,7 +150,27 @@ mod tests {
     use super::*;
 
     fn resolve(amqp: &str, given: Option<&str>) -> Result<Address, ManagementError> {
-        Address::resolve(&Broker::new(amqp).unwrap(), given)
+        Ok(Address::resolve(&Broker::new(amqp).unwrap(), given)?.remove(0))
+    }
+
+    #[test]
+    fn several_addresses_are_given_or_guessed() {
+        let all = |amqp, given| {
+            let addresses = Address::resolve(&Broker::new(amqp).unwrap(), given).unwrap();
+            format!("{addresses:?}")
+        };
+        assert_eq!(
+            all(
+                "amqp://app:p@mq",
+                Some("http://admin:a,b@one:1, https://two/mq")
+            ),
+            r#"[http://one:1 as "admin", https://two/mq as "app"]"#
+        );
+        assert_eq!(
+            all("amqp://a:p@odd:1,amqp://b:p@one,amqps://c:p@two", None),
+            r#"[http://one:15672 as "b", https://two:15671 as "c"]"#
+        );
+        assert!(resolve("amqp://mq", Some("http://one,two")).is_err());
     }
 
     #[test]
@@ -140,7 +199,10 @@ mod tests {
     fn credentials_of_its_own_beat_the_brokers() {
         let login = |given| {
             let address = resolve("amqp://app:one@mq.test", Some(given)).unwrap();
-            format!("{}:{}", address.user, address.password)
+            match address.login {
+                Login::Password { user, password } => format!("{user}:{password}"),
+                Login::Token(_) => unreachable!(),
+            }
         };
         assert_eq!(login("http://mq.test"), "app:one");
         assert_eq!(login("http://admin:t%2Fwo@mq.test"), "admin:t/wo");

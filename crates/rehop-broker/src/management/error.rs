@@ -26,6 +26,26 @@ pub enum ManagementError {
     /// The certificates or the key cannot be used.
     #[error("cannot set up TLS for the management API")]
     Tls(#[source] Cause),
+    /// The token file cannot be read, or holds no token.
+    #[error("cannot read a token from {}", path.display())]
+    #[non_exhaustive]
+    TokenFile {
+        /// The file.
+        path: std::path::PathBuf,
+        /// The cause.
+        source: std::io::Error,
+    },
+    /// Two of the addresses lead to different clusters.
+    #[error(
+        "the management APIs at {first} and {second} belong to different clusters; give the nodes of one"
+    )]
+    #[non_exhaustive]
+    MixedClusters {
+        /// The address that answered first, without credentials.
+        first: String,
+        /// The other one.
+        second: String,
+    },
     /// Nothing answered at the address.
     #[error("cannot {action}: no management API answers at {address}")]
     #[non_exhaustive]
@@ -50,8 +70,7 @@ pub enum ManagementError {
     },
     /// The user is unknown, the password is wrong, or the user has no tag.
     #[error(
-        "the management API at {address} refused the login of user {user:?} ({reason}): check the \
-         password, and that the user has the `management` tag"
+        "the management API at {address} refused the login of user {user:?} ({reason}): {advice}"
     )]
     #[non_exhaustive]
     LoginRefused {
@@ -61,6 +80,8 @@ pub enum ManagementError {
         user: String,
         /// What the broker said.
         reason: String,
+        #[doc(hidden)]
+        advice: String,
     },
     /// The user is logged in, and lacks a tag or a permission.
     #[error("cannot {action}: user {user:?} needs {needs}")]

@@ -1,15 +1,15 @@
 //! One request and its answer.
 
-use std::time::Duration;
+use std::{sync::OnceLock, time::Duration};
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use rehop_core::text;
+use rehop_core::{BrokerVersion, text};
 use reqwest::{Method, StatusCode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::ManagementError;
-use super::address::Address;
+use super::address::{Address, Login};
 use crate::{Backoff, Broker};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
@@ -19,11 +19,14 @@ const ANSWER_LIMIT: Duration = Duration::from_secs(60);
 const RETRIES: usize = 4;
 const MAX_ANSWER_BYTES: usize = 512 << 20;
 const MAX_REASON_BYTES: usize = 400;
+/// Later releases may answer 404 for all that is in a vhost which the user may not enter.
+const LAST_TO_TELL_VHOSTS_APART: BrokerVersion = BrokerVersion::new(4, 2, 5);
 
 #[derive(Debug)]
 pub(super) struct Http {
     client: reqwest::Client,
     address: Address,
+    hides_vhosts: OnceLock<bool>,
 }
 
 /// What a request takes, beyond the `management` tag and entry to the vhost.
@@ -35,6 +38,7 @@ pub(super) enum Access {
     Administrator,
 }
 
+#[derive(Clone)]
 pub(super) struct Request {
     action: String,
     method: Method,
@@ -43,6 +47,7 @@ pub(super) struct Request {
     vhost: Option<String>,
     query: Vec<(&'static str, String)>,
     body: Option<serde_json::Value>,
+    limit: Duration,
 }
 
 #[derive(Deserialize)]
@@ -60,6 +65,7 @@ impl Request {
             vhost: None,
             query: Vec::new(),
             body: None,
+            limit: ANSWER_LIMIT,
         }
     }
 
@@ -85,6 +91,18 @@ impl Request {
     pub(super) fn body(mut self, body: serde_json::Value) -> Self {
         self.body = Some(body);
         self
+    }
+
+    /// A quick read on the side, for the same purpose.
+    pub(super) fn probe(&self, path: &[&str]) -> Self {
+        Self {
+            limit: CONNECT_LIMIT,
+            ..Self::get(&self.action, path)
+        }
+    }
+
+    pub(super) fn is_write(&self) -> bool {
+        self.method != Method::GET
     }
 
     fn url(&self, base: &str) -> Result<String, ManagementError> {
@@ -120,7 +138,6 @@ impl Http {
         let mut builder = reqwest::Client::builder()
             .user_agent(concat!("rehop/", env!("CARGO_PKG_VERSION")))
             .connect_timeout(CONNECT_LIMIT)
-            .timeout(ANSWER_LIMIT)
             // The broker closes a connection that is idle for 5 s, which a request could race.
             .pool_idle_timeout(Duration::from_secs(2))
             .redirect(reqwest::redirect::Policy::none());
@@ -130,7 +147,11 @@ impl Http {
         let client = with_tls(builder, &address, broker)
             .and_then(reqwest::ClientBuilder::build)
             .map_err(|error| ManagementError::Tls(error.into()))?;
-        Ok(Self { client, address })
+        Ok(Self {
+            client,
+            address,
+            hides_vhosts: OnceLock::new(),
+        })
     }
 
     pub(super) fn address(&self) -> &Address {
@@ -167,6 +188,51 @@ impl Http {
 
     /// The answer's body, or `None` where the API says that there is no such object.
     async fn send(&self, request: &Request) -> Result<Option<Vec<u8>>, ManagementError> {
+        let answer = self.send_patiently(request).await?;
+        if answer.is_none()
+            && let Some(vhost) = &request.vhost
+            && self.hides_vhosts(request).await?
+            && self
+                .send_patiently(&request.probe(&["policies", vhost]))
+                .await?
+                .is_none()
+        {
+            return Err(ManagementError::Forbidden {
+                action: request.action.clone(),
+                user: self.address.user(),
+                needs: format!("permissions on vhost {vhost:?}, or an administrator to create it"),
+            });
+        }
+        Ok(answer)
+    }
+
+    /// Whether this user can be told "not found" of something that exists.
+    async fn hides_vhosts(&self, request: &Request) -> Result<bool, ManagementError> {
+        if let Some(known) = self.hides_vhosts.get() {
+            return Ok(*known);
+        }
+        let mut answers = Vec::new();
+        for probe in [
+            request.probe(&["whoami"]),
+            request.probe(&["overview"]).without_statistics(),
+        ] {
+            let body = self
+                .send_patiently(&probe)
+                .await?
+                .ok_or_else(|| self.not_found(&probe))?;
+            answers.push(self.decode::<serde_json::Value>(&probe, &body)?);
+        }
+        let is_administrator = answers[0]["tags"]
+            .as_array()
+            .is_some_and(|tags| tags.contains(&"administrator".into()));
+        let version = answers[1]["rabbitmq_version"]
+            .as_str()
+            .and_then(|text| text.parse::<BrokerVersion>().ok());
+        let hides = !is_administrator && version.is_none_or(|it| it > LAST_TO_TELL_VHOSTS_APART);
+        Ok(*self.hides_vhosts.get_or_init(|| hides))
+    }
+
+    async fn send_patiently(&self, request: &Request) -> Result<Option<Vec<u8>>, ManagementError> {
         let mut pauses = Backoff::new(Duration::from_millis(200), Duration::from_secs(2));
         for _ in 0..RETRIES {
             match self.send_once(request).await {
@@ -184,8 +250,18 @@ impl Http {
         let mut builder = self
             .client
             .request(request.method.clone(), request.url(self.address.base())?)
-            .basic_auth(&self.address.user, Some(self.address.password()))
+            .timeout(request.limit)
             .query(&request.query);
+        builder = match &self.address.login {
+            Login::Password { user, password } => builder.basic_auth(user, Some(password)),
+            Login::Token(file) => {
+                let token = file.read().map_err(|source| ManagementError::TokenFile {
+                    path: file.path().to_owned(),
+                    source,
+                })?;
+                builder.bearer_auth(token.secret())
+            }
+        };
         if let Some(body) = &request.body {
             builder = builder.json(body);
         }
@@ -223,11 +299,19 @@ impl Http {
         request: &Request,
         body: &[u8],
     ) -> Result<T, ManagementError> {
-        serde_json::from_slice(body).map_err(|error| self.not_the_api(request, &error.to_string()))
+        serde_json::from_slice(body).map_err(|error| {
+            let answer = serde_json::from_slice::<serde_json::Value>(body).unwrap_or_default();
+            match answer.get("lavinmq_version") {
+                Some(_) => {
+                    self.not_the_api(request, "it is LavinMQ, on which a ladder cannot work")
+                }
+                None => self.not_the_api(request, &error.to_string()),
+            }
+        })
     }
 
     fn denied(&self, request: &Request, reason: String) -> ManagementError {
-        let user = self.address.user.clone();
+        let user = self.address.user();
         let vhost = request.vhost.as_deref().unwrap_or_default();
         let logged_in = ["Not administrator", "User not authorised", "Access refused"]
             .iter()
@@ -243,6 +327,7 @@ impl Http {
                     address: self.address.base().to_owned(),
                     user,
                     reason,
+                    advice: self.login_advice(),
                 };
             }
             Access::Read | Access::Resource => format!("permissions on vhost {vhost:?}"),
@@ -258,6 +343,17 @@ impl Http {
         }
     }
 
+    fn login_advice(&self) -> String {
+        let credentials = match &self.address.login {
+            Login::Token(file) => file.read().map(|token| file.advice(&token)).ok(),
+            Login::Password { .. } => None,
+        };
+        match credentials {
+            Some(advice) => format!("{advice}; it needs the `management` tag"),
+            None => "check the password, and that the user has the `management` tag".to_owned(),
+        }
+    }
+
     fn network_error(&self, request: &Request, error: reqwest::Error) -> ManagementError {
         let action = request.action.clone();
         let address = self.address.base().to_owned();
@@ -265,7 +361,7 @@ impl Http {
             let limit = if error.is_connect() {
                 CONNECT_LIMIT
             } else {
-                ANSWER_LIMIT
+                request.limit
             };
             return ManagementError::TimedOut {
                 action,

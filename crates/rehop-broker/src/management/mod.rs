@@ -7,6 +7,7 @@
 mod address;
 mod error;
 mod http;
+mod nodes;
 mod records;
 
 use std::collections::BTreeSet;
@@ -17,7 +18,8 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 pub use self::error::ManagementError;
-use self::http::{Access, Http, Request};
+use self::http::{Access, Request};
+use self::nodes::Nodes;
 #[doc(hidden)]
 pub use self::records::{
     BindingInfo, Definitions, DestinationKind, ExchangeInfo, Overview, PolicyInfo, QueueInfo,
@@ -31,7 +33,7 @@ const PAGE_SIZE: &str = "500";
 /// A client of the management API. Clones share their connections.
 #[derive(Debug, Clone)]
 pub struct Management {
-    http: Arc<Http>,
+    http: Arc<Nodes>,
     vhost: String,
 }
 
@@ -41,10 +43,12 @@ impl Management {
     /// It logs in as the broker's user unless `url` has credentials of its own, and trusts the
     /// broker's certificates. Without `url`, the address is guessed where the AMQP port is the
     /// standard one, and is otherwise [`ManagementError::NoAddress`].
+    ///
+    /// `url` may name several nodes of a cluster, with commas between them. Requests stay with one
+    /// node until it fails.
     pub fn new(broker: &Broker, url: Option<&str>) -> Result<Self, ManagementError> {
-        let address = address::Address::resolve(broker, url)?;
         Ok(Self {
-            http: Arc::new(Http::new(address, broker)?),
+            http: Arc::new(Nodes::new(broker, url)?),
             vhost: broker.vhost().to_owned(),
         })
     }
@@ -62,7 +66,7 @@ impl Management {
         &self.vhost
     }
 
-    /// The address, without credentials.
+    /// The address in use, without credentials.
     pub fn address(&self) -> &str {
         self.http.address().base()
     }

@@ -21,7 +21,7 @@ use super::{
     PublishError,
     returns::{self, Fate},
 };
-use crate::{Broker, Connection, Outgoing, Refusal, RefusalKind};
+use crate::{Broker, ConnectError, Connection, Outgoing, Refusal, RefusalKind};
 
 const MAX_BATCH: usize = 512;
 const MAX_BATCH_BYTES: usize = 8 << 20;
@@ -136,7 +136,8 @@ impl Worker {
                         .await?;
                     Ok(channel)
                 };
-                unless_silent(connection, opening).await?
+                let opened = unless_silent(connection, opening).await;
+                opened.map_err(|error| name_limit(&self.broker, error))?
             }
         };
         Ok((self.channel.insert(channel).clone(), connection.frame_max()))
@@ -318,6 +319,19 @@ fn judge(sent: &[&Outgoing], confirms: Vec<Confirmation>) -> Vec<Result<(), Publ
             Fate::Routed => Err(PublishError::Nacked),
         })
         .collect()
+}
+
+/// A channel that a limit kept from opening has sent nothing, so no message is in doubt.
+fn name_limit(broker: &Broker, error: PublishError) -> PublishError {
+    let PublishError::Unconfirmed(Some(cause)) = &error else {
+        return error;
+    };
+    let address = broker.to_string();
+    Refusal::of(cause)
+        .filter(Refusal::is_limit)
+        .map_or(error, |source| {
+            ConnectError::LimitReached { address, source }.into()
+        })
 }
 
 /// A refusal is a message's own only if it was alone in flight.

@@ -77,11 +77,14 @@ impl Job {
                 {
                     return Some((self, pending));
                 }
-                self.failure.unwrap_or(PublishError::TimedOut).into()
+                self.failure
+                    .clone()
+                    .unwrap_or(PublishError::TimedOut)
+                    .into()
             }
             Err(error) => error,
         };
-        let _ = self.answer.send(Err(error));
+        self.answer(Err(error));
         None
     }
 
@@ -97,10 +100,22 @@ impl Job {
                 Some(self)
             }
             outcome => {
-                let _ = self.answer.send(self.message.judge(outcome));
+                let outcome = self.message.judge(outcome);
+                self.answer(outcome);
                 None
             }
         }
+    }
+
+    fn answer(self, outcome: Result<String, SendError>) {
+        let was_in_doubt = self.failure.as_ref().is_some_and(PublishError::is_in_doubt);
+        let _ =
+            self.answer.send(
+                outcome.map_err(|error| match was_in_doubt && !error.is_in_doubt() {
+                    true => SendError::AfterUnconfirmed(Box::new(error)),
+                    false => error,
+                }),
+            );
     }
 }
 

@@ -82,6 +82,9 @@ pub enum SendError {
     /// A header's name, its id or its content type is longer than AMQP allows.
     #[error("{0} is at most 255 bytes long")]
     TooLong(&'static str),
+    /// The last try failed for this reason, but a queue may have the message from an earlier one.
+    #[error("an earlier try was not confirmed, and the last one failed")]
+    AfterUnconfirmed(#[source] Box<SendError>),
 }
 
 impl Sender {
@@ -182,11 +185,17 @@ impl IntoFuture for Sending {
 impl SendError {
     /// Whether no queue is bound to take the message.
     pub fn is_unroutable(&self) -> bool {
-        matches!(self, Self::Publish(PublishError::Unroutable { .. }))
+        match self {
+            Self::AfterUnconfirmed(last) => last.is_unroutable(),
+            _ => matches!(self, Self::Publish(PublishError::Unroutable { .. })),
+        }
     }
 
     /// Whether a queue may have the message after all, so that sending it again may duplicate it.
     pub fn is_in_doubt(&self) -> bool {
-        matches!(self, Self::Publish(error) if error.is_in_doubt())
+        match self {
+            Self::Publish(error) => error.is_in_doubt(),
+            _ => matches!(self, Self::AfterUnconfirmed(_)),
+        }
     }
 }

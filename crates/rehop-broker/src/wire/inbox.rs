@@ -3,13 +3,17 @@
 use lapin::types::parsing::parse_field_table;
 use rehop_core::headers;
 
-use super::{FRAME_HEAD, Tap, WIDE_FRAME, mend};
+use super::{
+    FRAME_HEAD, Peer, Tap, WIDE_FRAME, mend,
+    spool::{Spool, StandIn},
+};
 use crate::ServerInfo;
 
 const METHOD: u8 = 1;
 const CONTENT_HEADER: u8 = 2;
 const BODY: u8 = 3;
 const HEARTBEAT: u8 = 8;
+const FRAME_END: u8 = 0xce;
 const READ_SIZE: usize = 64 * 1024;
 
 #[derive(Debug, Default)]
@@ -23,6 +27,7 @@ pub(super) struct Inbox {
     /// The peer does not speak AMQP, which is for lapin to report.
     is_foreign: bool,
     unreadable_key: Option<Vec<u8>>,
+    spool: Spool,
 }
 
 impl Inbox {
@@ -58,6 +63,9 @@ impl Inbox {
             self.is_foreign = !matches!(kind, METHOD | CONTENT_HEADER | BODY | HEARTBEAT)
                 || size > WIDE_FRAME as usize;
             let start = self.checked + FRAME_HEAD;
+            if self.is_foreign && tap.server.get().is_none() {
+                recognize([kind, high, low], tap);
+            }
             if self.is_foreign || start + size >= self.filled {
                 break;
             }
@@ -68,7 +76,20 @@ impl Inbox {
                 BODY => tap.backlog.add_body(channel, payload),
                 _ => {}
             }
-            if kind == METHOD {
+            match kind {
+                METHOD => self.spool.method(channel, payload, &tap.bodies),
+                CONTENT_HEADER => self.spool.header(channel, payload, &tap.bodies),
+                _ => {}
+            }
+            if kind == BODY {
+                if let Some(stand_in) = self.spool.body(channel, payload, &tap.bodies) {
+                    let frame: &[u8] = match stand_in {
+                        StandIn::Heartbeat => &[HEARTBEAT, 0, 0, 0, 0, 0, 0, FRAME_END],
+                        StandIn::Placeholder => &[BODY, high, low, 0, 0, 0, 1, 0, FRAME_END],
+                    };
+                    size = self.shrink_frame(size, frame);
+                }
+            } else if kind == METHOD {
                 overhear(payload, tap);
                 self.unreadable_key = mend::routing_key(payload);
             } else if kind == CONTENT_HEADER
@@ -92,6 +113,25 @@ impl Inbox {
             self.checked = self.filled;
         }
     }
+
+    /// Puts a frame that is no longer in place of the next one, and gives its payload's size.
+    fn shrink_frame(&mut self, size: usize, frame: &[u8]) -> usize {
+        let end = self.checked + FRAME_HEAD + size + 1;
+        let new_end = self.checked + frame.len();
+        self.bytes[self.checked..new_end].copy_from_slice(frame);
+        self.bytes.copy_within(end..self.filled, new_end);
+        self.filled -= end - new_end;
+        frame.len() - FRAME_HEAD - 1
+    }
+}
+
+fn recognize(first_bytes: [u8; 3], tap: &Tap) {
+    let _ = tap.peer.set(match &first_bytes {
+        // An alert.
+        [21, 3, _] => Peer::Tls,
+        b"HTT" => Peer::Http,
+        _ => return,
+    });
 }
 
 fn overhear(method: &mut [u8], tap: &Tap) {
@@ -99,6 +139,10 @@ fn overhear(method: &mut [u8], tap: &Tap) {
         // connection.start: the protocol's version, then the server's properties.
         [0, 10, 0, 10, _, _, properties @ ..] => {
             if let Ok((_, properties)) = parse_field_table(&*properties) {
+                if headers::text(&properties, "product") == Some("LavinMQ") {
+                    let _ = tap.peer.set(Peer::LavinMq);
+                    tap.cut();
+                }
                 let _ = tap.server.set(ServerInfo {
                     version: headers::text(&properties, "version")
                         .and_then(|text| text.parse().ok()),
@@ -132,10 +176,14 @@ mod tests {
     }
 
     fn pass_through(input: &[u8], chunk: usize) -> Vec<u8> {
+        pass_to(&Tap::default(), input, chunk)
+    }
+
+    fn pass_to(tap: &Tap, input: &[u8], chunk: usize) -> Vec<u8> {
         let (mut inbox, mut output, mut buffer) = (Inbox::default(), Vec::new(), [0; 5]);
         for bytes in input.chunks(chunk) {
             inbox.room()[..bytes.len()].copy_from_slice(bytes);
-            inbox.fill(bytes.len(), &Tap::default());
+            inbox.fill(bytes.len(), tap);
             while let count @ 1.. = inbox.take(&mut buffer) {
                 output.extend_from_slice(&buffer[..count]);
             }
@@ -161,6 +209,43 @@ mod tests {
                 expected,
                 "{chunk}"
             );
+        }
+    }
+
+    #[tokio::test]
+    async fn a_large_body_is_kept_aside_whole_in_memory_or_on_disk() {
+        let delivery = |tag: u64, size: u64, bodies: &[Vec<u8>]| {
+            let method = [&[0, 60, 0, 60, 1, b'c'][..], &tag.to_be_bytes(), &[0; 3]].concat();
+            let header = [&[0, 60, 0, 0][..], &size.to_be_bytes(), &[0; 2]].concat();
+            [
+                frame(METHOD, &method),
+                frame(CONTENT_HEADER, &header),
+                bodies.concat(),
+            ]
+            .concat()
+        };
+        let body = |tag: u64| Vec::from_iter((0..30_000).map(|at| (at * tag % 251) as u8));
+        let (mut input, mut expected) = (Vec::new(), Vec::new());
+        for tag in 1..=3 {
+            let frames = Vec::from_iter(body(tag).chunks(29_999).map(|part| frame(BODY, part)));
+            input.extend(delivery(tag, 30_000, &frames));
+            let heartbeat = vec![HEARTBEAT, 0, 0, 0, 0, 0, 0, FRAME_END];
+            expected.extend(delivery(tag, 1, &[heartbeat, frame(BODY, &[0])]));
+        }
+        let small = delivery(4, 2, &[frame(BODY, b"hi")]);
+        input.extend(&small);
+        expected.extend(&small);
+
+        for chunk in [1, 777, 32_000] {
+            let tap = Tap::default();
+            tap.bodies.enable(40_000);
+            assert_eq!(pass_to(&tap, &input, chunk), expected);
+            for tag in 1..=3 {
+                let kept = tap.bodies.take(1, tag).unwrap();
+                assert_eq!(kept.is_on_disk(), tag > 1);
+                assert_eq!(kept.load().await.unwrap(), body(tag));
+            }
+            assert!(tap.bodies.take(1, 4).is_none());
         }
     }
 

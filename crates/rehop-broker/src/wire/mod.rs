@@ -7,6 +7,7 @@ pub mod fuzzing;
 mod inbox;
 mod mend;
 mod runtime;
+mod spool;
 
 use std::{
     io::{self, IoSlice},
@@ -30,6 +31,8 @@ use crate::ServerInfo;
 use backlog::Backlog;
 pub use backlog::ReadLimit;
 use inbox::Inbox;
+use spool::Bodies;
+pub use spool::Body;
 
 /// A frame's type, channel and size.
 const FRAME_HEAD: usize = 7;
@@ -45,10 +48,20 @@ pub(crate) enum Purpose {
     Consuming,
 }
 
+/// What is at the port, where its first bytes show that it is not RabbitMQ's AMQP.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Peer {
+    Tls,
+    Http,
+    LavinMq,
+}
+
 /// The connection's handle on its stream, which lapin's own thread drives.
 #[derive(Debug, Default)]
 pub(crate) struct Tap {
     server: OnceLock<ServerInfo>,
+    peer: OnceLock<Peer>,
+    pub(crate) bodies: Bodies,
     reads_wide_frames: bool,
     /// What the broker offered, where lapin was told [`WIDE_FRAME`].
     broker_frame_max: OnceLock<u32>,
@@ -94,6 +107,10 @@ impl Tap {
 
     pub(crate) fn server(&self) -> ServerInfo {
         self.server.get().cloned().unwrap_or_default()
+    }
+
+    pub(crate) fn peer(&self) -> Option<Peer> {
+        self.peer.get().copied()
     }
 
     pub(crate) fn cut(&self) {

@@ -37,6 +37,7 @@ pub(crate) struct Session {
 impl Session {
     /// Connects, without taking the lot.
     pub(crate) async fn connect(lot: &ParkingLot) -> Result<Self> {
+        lot.broker.identify().await;
         let mut session = Self {
             lot: lot.clone(),
             has_met_channel_limit: false,

@@ -78,6 +78,7 @@ impl Lock {
             object: name,
             needs: "the `configure` and `read` permissions on the queue of that name",
         };
+        session.broker().identify().await;
         let (user, process) = (session.broker().username(), std::process::id());
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let token = format!("{process}-{}", now.as_nanos());

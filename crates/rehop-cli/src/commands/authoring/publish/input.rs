@@ -9,6 +9,7 @@ use crate::{
 
 /// The largest body that any RabbitMQ takes by default.
 const MAX_BODY_BYTES: usize = 128 << 20;
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// The bodies on standard input: all of it as one, or each line.
 pub(super) struct Input {
@@ -56,14 +57,13 @@ impl Input {
                 )
                 .help("convert it, as with `iconv -f UTF-16 -t UTF-8`"));
             }
-            let line = body
-                .strip_prefix("\u{feff}".as_bytes())
-                .filter(|_| self.read == 1)
-                .unwrap_or(&body);
-            let line = line.strip_suffix(b"\n").unwrap_or(line);
-            let line = line.strip_suffix(b"\r").unwrap_or(line);
-            if !line.is_empty() {
-                return Ok(Some((self.read, line.to_vec())));
+            if self.read == 1 && body.starts_with(BYTE_ORDER_MARK) {
+                body.drain(..BYTE_ORDER_MARK.len());
+            }
+            body.pop_if(|last| *last == b'\n');
+            body.pop_if(|last| *last == b'\r');
+            if !body.is_empty() {
+                return Ok(Some((self.read, body)));
             }
         }
     }

@@ -120,11 +120,11 @@ fn help(error: &SendError) -> Option<&'static str> {
         {
             Some("check the name and the vhost, and run `rehop apply` first")
         }
-        _ if error.is_unroutable() => {
-            Some("check --exchange and --key; `rehop route` says where a message would go")
-        }
         _ if error.is_in_doubt() => {
             Some("a queue may have it after all, so publishing it again may duplicate it")
+        }
+        _ if error.is_unroutable() => {
+            Some("check --exchange and --key; `rehop route` says where a message would go")
         }
         _ => None,
     }
