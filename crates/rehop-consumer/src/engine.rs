@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant, SystemTime};
 
-use rehop_core::{Failure, FailureKind, FailureRecord, Move, text::escape};
+use rehop_core::{Failure, FailureKind, FailureRecord, Move, ParkReason, text::escape};
 use tower::Service;
 
 use crate::{
@@ -74,11 +74,16 @@ impl Engine {
     where
         S: Service<Message, Response = (), Error: Into<HandlerError>>,
     {
-        if let Some(next) = self
-            .queue
-            .decider
-            .on_arrival(message.journey(), SystemTime::now())
-        {
+        // The broker would deliver for ever a message that always outlasts the consumer timeout.
+        let is_past_limit = message.uncounted_returns() > self.queue.delivery_limit.into();
+        let unhandled = match is_past_limit {
+            true => Some(Move::Park(ParkReason::DeliveryLimit)),
+            false => self
+                .queue
+                .decider
+                .on_arrival(message.journey(), SystemTime::now()),
+        };
+        if let Some(next) = unhandled {
             return Verdict {
                 step: Step::Move(next),
                 failure: None,

@@ -75,8 +75,22 @@ pub enum Error {
         /// The cause, where there is one.
         source: Option<lapin::Error>,
     },
-    /// The broker cancelled the consumer, as it does when the queue is deleted.
-    #[error("the broker cancelled the consumer of queue \"{queue}\"")]
+    /// The broker allows no more channels or consumers.
+    #[error(
+        "a limit of the broker keeps queue \"{queue}\" from being consumed; raise it, or run fewer consumers"
+    )]
+    #[non_exhaustive]
+    LimitReached {
+        /// The work queue.
+        queue: String,
+        /// What the broker said.
+        source: rehop_broker::Refusal,
+    },
+    /// The broker cancelled the consumer, as it does when the queue is deleted, and from 4.3 on
+    /// after a consumer timeout.
+    #[error(
+        "the broker cancelled the consumer of queue \"{queue}\": the queue is gone, or a message was held past the consumer timeout, which a lower prefetch prevents"
+    )]
     #[non_exhaustive]
     Cancelled {
         /// The work queue.
@@ -97,6 +111,7 @@ impl Error {
             Some(source) if source.kind == rehop_broker::RefusalKind::AccessRefused => {
                 Self::NotPermitted { queue, source }
             }
+            Some(source) if source.is_limit() => Self::LimitReached { queue, source },
             _ => Self::ChannelLost {
                 queue,
                 source: Some(error),

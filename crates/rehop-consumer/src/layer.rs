@@ -93,6 +93,7 @@ impl RetryLayer {
         S: Service<Message, Response = (), Error: Into<HandlerError>>,
     {
         let Self { engine, mover, .. } = &self;
+        let received = tokio::time::Instant::now();
         if engine.status.is_holding() {
             engine.status.released().await;
         }
@@ -107,7 +108,11 @@ impl RetryLayer {
         let message = Message::new(&engine.queue, delivery);
         let verdict = engine.judge(handler, &message).await;
         let (settlement, action) = match &verdict.step {
-            Step::Move(next) => mover.carry_out(&message, next, &verdict, &self.guard).await,
+            Step::Move(next) => {
+                mover
+                    .carry_out(&message, next, &verdict, &self.guard, received)
+                    .await
+            }
             Step::Halt(_) => {
                 mover.report(&message, &verdict);
                 // It was resumed meanwhile, if the halt is gone; the message is then tried afresh.

@@ -31,6 +31,7 @@
 //! applications that consume on a lapin channel of their own. [`testing`] needs no broker.
 
 mod answer;
+mod attachment;
 mod attempt;
 mod engine;
 mod error;

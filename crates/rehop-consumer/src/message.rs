@@ -14,6 +14,7 @@ use crate::{HandlerError, Queue};
 #[derive(Clone)]
 pub struct Message(Arc<Parts>);
 
+#[derive(Clone)]
 struct Parts {
     body: Arc<Vec<u8>>,
     properties: BasicProperties,
@@ -132,6 +133,13 @@ impl Message {
         self.journey().replays()
     }
 
+    pub(crate) fn with_body(self, body: Vec<u8>) -> Self {
+        Self(Arc::new(Parts {
+            body: Arc::new(body),
+            ..Arc::unwrap_or_clone(self.0)
+        }))
+    }
+
     pub(crate) fn headers(&self) -> Option<&FieldTable> {
         self.0.properties.headers().as_ref()
     }
@@ -157,11 +165,28 @@ impl Message {
         headers::count(self.headers()?, "x-delivery-count")
     }
 
+    /// How often it went back to the queue without that counting toward the delivery limit, as
+    /// after a consumer timeout from 4.3 on.
+    pub(crate) fn uncounted_returns(&self) -> u64 {
+        let counted = self.delivery_count().unwrap_or(0);
+        self.acquired_count()
+            .map_or(0, |all| all.saturating_sub(counted))
+    }
+
+    /// On a first delivery the header can only be a publisher's.
+    fn acquired_count(&self) -> Option<u64> {
+        headers::count(self.headers()?, "x-acquired-count").filter(|_| self.is_redelivered())
+    }
+
     /// Whether a consumer may have died while holding it.
     ///
-    /// On 4.x each lap of the ladder also marks a message as redelivered, and raises its count by
-    /// one. A return restarts that count, so anything but exactly the laps shows one.
+    /// From 4.0 to 4.2 each lap of the ladder also marks a message as redelivered, and raises its
+    /// count by one. A return restarts that count, so anything but exactly the laps shows one.
+    /// 4.3 counts no nack, and has a count of its own for returns.
     pub(crate) fn may_have_crashed(&self) -> bool {
+        if self.acquired_count().is_some() {
+            return true;
+        }
         let rejections = self
             .journey()
             .deaths()
@@ -187,7 +212,41 @@ impl fmt::Debug for Message {
 mod tests {
     use std::time::Duration;
 
-    use crate::{Action, Queue, RetryPolicy, handler, testing::TestMessage};
+    use super::*;
+    use crate::{Action, RetryPolicy, handler, testing::TestMessage};
+
+    #[test]
+    fn returns_are_told_from_laps_on_every_version() {
+        let after_one_lap = |is_redelivered, counts: &[(&str, i64)]| {
+            let (mut death, mut table) = (FieldTable::default(), FieldTable::default());
+            death.insert("queue".into(), AMQPValue::LongString("orders".into()));
+            death.insert("reason".into(), AMQPValue::LongString("rejected".into()));
+            death.insert("count".into(), AMQPValue::LongLongInt(1));
+            table.insert(
+                "x-death".into(),
+                AMQPValue::FieldArray(vec![AMQPValue::FieldTable(death)].into()),
+            );
+            for &(name, count) in counts {
+                table.insert(name.into(), AMQPValue::LongLongInt(count));
+            }
+            let mut delivery = Delivery::mock(1, "".into(), "".into(), is_redelivered, Vec::new());
+            delivery.properties = BasicProperties::default().with_headers(table);
+            let message = Message::new(&Queue::new("orders", RetryPolicy::none()), delivery);
+            (message.may_have_crashed(), message.uncounted_returns())
+        };
+        let (counted, acquired) = ("x-delivery-count", "x-acquired-count");
+        assert_eq!(after_one_lap(true, &[(counted, 1)]), (false, 0));
+        assert_eq!(after_one_lap(true, &[(counted, 2)]), (true, 0));
+        assert_eq!(
+            after_one_lap(true, &[(counted, 1), (acquired, 1)]),
+            (true, 0)
+        );
+        assert_eq!(
+            after_one_lap(true, &[(counted, 1), (acquired, 4)]),
+            (true, 3)
+        );
+        assert_eq!(after_one_lap(false, &[(acquired, 99)]), (false, 0));
+    }
 
     #[tokio::test]
     async fn the_last_attempt_is_the_one_whose_failure_parks() {

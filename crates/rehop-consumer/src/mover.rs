@@ -2,7 +2,7 @@
 
 use std::{
     pin::pin,
-    sync::Arc,
+    sync::{Arc, Mutex, PoisonError},
     time::{Duration, SystemTime},
 };
 
@@ -11,15 +11,17 @@ use rehop_broker::{
     Backoff, Broker, Chain, Outgoing, PublishError, Publisher, Refusal, RefusalKind,
 };
 use rehop_core::{
-    Failure, FailureRecord, Move, Names, ParkReason, Receipt, ReceiptOutcome, Route, Rung, headers,
+    Failure, FailureRecord, Move, Names, ParkReason, Receipt, ReceiptOutcome, Route, Rung, Safety,
+    headers,
 };
+use tokio::time::Instant;
 
 use crate::{
     Action, Message,
     engine::{Engine, Step, Verdict},
     hand_written::Exit,
     meters::Outcome,
-    nack_guard::NackGuard,
+    nack_guard::{NackGuard, Obstacle},
     queue::{Ladder, run_hook},
     receipts::Receipts,
 };
@@ -28,12 +30,16 @@ use crate::{
 const SLOW_CONFIRM: Duration = Duration::from_secs(5);
 /// Where requeueing this often has not parked a message, the queue has no delivery limit.
 const MAX_REQUEUES: u64 = 1000;
+const LOOK_AGAIN: Duration = Duration::from_secs(1);
+const PERSISTENT: u8 = 2;
 
 #[derive(Debug)]
 pub(crate) struct Mover {
     engine: Arc<Engine>,
     publisher: Publisher,
     receipts: Receipts,
+    /// Why retries are copied, as last logged.
+    obstacle: Mutex<Option<Obstacle>>,
 }
 
 /// What to tell the broker about a delivery.
@@ -60,6 +66,7 @@ impl Mover {
                 publisher("reports on"),
                 Names::of(&engine.queue.name).receipt_exchange(),
             ),
+            obstacle: Mutex::default(),
             engine,
         }
     }
@@ -71,23 +78,34 @@ impl Mover {
         next: &Move,
         verdict: &Verdict,
         guard: &NackGuard,
+        received: Instant,
     ) -> (Settlement, Action) {
         let failure = verdict.failure.as_ref();
         let class = failure.map_or("", |failure| &failure.class);
-        let moved = match next {
-            Move::Nack(rung) if guard.is_safe(&self.engine.queue).await => {
-                Ok((Settlement::Nack, Action::Retry(rung.delay())))
-            }
+        let safety = match next {
+            Move::Park(_) => None,
+            _ => Some(self.await_way_back(guard, received).await),
+        };
+        let may_nack = safety.is_some_and(|safety| safety.is_verified());
+        let mut moved = match next {
+            Move::Nack(rung) if may_nack => Ok((Settlement::Nack, Action::Retry(rung.delay()))),
             Move::Nack(rung) => self.retry(message, *rung, None, failure).await,
             Move::Republish { rung, not_before } => {
                 self.retry(message, *rung, *not_before, failure).await
             }
             Move::Park(reason) => self.park(message, reason.clone(), failure).await,
         };
+        // With no room for its count of attempts, it cannot be retried. The lot needs none.
+        if matches!(moved, Err(PublishError::HeadersTooLarge { .. }))
+            && !may_nack
+            && !matches!(next, Move::Park(_))
+        {
+            moved = self.park(message, ParkReason::Malformed, failure).await;
+        }
         let (settlement, action) = match moved {
             Ok(moved) => moved,
             Err(error) => {
-                self.hold_until_safe(guard, &error).await;
+                self.hold_until_safe(guard, received, &error).await;
                 let is_spent = matches!(next, Move::Park(_)) && verdict.handler_time.is_none();
                 (
                     self.leave_to_broker(message, is_spent, &error),
@@ -278,16 +296,49 @@ impl Mover {
         }
     }
 
-    async fn hold_until_safe(&self, guard: &NackGuard, error: &PublishError) {
+    /// Holds the message while the rungs lead nowhere, and then says whether a nack is safe.
+    async fn await_way_back(&self, guard: &NackGuard, received: Instant) -> Safety<Obstacle> {
         let mut hold = None;
-        while !guard.is_safe(&self.engine.queue).await {
+        loop {
+            match guard.check(&self.engine.queue, received).await {
+                Safety::Unsafe(why @ Obstacle::NoWayBack(_)) => {
+                    hold.get_or_insert_with(|| self.engine.status.hold(why.to_string()));
+                }
+                safety => {
+                    self.log_change(&safety);
+                    return safety;
+                }
+            }
+            tokio::time::sleep(LOOK_AGAIN).await;
+        }
+    }
+
+    fn log_change(&self, safety: &Safety<Obstacle>) {
+        let (Safety::Unknown(why) | Safety::Unsafe(why)) = safety else {
+            return;
+        };
+        let mut logged = self.obstacle.lock().unwrap_or_else(PoisonError::into_inner);
+        if *why == Obstacle::Stale || logged.as_ref() == Some(why) {
+            return;
+        }
+        *logged = Some(why.clone());
+        let queue = &self.engine.queue.name;
+        match safety {
+            Safety::Unsafe(_) => tracing::warn!(queue, "retries are published, not nacked: {why}"),
+            _ => tracing::info!(queue, "retries are published, not nacked: {why}"),
+        }
+    }
+
+    async fn hold_until_safe(&self, guard: &NackGuard, received: Instant, error: &PublishError) {
+        let mut hold = None;
+        while let Err(why) = guard.check(&self.engine.queue, received).await.require() {
             hold.get_or_insert_with(|| {
                 self.engine.status.hold(format!(
-                    "a nack would not reach the ladder, and {}",
+                    "no copy can be published ({}), and a nack could lose it: {why}",
                     Chain(error)
                 ))
             });
-            tokio::time::sleep(Duration::from_secs(1)).await;
+            tokio::time::sleep(LOOK_AGAIN).await;
         }
     }
 
@@ -300,10 +351,9 @@ impl Mover {
         error: &PublishError,
     ) -> Settlement {
         let queue = &self.engine.queue;
-        let may_reach_limit = !matches!(queue.ladder, Ladder::HandWritten(_))
-            && message
-                .delivery_count()
-                .map_or(!message.is_redelivered(), |count| count < MAX_REQUEUES);
+        let may_reach_limit = message
+            .delivery_count()
+            .map_or(!message.is_redelivered(), |count| count < MAX_REQUEUES);
 
         let (settlement, fate) = match queue.decider.nacks_never_end(message.journey()) && is_spent
         {
@@ -330,9 +380,12 @@ fn route_through(exit: &Exit, message: &Message) -> Route {
     )
 }
 
+/// It is persistent whatever the original was, since it is about to be the only one.
 fn copy(message: &Message, route: &Route, table: FieldTable) -> Outgoing {
-    Outgoing::new(&route.exchange, &route.routing_key, message.shared_body())
-        .with_copied_properties(message.properties(), table)
+    let mut copy = Outgoing::new(&route.exchange, &route.routing_key, message.shared_body())
+        .with_copied_properties(message.properties(), table);
+    copy.properties = copy.properties.with_delivery_mode(PERSISTENT);
+    copy
 }
 
 fn explain(error: &PublishError, copy: &Outgoing) -> String {

@@ -1,146 +1,233 @@
-//! Says whether a nack would reach the ladder. The broker drops a rejected message without a word
-//! if its queue has no dead-letter exchange, and a classic queue also if that exchange is missing.
+//! Says whether a nack is known to reach the ladder. The broker drops a rejected message that has
+//! no way there without a word, so in every other case the consumer publishes a copy.
 
-use std::{sync::Arc, time::Duration};
-
-use lapin::{
-    options::QueueDeclareOptions,
-    types::{AMQPValue, FieldTable, ShortString},
-};
-use rehop_broker::{Broker, Connection, Refusal, RefusalKind};
-use rehop_core::Names;
-use tokio::{
-    sync::{Mutex, OnceCell},
-    time::Instant,
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
 };
 
-use crate::{Queue, preflight, queue::Ladder};
+use rehop_broker::{Broker, Connection};
+use rehop_core::{Names, Safety};
+use tokio::{sync::Mutex, time::Instant};
 
-/// What the broker compares up to and including the dead-letter arguments.
-const COMPARED_FIRST: [&str; 4] = [
-    "x-expires",
-    "x-message-ttl",
-    "x-dead-letter-exchange",
-    "x-dead-letter-routing-key",
-];
+use crate::{
+    Queue,
+    attachment::{self, Attachment},
+    preflight::{self, Presence},
+    queue::Ladder,
+};
+
+/// How long a look holds, unless a nack on its word could be lost.
+const FRESH: Duration = Duration::from_secs(2);
+/// How long one holds that will hardly change, and that the broker logs as an error.
+const SETTLED: Duration = Duration::from_secs(30);
 
 #[derive(Debug)]
 pub(crate) struct NackGuard {
-    source: Source,
-    /// The last answer, and until when it holds.
-    answer: Mutex<Option<(bool, Instant)>>,
+    /// `None` once the queue is gone.
+    broker: Option<Broker>,
+    /// A subscription ends with its queue, so its queue's arguments are read once. The layer
+    /// cannot tell when its queue is replaced, so there a look vouches only for earlier deliveries.
+    is_for_one_subscription: bool,
+    last: Mutex<Option<Look>>,
+}
+
+/// Why a nack is not known to be safe.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Obstacle {
+    #[error("a policy attaches the ladder, and another can outrank it")]
+    ByPolicy,
+    #[error("the retry loop is hand-written")]
+    HandWritten,
+    #[error("the user may not compare the queue's arguments")]
+    MayNotDeclare,
+    #[error("the user may not ask about \"{0}\"")]
+    Hidden(String),
+    #[error("the queue's arguments cannot be compared")]
+    OtherArguments,
+    #[error("the ladder's exchange \"{0}\" is not as rehop declares it; see `rehop plan`")]
+    Changed(String),
+    #[error("the queue's arguments do not name its ladder; see `rehop plan`")]
+    Detached,
+    #[error("{0} \"{1}\" does not exist; see `rehop plan`")]
+    Missing(&'static str, String),
+    /// A rung leads nowhere, so a copy is no safer than a nack.
+    #[error(
+        "the ladder's exchange \"{0}\" does not exist, so no retry would come back; see `rehop plan`"
+    )]
+    NoWayBack(String),
+    #[error("the queue is gone")]
+    Gone,
+    #[error("the broker did not answer a look at the ladder")]
+    NoAnswer,
+    #[error("the ladder was last looked at before the message came")]
+    Stale,
 }
 
 #[derive(Debug)]
-enum Source {
-    /// A session ends with its queue, so the queue's arguments are looked at once.
-    Session(Arc<Connection>, OnceCell<bool>),
-    /// The layer cannot tell when its queue is replaced, and connects for each look.
-    Broker(Broker),
-    /// The queue is gone.
-    Nowhere,
+struct Look {
+    started: Instant,
+    expires: Instant,
+    /// What the queue's arguments said, and when they were asked for.
+    attachment: Option<(Attachment, Instant)>,
+    verdict: Safety<Obstacle>,
+    /// Open for a moment more, where each nack needs a look of its own.
+    connection: Weak<Connection>,
 }
 
 impl NackGuard {
-    pub(crate) fn for_session(connection: Arc<Connection>) -> Self {
-        Self::new(Source::Session(connection, OnceCell::new()))
+    pub(crate) fn for_subscription(broker: Broker) -> Self {
+        Self::new(Some(broker), true)
     }
 
     pub(crate) fn for_layer(broker: Broker) -> Self {
-        Self::new(Source::Broker(broker))
+        Self::new(Some(broker), false)
     }
 
     pub(crate) fn never_safe() -> Self {
-        Self::new(Source::Nowhere)
+        Self::new(None, true)
     }
 
-    fn new(source: Source) -> Self {
+    fn new(broker: Option<Broker>, is_for_one_subscription: bool) -> Self {
         Self {
-            source,
-            answer: Mutex::new(None),
+            broker,
+            is_for_one_subscription,
+            last: Mutex::new(None),
         }
     }
 
-    pub(crate) async fn is_safe(&self, queue: &Queue) -> bool {
-        let mut answer = self.answer.lock().await;
-        if let Some((is_safe, until)) = *answer
-            && Instant::now() < until
-        {
-            return is_safe;
-        }
-        let (is_safe, seconds) = match &self.source {
-            Source::Session(connection, is_wired) => {
-                let is_wired = *is_wired
-                    .get_or_init(|| names_its_ladder(connection, queue))
-                    .await;
-                (is_wired && preflight::is_whole(connection, queue).await, 2)
-            }
-            Source::Broker(broker) => (look_afresh(broker, queue).await, 30),
-            Source::Nowhere => return false,
+    /// Whether to nack a message that had been delivered by `received`.
+    pub(crate) async fn check(&self, queue: &Queue, received: Instant) -> Safety<Obstacle> {
+        let Some(broker) = &self.broker else {
+            return Safety::Unsafe(Obstacle::Gone);
         };
-        if !is_safe && answer.is_none_or(|(was_safe, _)| was_safe) {
-            tracing::warn!(
-                queue = queue.name,
-                "a nack may not reach the ladder, so retries are republished; see `rehop plan`"
-            );
+        if matches!(queue.ladder, Ladder::HandWritten(_)) {
+            return Safety::Unknown(Obstacle::HandWritten);
         }
-        *answer = Some((is_safe, Instant::now() + Duration::from_secs(seconds)));
-        is_safe
+        let asked = Instant::now();
+        let mut last = self.last.lock().await;
+        let mut attachment = None;
+        if let Some(look) = &*last {
+            let is_current = asked < look.expires;
+            attachment = look
+                .attachment
+                .clone()
+                .filter(|_| is_current || self.is_for_one_subscription);
+            match &attachment {
+                _ if !is_current => {}
+                _ if !look.verdict.is_verified() => return look.verdict.clone(),
+                Some((_, read)) if !self.is_for_one_subscription && *read < received => {
+                    return Safety::Unknown(Obstacle::Stale);
+                }
+                // Failures that waited for this turn share the look that it takes.
+                Some((Attachment::AtMostOnce, _)) if look.started < asked => {}
+                _ => return Safety::Verified,
+            }
+        }
+        let open = last.as_ref().and_then(|look| look.connection.upgrade());
+        let look = self.look(broker, queue, open, attachment).await;
+        last.insert(look).verdict.clone()
+    }
+
+    /// On a connection of its own, since a channel too many closes the one that it is opened on.
+    async fn look(
+        &self,
+        broker: &Broker,
+        queue: &Queue,
+        open: Option<Arc<Connection>>,
+        mut attachment: Option<(Attachment, Instant)>,
+    ) -> Look {
+        let started = Instant::now();
+        let is_new = open.is_none();
+        let name = format!("rehop checks {}", queue.name);
+        let connection = match open {
+            None => broker.connect(&name).await.ok().map(Arc::new),
+            open => open,
+        };
+        let mut verdict = Safety::Unknown(Obstacle::NoAnswer);
+        if let Some(connection) = &connection {
+            if attachment.is_none() {
+                let read = match queue.ladder {
+                    Ladder::ByArguments => attachment::read(connection, &queue.name).await.ok(),
+                    _ => Some(Attachment::Unknown(Obstacle::ByPolicy)),
+                };
+                attachment = read.map(|read| (read, started));
+            }
+            if let Some((attachment, _)) = &attachment {
+                verdict = inspect(connection, queue, attachment)
+                    .await
+                    .unwrap_or(verdict);
+            }
+        }
+        let holds_for = match verdict {
+            Safety::Unknown(Obstacle::Hidden(_)) => SETTLED,
+            Safety::Unknown(Obstacle::MayNotDeclare) if !self.is_for_one_subscription => SETTLED,
+            _ => FRESH,
+        };
+        let mut kept = Weak::new();
+        match connection {
+            Some(connection) if !is_new => kept = Arc::downgrade(&connection),
+            Some(connection)
+                if verdict.is_verified()
+                    && matches!(attachment, Some((Attachment::AtMostOnce, _))) =>
+            {
+                kept = Arc::downgrade(&connection);
+                tokio::spawn(close_later(connection));
+            }
+            Some(connection) => connection.close().await,
+            None => {}
+        }
+        Look {
+            started,
+            expires: Instant::now() + holds_for,
+            attachment,
+            verdict,
+            connection: kept,
+        }
     }
 }
 
-async fn look_afresh(broker: &Broker, queue: &Queue) -> bool {
-    let Ok(connection) = broker
-        .connect(&format!("rehop checks {}", queue.name))
-        .await
-    else {
-        return false;
-    };
-    let is_safe =
-        names_its_ladder(&connection, queue).await && preflight::is_whole(&connection, queue).await;
-    connection.close().await;
-    is_safe
+/// Under a limit on connections, the one that parks may need its place.
+async fn close_later(connection: Arc<Connection>) {
+    tokio::time::sleep(FRESH).await;
+    // A look that is still using it closes it by dropping it.
+    if let Some(connection) = Arc::into_inner(connection) {
+        connection.close().await;
+    }
 }
 
-/// AMQP shows a queue's arguments only in the refusal of a declaration that differs, which names
-/// the first difference. One that is compared late shows that the dead-letter exchange is right.
-/// The impossible overflow means that this never creates the queue.
-///
-/// Where a policy sets the exchange, or the user may not declare, nothing can be seen.
-async fn names_its_ladder(connection: &Connection, queue: &Queue) -> bool {
-    let Ladder::ByArguments { message_ttl } = queue.ladder else {
-        return true;
-    };
-    let Ok(channel) = connection.channel().await else {
-        return false;
-    };
-    let mut arguments = FieldTable::default();
-    let exchange = Names::of(&queue.name).dead_letter_exchange();
-    arguments.insert(
-        "x-dead-letter-exchange".into(),
-        AMQPValue::LongString(exchange.into()),
-    );
-    arguments.insert(
-        "x-overflow".into(),
-        AMQPValue::LongString("rehop-only-compares-arguments".into()),
-    );
-    if let Some(ttl) = message_ttl {
-        arguments.insert("x-message-ttl".into(), AMQPValue::LongLongInt(ttl));
-    }
-    let options = QueueDeclareOptions {
-        durable: true,
-        ..Default::default()
-    };
-    let answer = channel
-        .queue_declare(ShortString::truncated(&queue.name), options, arguments)
-        .await;
-    let Some(refusal) = answer.err().as_ref().and_then(Refusal::of) else {
-        return false;
-    };
-    let differing = refusal
-        .text
-        .strip_prefix("PRECONDITION_FAILED - inequivalent arg '")
-        .and_then(|rest| rest.split('\'').next());
-    refusal.kind == RefusalKind::AccessRefused
-        || differing.is_some_and(|name| name.starts_with("x-") && !COMPARED_FIRST.contains(&name))
+/// Looks for the way back from the rungs, and if a nack is in question, for all the rest.
+async fn inspect(
+    connection: &Connection,
+    queue: &Queue,
+    attachment: &Attachment,
+) -> Result<Safety<Obstacle>, lapin::Error> {
+    let way_back = Names::of(&queue.name).return_exchange();
+    let mut needs = preflight::needs(queue);
+    needs.retain(|needed| match attachment {
+        // A missing rung's messages take another, or are parked.
+        Attachment::AtLeastOnce => !needed.is_rung(),
+        Attachment::AtMostOnce => true,
+        _ => needed.name == way_back,
+    });
+    needs.sort_by_key(|needed| needed.name != way_back);
+    let found = preflight::look_for_all(connection, &needs).await?;
+    let each = needs
+        .into_iter()
+        .zip(found)
+        .map(|(needed, presence)| match presence {
+            Presence::Present => Safety::Verified,
+            Presence::Hidden => Safety::Unknown(Obstacle::Hidden(needed.name)),
+            _ if needed.name == way_back => Safety::Unsafe(Obstacle::NoWayBack(needed.name)),
+            _ => Safety::Unsafe(Obstacle::Missing(needed.role, needed.name)),
+        });
+    let objects: Safety<_> = each.collect();
+    Ok(match attachment {
+        Attachment::AtMostOnce if objects.is_verified() => {
+            attachment::verify_alternates(connection, &queue.name).await?
+        }
+        Attachment::AtLeastOnce | Attachment::AtMostOnce => objects,
+        Attachment::Detached => objects.and(Safety::Unsafe(Obstacle::Detached)),
+        Attachment::Unknown(why) => objects.and(Safety::Unknown(why.clone())),
+    })
 }

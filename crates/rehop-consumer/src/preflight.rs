@@ -5,15 +5,15 @@ use lapin::{
     options::{ExchangeDeclareOptions, QueueDeclareOptions},
     types::{FieldTable, ShortString},
 };
-use rehop_broker::{Connection, Refusal, RefusalKind};
+use rehop_broker::{Broker, Connection, Refusal, RefusalKind};
 use rehop_core::{MAX_NAME_BYTES, Names};
 
 use crate::{Error, Queue, answer::in_time, queue::Ladder};
 
-struct Needed {
-    role: &'static str,
+pub(crate) struct Needed {
+    pub(crate) role: &'static str,
     kind: Kind,
-    name: String,
+    pub(crate) name: String,
 }
 
 #[derive(PartialEq)]
@@ -24,16 +24,30 @@ enum Kind {
     Rung,
 }
 
-/// Fails if the work queue, its parking lot or an exchange between them is missing.
+/// What the broker says of a queue or an exchange.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Presence {
+    Present,
+    Missing,
+    /// A classic queue whose node is down. It keeps its messages.
+    Unavailable,
+    /// The user may not ask. From 4.2.6 on, that takes a permission on the object.
+    Hidden,
+}
+
+/// Fails if the work queue, its parking lot or an exchange between them is seen to be missing.
 pub(crate) async fn check(
     connection: &Connection,
     queue: &Queue,
     vhost: &str,
 ) -> Result<(), Error> {
-    for needed in in_time(missing(connection, queue))
-        .await
-        .map_err(|error| Error::on_channel(&queue.name, error))?
-    {
+    let needs = needs(queue);
+    let found = look_for_all(connection, &needs).await;
+    let found = found.map_err(|error| Error::on_channel(&queue.name, error))?;
+    for (needed, presence) in needs.into_iter().zip(found) {
+        if matches!(presence, Presence::Present | Presence::Hidden) {
+            continue;
+        }
         if needed.kind != Kind::Rung {
             return Err(Error::Missing {
                 role: needed.role,
@@ -50,31 +64,53 @@ pub(crate) async fn check(
     Ok(())
 }
 
-/// As [`check`], without a word.
-pub(crate) async fn is_whole(connection: &Connection, queue: &Queue) -> bool {
-    in_time(missing(connection, queue))
-        .await
-        .is_ok_and(|missing| missing.iter().all(|needed| needed.kind == Kind::Rung))
+impl Needed {
+    pub(crate) fn is_rung(&self) -> bool {
+        self.kind == Kind::Rung
+    }
 }
 
-async fn missing(connection: &Connection, queue: &Queue) -> Result<Vec<Needed>, lapin::Error> {
-    let mut channel = connection.channel().await?;
-    let mut missing = Vec::new();
-    for needed in needs(queue) {
-        let Err(error) = look_for(&channel, &needed).await else {
+/// Asks on a connection of its own. `None` where the broker does not answer.
+pub(crate) async fn work_queue(broker: &Broker, queue: &Queue) -> Option<Presence> {
+    let connection = broker
+        .connect(&format!("rehop checks {}", queue.name))
+        .await
+        .ok()?;
+    let found = look_for_all(&connection, &needs(queue)[..1]).await;
+    connection.close().await;
+    found.ok()?.pop()
+}
+
+/// One answer for each.
+pub(crate) async fn look_for_all(
+    connection: &Connection,
+    needs: &[Needed],
+) -> Result<Vec<Presence>, lapin::Error> {
+    let mut found = Vec::new();
+    let mut open = None;
+    for needed in needs {
+        let channel = match open.take() {
+            Some(channel) => channel,
+            None => in_time(connection.channel()).await?,
+        };
+        // A refusal closes the channel.
+        let Err(error) = in_time(look_for(&channel, needed)).await else {
+            found.push(Presence::Present);
+            open = Some(channel);
             continue;
         };
-        match Refusal::of(&error).map(|refusal| refusal.kind) {
-            Some(RefusalKind::NotFound) if needed.kind != Kind::Rung => return Ok(vec![needed]),
-            Some(RefusalKind::NotFound) => missing.push(needed),
-            // Newer brokers hide objects on which the user has no permission at all.
-            Some(RefusalKind::AccessRefused) => {}
-            _ => return Err(error),
-        }
-        channel = connection.channel().await?;
+        found.push(match Refusal::of(&error) {
+            Some(refusal) if refusal.kind == RefusalKind::AccessRefused => Presence::Hidden,
+            Some(refusal) if refusal.kind != RefusalKind::NotFound => return Err(error),
+            Some(refusal) if refusal.text.starts_with("NOT_FOUND - no ") => Presence::Missing,
+            Some(_) => Presence::Unavailable,
+            None => return Err(error),
+        });
     }
-    channel.close(200, "checked".into()).await?;
-    Ok(missing)
+    if let Some(channel) = open {
+        in_time(channel.close(200, "checked".into())).await?;
+    }
+    Ok(found)
 }
 
 pub(crate) fn has_impossible_name(queue: &Queue) -> bool {
@@ -84,7 +120,7 @@ pub(crate) fn has_impossible_name(queue: &Queue) -> bool {
             .any(|needed| needed.name.len() > MAX_NAME_BYTES)
 }
 
-fn needs(queue: &Queue) -> Vec<Needed> {
+pub(crate) fn needs(queue: &Queue) -> Vec<Needed> {
     let need = |role, kind, name| Needed { role, kind, name };
     let mut needs = vec![need("the work queue", Kind::Queue, queue.name.clone())];
     if let Ladder::HandWritten(own) = &queue.ladder {

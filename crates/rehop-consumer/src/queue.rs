@@ -30,10 +30,7 @@ pub struct Queue {
 #[derive(Debug, Clone)]
 pub(crate) enum Ladder {
     /// rehop's own, named by the work queue's arguments.
-    ByArguments {
-        /// The work queue's `x-message-ttl`, where the topology gives one.
-        message_ttl: Option<i64>,
-    },
+    ByArguments,
     /// rehop's own, attached by a policy.
     #[cfg_attr(not(feature = "topology"), expect(dead_code))]
     ByPolicy,
@@ -75,17 +72,13 @@ impl Queue {
                 queue: name.to_owned(),
             });
         }
-        let declared = topology.objects().queues.get(name);
         let mut queue = Self::new(name, work_queue.retry().clone());
         queue.vhost = topology.vhost().map(str::to_owned);
         queue.halt = work_queue.halt();
         queue.delivery_limit = work_queue.delivery_limit().unwrap_or(queue.delivery_limit);
         queue.ladder = match work_queue.attach() {
             rehop_topology::Attach::Policy { .. } => Ladder::ByPolicy,
-            _ => Ladder::ByArguments {
-                message_ttl: declared
-                    .and_then(|queue| queue.arguments.get("x-message-ttl")?.as_integer()),
-            },
+            _ => Ladder::ByArguments,
         };
         Ok(queue)
     }
@@ -96,7 +89,7 @@ impl Queue {
             name: name.to_owned(),
             vhost: None,
             decider: Decider::new(policy, LadderKind::Generated),
-            ladder: Ladder::ByArguments { message_ttl: None },
+            ladder: Ladder::ByArguments,
             delivery_limit: 20,
             concurrency: 1,
             prefetch: None,
@@ -118,7 +111,8 @@ impl Queue {
         }
     }
 
-    /// How many messages are handled at once. The default of 1 keeps their order.
+    /// How many messages are handled at once. The default of 1 keeps their order. Fewer are
+    /// handled where their bodies would take more than 48 MiB.
     #[must_use]
     pub fn concurrency(self, concurrency: u16) -> Self {
         Self {

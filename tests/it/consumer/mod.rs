@@ -2,9 +2,14 @@
 
 mod attempts;
 mod awkward_messages;
+mod cancels;
 mod command;
 mod halt;
 mod languages;
+mod large_messages;
+mod limits;
+mod logins;
+mod nacks;
 mod other_setups;
 mod parking;
 mod recovery;

@@ -164,7 +164,6 @@ async fn a_hand_written_loop_on_the_default_exchange_goes_by_its_keys() {
     let retry_loop = HandWritten::new("", Duration::from_millis(40), 3, "").unwrap();
     let queue = Queue::hand_written("work", retry_loop.retry_key("wait").parking_key("dead"));
     let calls = Calls::default();
-    // A "not before" is published, so it takes the retry key. A plain failure is a nack.
     let handler = calls.handler(|message| match message.attempt() {
         1 => Err(HandlerError::not_before(Duration::from_millis(40), "429")),
         _ => Err("plain".into()),

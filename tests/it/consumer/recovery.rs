@@ -21,7 +21,7 @@ async fn has_seen(calls: &Calls, count: u32) {
 #[tokio::test]
 async fn acks_go_on_in_an_alarm_and_the_consumer_outlives_the_broker() {
     let broker = PrivateBroker::start().await;
-    let shop = Shop::within(broker.vhost().await, "retry: {delays: [100ms]}", "mail: {}").await;
+    let shop = Shop::within(broker.vhost().await, "retry: {delays: [3s]}", "mail: {}").await;
     let (orders, mail) = (Calls::default(), Calls::default());
     let handler = orders.handler(
         |message| match (number(message.body()), message.attempt()) {
@@ -54,6 +54,14 @@ async fn acks_go_on_in_an_alarm_and_the_consumer_outlives_the_broker() {
 
     shop.number_orders(1..300).await;
     broker.kill().await;
+    let successes = || {
+        orders
+            .attempts()
+            .iter()
+            .filter(|attempt| **attempt > 1)
+            .count()
+    };
+    assert!(successes() < 299, "the kill came too late");
     service.reaches(is_reconnecting).await;
     broker.boot().await;
     service.ready().await;
@@ -65,6 +73,8 @@ async fn acks_go_on_in_an_alarm_and_the_consumer_outlives_the_broker() {
     .await;
     service.stop().await;
     assert_eq!(numbers(&shop.drain("orders.parked").await), [0]);
+    // One kill repeats each step of a message's way at most once.
+    assert!(successes() <= 2 * 299 + 10, "{} successes", successes());
 }
 
 #[tokio::test]

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use rehop_consumer::{Consumer, handler};
-use rehop_tests::{Cli, header, text, until};
+use rehop_tests::{Cli, header, text, until, within};
 
 use super::support::{Calls, FILE, Service, Shop, numbers, sorted};
 
@@ -98,6 +98,12 @@ async fn a_message_that_kills_the_process_is_parked_without_its_neighbours() {
         header(&parked[0], "x-first-death-reason"),
         Some(&text("delivery_limit"))
     );
+    assert!(crashes > 0);
+    // The first crash can lose the acks of the 30 before it; each later one, a single ack.
+    assert!(
+        shop.lines("handled").len() <= 199 + 30 + crashes,
+        "{crashes} crashes"
+    );
     assert_eq!(handled(), (0..200).filter(|number| *number != 30).collect());
 }
 
@@ -110,29 +116,35 @@ async fn kills_add_no_duplicate_to_the_rungs(messages: u32, kills: u32) {
             .arg(shop.folder().join(FILE))
             .spawn()
     };
-    let share = messages / (kills + 1);
-    for round in 0..=kills {
-        // A share at a time, so that each kill falls among failing messages.
-        shop.number_orders(
-            round * share..if round == kills {
-                messages
-            } else {
-                (round + 1) * share
-            },
-        )
-        .await;
+    let share = messages / kills;
+    let (mut published, mut kills_in_time) = (0, 0);
+    // A kill after the last failure proves nothing, and is made again.
+    while kills_in_time < kills {
+        assert!(published < messages * 4, "the kills keep coming too late");
+        let before = shop.depth(rung).await;
+        shop.number_orders(published..published + share).await;
+        published += share;
         let consumer = start();
-        until("failures", async || shop.depth(rung).await > round * share).await;
-        if round < kills {
-            consumer.kill().await;
-        } else {
-            until("every failure", async || shop.depth(rung).await >= messages).await;
-            consumer.terminate().await.success();
-        }
+        within("a failure", async {
+            while shop.depth(rung).await == before {}
+        })
+        .await;
+        assert_eq!(consumer.kill().await.code, None);
+        until("the broker to notice", async || {
+            shop.consumers("orders").await == 0
+        })
+        .await;
+        kills_in_time += u32::from(shop.depth("orders").await > 0);
     }
+    let consumer = start();
+    until("every failure", async || {
+        shop.depth(rung).await >= published
+    })
+    .await;
+    consumer.terminate().await.success();
     assert_eq!(
         sorted(numbers(&shop.drain(rung).await)),
-        Vec::from_iter(0..messages)
+        Vec::from_iter(0..published)
     );
     assert_eq!(
         shop.depth("orders").await + shop.depth("orders.parked").await,

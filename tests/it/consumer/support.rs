@@ -67,6 +67,12 @@ impl Shop {
             .args(["--", "sh", "-c", script])
     }
 
+    /// The URL of a user with the manual's permissions for a consumer.
+    pub(super) async fn least_user(&self) -> String {
+        let write = r"^(orders\.retry.*|orders\.parking|orders\.return|orders\.receipts)$";
+        self.user("", "^$", write, "^(orders)$").await.url
+    }
+
     pub(super) async fn order(&self, body: impl AsRef<[u8]>) {
         self.order_with(body, persistent()).await;
     }
@@ -204,6 +210,25 @@ impl Calls {
             .map(|pair| (pair[1].0 - pair[0].0).as_millis())
             .collect()
     }
+}
+
+/// The audit log's `broker_user` after a discard by a command with these flags.
+pub(super) async fn audited_user(shop: &Shop, flags: &[&str]) -> String {
+    shop.publish("orders.parking", "order.created", "stale")
+        .await;
+    let log = shop.write("audit.jsonl", "");
+    let discard = shop.cli(&[
+        "parked",
+        "discard",
+        "orders",
+        "--body",
+        "stale",
+        "--yes",
+        "--audit-log",
+    ]);
+    discard.arg(log).args(flags).run().await.success();
+    let first: serde_json::Value = serde_json::from_str(&shop.lines("audit.jsonl")[0]).unwrap();
+    first["broker_user"].as_str().unwrap().to_owned()
 }
 
 pub(super) fn record_of(delivery: &Delivery) -> FailureRecord {

@@ -1,8 +1,9 @@
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rehop_consumer::{Broker, Tls};
 use rehop_tests::{Port, PrivateBroker, until};
+use serde_json::json;
 
-use super::support::Shop;
+use super::support::{Shop, audited_user};
 
 #[tokio::test]
 async fn mutual_tls_works_with_a_private_authority() {
@@ -24,9 +25,10 @@ async fn mutual_tls_works_with_a_private_authority() {
         std::fs::write(path(&format!("{name}.key")), key.serialize_pem()).unwrap();
     }
     let port = Port::reserve().unwrap();
-    let broker = PrivateBroker::with_config(&format!(
+    let broker = PrivateBroker::with_plugins(&["rabbitmq_auth_mechanism_ssl"], &format!(
         "listeners.ssl.1 = 127.0.0.1:{}\nssl_options.cacertfile = {}\nssl_options.certfile = {}\nssl_options.keyfile = {}\n\
-         ssl_options.verify = verify_peer\nssl_options.fail_if_no_peer_cert = true",
+         ssl_options.verify = verify_peer\nssl_options.fail_if_no_peer_cert = true\n\
+         auth_mechanisms.1 = PLAIN\nauth_mechanisms.2 = EXTERNAL\nssl_cert_login_from = common_name",
         port.number(), path("ca.pem"), path("server.pem"), path("server.key"),
     ))
     .await;
@@ -76,4 +78,21 @@ async fn mutual_tls_works_with_a_private_authority() {
     let consumer = shop.consume(&flags, "exit 65").spawn();
     until("the park", async || shop.depth("orders.parked").await == 1).await;
     consumer.terminate().await.success();
+
+    let plain = Broker::new(&url.as_str().replacen("amqps", "amqp", 1)).unwrap();
+    let error = plain.connect("test").await.unwrap_err();
+    assert!(error.to_string().contains("write amqps://"), "{error:?}");
+
+    let api = shop.management();
+    api.put("users/client", json!({"password_hash": "", "tags": ""}))
+        .await;
+    let everything = json!({"configure": ".*", "write": ".*", "read": ".*"});
+    api.put("permissions/{vhost}/client", everything).await;
+    let external = format!(
+        "amqps://127.0.0.1:{}/{}?auth_mechanism=external",
+        port.number(),
+        shop.name()
+    );
+    let flags = [&["--url", &external], &flags[2..]].concat();
+    assert_eq!(audited_user(&shop, &flags).await, "client");
 }

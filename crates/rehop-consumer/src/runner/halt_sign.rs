@@ -6,7 +6,7 @@ use lapin::{
     options::QueueDeclareOptions,
     types::{AMQPValue, FieldTable, ShortString},
 };
-use rehop_broker::{Broker, Connection};
+use rehop_broker::{Broker, Connection, Refusal, RefusalKind};
 use rehop_core::Names;
 use tokio::time::sleep;
 
@@ -16,6 +16,7 @@ const LOOK_AGAIN: Duration = Duration::from_millis(500);
 
 /// Holds an empty exclusive queue during each halt. A user who may not declare it shows no sign.
 pub(super) async fn show(engine: &Engine, broker: &Broker) -> Infallible {
+    let mut has_warned = false;
     loop {
         engine.status.halted().await;
         if let Ok(connection) = broker
@@ -25,7 +26,12 @@ pub(super) async fn show(engine: &Engine, broker: &Broker) -> Infallible {
             ))
             .await
         {
-            let _ = declare(&connection, &engine.queue.name).await;
+            if let Err(error) = declare(&connection, &engine.queue.name).await
+                && Refusal::of(&error).is_none_or(|it| it.kind != RefusalKind::AccessRefused)
+                && !std::mem::replace(&mut has_warned, true)
+            {
+                tracing::warn!(queue = engine.queue.name, %error, "cannot show the halt on the broker");
+            }
             while engine.halt().is_some() && connection.is_open() {
                 sleep(LOOK_AGAIN).await;
             }

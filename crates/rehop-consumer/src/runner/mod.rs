@@ -5,6 +5,7 @@ mod session;
 mod settler;
 mod supervisor;
 mod supply;
+mod waiting;
 
 use std::{fmt, sync::Arc, time::Duration};
 
@@ -18,7 +19,7 @@ use crate::{
     Error, Handle, HandlerError, Message, Queue, Signals,
     engine::{Engine, default_consumer_name},
 };
-use supervisor::Supervisor;
+use supervisor::{Budget, Supervisor};
 
 type BoxedHandler = BoxCloneService<Message, (), HandlerError>;
 
@@ -107,7 +108,8 @@ impl Consumer {
 
     /// Runs until `stop` completes, such as a token's `cancelled()`, and then shuts down gracefully.
     ///
-    /// It fails only at the start. Once every queue has been found, it rides out whatever happens.
+    /// It fails only at the start. Once every queue has been found, it rides out whatever happens,
+    /// unless the address comes to lead to LavinMQ.
     pub async fn run_until(self, stop: impl Future<Output = ()>) -> Result<(), Error> {
         if let Some(queue) = self.repeated_queue {
             return Err(Error::Setting {
@@ -119,12 +121,13 @@ impl Consumer {
             return Err(Error::NoQueues);
         }
         let token = CancellationToken::new();
+        let budget = Budget::for_one_of(self.queues.len());
         let mut supervisors = Vec::new();
         for (queue, handler) in self.queues {
             let broker = queue.resolve(&self.broker)?;
             let engine = Arc::new(Engine::new(queue, &self.name, self.handle.clone()));
             supervisors.push((
-                Supervisor::new(engine, broker, token.clone(), self.shutdown_timeout),
+                Supervisor::new(engine, broker, token.clone(), self.shutdown_timeout, budget),
                 handler,
             ));
         }

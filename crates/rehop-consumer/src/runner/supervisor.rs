@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use rehop_broker::{Backoff, Broker, Chain, Connection};
+use rehop_broker::{Backoff, Broker, Chain, ConnectError, Connection};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
@@ -22,7 +22,26 @@ pub(super) struct Supervisor {
     pub(super) mover: Arc<Mover>,
     pub(super) stop: CancellationToken,
     pub(super) shutdown_timeout: Duration,
-    broker: Broker,
+    pub(super) broker: Broker,
+    pub(super) budget: Budget,
+}
+
+/// The bytes of bodies that the consumer of one queue keeps in memory.
+#[derive(Clone, Copy)]
+pub(super) struct Budget {
+    /// Of those that wait for a handler. The rest waits in a temporary file.
+    waiting: usize,
+    /// Of those that are being handled or moved. One always fits.
+    pub(super) active: usize,
+}
+
+impl Budget {
+    pub(super) fn for_one_of(queues: usize) -> Self {
+        Self {
+            waiting: (8 << 20) / queues,
+            active: (48 << 20) / queues,
+        }
+    }
 }
 
 /// Cuts the connection where the consumer's future is dropped, so that its messages go back.
@@ -34,6 +53,7 @@ impl Supervisor {
         broker: Broker,
         stop: CancellationToken,
         shutdown_timeout: Duration,
+        budget: Budget,
     ) -> Self {
         Self {
             mover: Arc::new(Mover::new(engine.clone(), &broker)),
@@ -41,6 +61,7 @@ impl Supervisor {
             stop,
             shutdown_timeout,
             broker,
+            budget,
         }
     }
 
@@ -84,7 +105,10 @@ impl Supervisor {
         let mut backoff = Backoff::default();
         let mut started = Instant::now();
         let mut outcome = self.consume(handler.clone(), first).await;
-        if matches!(outcome, Err(Error::NotPermitted { .. })) {
+        if matches!(
+            outcome,
+            Err(Error::NotPermitted { .. } | Error::LimitReached { .. })
+        ) {
             return outcome;
         }
         while !self.stop.is_cancelled() {
@@ -115,6 +139,7 @@ impl Supervisor {
                     meters.reconnects.increment(pause.is_some().into());
                     self.consume(handler.clone(), connection).await
                 }
+                Err(error @ Error::Connect(ConnectError::LavinMq { .. })) => return Err(error),
                 Err(error) => Err(error),
             };
         }
@@ -135,6 +160,7 @@ impl Supervisor {
             connection.close().await;
             return Err(error);
         }
+        connection.spool_past(self.budget.waiting);
         Ok(connection)
     }
 

@@ -55,13 +55,15 @@ impl Supply {
 
     /// A consumer's prefetch is fixed, so this replaces it. Call it while the one message that the
     /// old consumer may hold is unsettled: then no other is on its way.
-    pub(super) async fn widen(&mut self, prefetch: u16) -> Result<(), lapin::Error> {
+    ///
+    /// Returns whether there is a new subscription.
+    pub(super) async fn widen(&mut self, prefetch: u16) -> Result<bool, lapin::Error> {
         if self.is_cancelled || self.is_dry() || prefetch <= self.prefetch {
-            return Ok(());
+            return Ok(false);
         }
         self.cancel().await?;
         self.prefetch = prefetch;
-        self.subscribe().await
+        self.subscribe().await.map(|()| true)
     }
 
     pub(super) async fn cancel(&mut self) -> Result<(), lapin::Error> {

@@ -2,7 +2,7 @@
 
 mod ending;
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{collections::VecDeque, io, sync::Arc, time::Duration};
 
 use futures::FutureExt;
 use lapin::Channel;
@@ -18,6 +18,7 @@ use super::{
     settler::{self, Settlements},
     supervisor::{CLOSING_GRACE, Supervisor},
     supply::{Supplied, Supply},
+    waiting::Waiting,
 };
 use crate::{
     Error, Message, State,
@@ -54,11 +55,14 @@ pub(super) struct Session<'a> {
     phase: Phase,
     /// When an ending session stops waiting, or a probing one takes the queue for empty.
     deadline: Option<Instant>,
-    waiting: VecDeque<Message>,
+    waiting: VecDeque<Waiting>,
     /// Those that failed during a halt.
     refused: Vec<Message>,
-    running: JoinSet<(Message, Verdict)>,
-    moving: JoinSet<()>,
+    running: JoinSet<io::Result<(Message, Verdict)>>,
+    /// Each gives the size of its message.
+    moving: JoinSet<usize>,
+    /// The size of those that are running or moving.
+    active_bytes: usize,
     settled: Settlements,
     ending: CancellationToken,
     guard: Arc<NackGuard>,
@@ -75,6 +79,9 @@ enum Phase {
     Draining,
     /// No more is handled, and what is held goes back.
     Halting,
+    /// The broker has cancelled, and may have given what is held here to another consumer. Running
+    /// handlers finish, and only their successes are settled: a copy could be a duplicate.
+    Revoked,
     /// The channel is gone. Running handlers finish, but nothing can be settled.
     Lost,
 }
@@ -104,7 +111,7 @@ impl<'a> Session<'a> {
             settler::new(channel.clone(), &owner.engine.queue, ending.clone());
         let settler = JoinSet::from_iter([settling]);
         let mut session = Self {
-            guard: Arc::new(NackGuard::for_session(connection.clone())),
+            guard: Arc::new(NackGuard::for_subscription(owner.broker.clone())),
             owner,
             handler,
             connection,
@@ -118,6 +125,7 @@ impl<'a> Session<'a> {
             refused: Vec::new(),
             running: JoinSet::new(),
             moving: JoinSet::new(),
+            active_bytes: 0,
             trouble: None,
         };
         let ending = session.work().await;
@@ -145,7 +153,13 @@ impl<'a> Session<'a> {
                     Ok(())
                 }
                 Some(judged) = self.running.join_next() => self.follow_up(judged).await,
-                Some(moved) = self.moving.join_next() => moved.or_else(|error| self.lose_task(error)),
+                Some(moved) = self.moving.join_next() => match moved {
+                    Ok(bytes) => {
+                        self.active_bytes -= bytes;
+                        Ok(())
+                    }
+                    Err(error) => self.lose_task(error),
+                },
                 supplied = self.supply.next() => {
                     was_busy = true;
                     self.take(supplied).await
@@ -170,7 +184,9 @@ impl<'a> Session<'a> {
 
     fn start_handlers(&mut self) {
         let engine = &self.owner.engine;
-        if matches!(self.phase, Phase::Halting | Phase::Lost) || engine.status.is_holding() {
+        if matches!(self.phase, Phase::Halting | Phase::Revoked | Phase::Lost)
+            || engine.status.is_holding()
+        {
             return;
         }
         // lapin hands over what it had buffered before it reports the loss.
@@ -178,12 +194,17 @@ impl<'a> Session<'a> {
             self.waiting.clear();
         }
         while self.running.len() < engine.queue.concurrency.into()
-            && let Some(message) = self.waiting.pop_front()
+            && let Some(waiting) = self.waiting.pop_front_if(|next| {
+                self.active_bytes == 0
+                    || self.active_bytes + next.bytes() <= self.owner.budget.active
+            })
         {
+            self.active_bytes += waiting.bytes();
             let (engine, handler) = (engine.clone(), self.handler.clone());
             self.running.spawn(async move {
+                let message = waiting.load().await?;
                 let verdict = engine.judge(handler, &message).await;
-                (message, verdict)
+                Ok((message, verdict))
             });
         }
     }
@@ -198,7 +219,7 @@ impl<'a> Session<'a> {
                 Phase::Consuming | Phase::Probing { .. } => false,
                 Phase::Draining => self.supply.is_dry() && self.waiting.is_empty(),
                 Phase::Halting => self.supply.is_dry() || !self.supply.is_narrow(),
-                Phase::Lost => true,
+                Phase::Revoked | Phase::Lost => true,
             }
     }
 
@@ -206,50 +227,56 @@ impl<'a> Session<'a> {
         let queue = &self.owner.engine.queue;
         match supplied {
             Supplied::Delivery(delivery) => {
-                let message = Message::new(queue, *delivery);
+                let body = self
+                    .connection
+                    .take_body(&self.channel, delivery.delivery_tag);
+                let message = Waiting::new(queue, *delivery, body);
                 if matches!(self.phase, Phase::Probing { .. }) {
                     self.deadline = None;
                 }
                 // With one handler, widening waits until it is done: replacing the consumer may
                 // make another one the single active consumer, and the two must not overlap.
-                if queue.concurrency > 1 {
-                    self.widen_after(&message).await?;
+                if queue.concurrency > 1 && self.may_widen() && !message.may_have_crashed() {
+                    self.widen().await?;
                 }
                 self.waiting.push_back(message);
             }
             Supplied::Dry => {}
-            Supplied::CancelledByBroker => {
-                // The queue may be gone, and then what is held here is the only copy.
-                self.guard = Arc::new(NackGuard::never_safe());
-                self.trouble = Some(Error::Cancelled {
-                    queue: queue.name.clone(),
-                });
-                self.end_in_time(Phase::Draining).await?;
-            }
+            Supplied::CancelledByBroker => self.follow_cancel().await?,
             Supplied::Lost(error) => self.lose(error),
         }
         Ok(())
     }
 
-    async fn widen_after(&mut self, message: &Message) -> Result<(), lapin::Error> {
-        if self.supply.is_narrow() && self.phase == Phase::Consuming && !message.may_have_crashed()
+    fn may_widen(&self) -> bool {
+        self.supply.is_narrow() && self.phase == Phase::Consuming
+    }
+
+    async fn widen(&mut self) -> Result<(), lapin::Error> {
+        if self
+            .supply
+            .widen(self.owner.engine.queue.full_prefetch())
+            .await?
         {
-            self.supply
-                .widen(self.owner.engine.queue.full_prefetch())
-                .await?;
+            // The queue may have been replaced between the two subscriptions.
+            self.guard = Arc::new(NackGuard::for_subscription(self.owner.broker.clone()));
         }
         Ok(())
     }
 
     async fn follow_up(
         &mut self,
-        judged: Result<(Message, Verdict), JoinError>,
+        judged: Result<io::Result<(Message, Verdict)>, JoinError>,
     ) -> Result<(), lapin::Error> {
         let (message, verdict) = match judged {
             Ok(_) if self.phase == Phase::Lost => return Ok(()),
-            Ok(judged) => judged,
+            Ok(judged) => judged?,
             Err(error) => return self.lose_task(error),
         };
+        self.active_bytes -= message.body().len();
+        if self.phase == Phase::Revoked && !matches!(verdict.step, Step::Ack | Step::Discard) {
+            return Ok(());
+        }
         if let Step::Halt(next) = &verdict.step {
             let phase = self.phase;
             self.end(Phase::Halting).await?;
@@ -266,7 +293,7 @@ impl<'a> Session<'a> {
                 // The next probe gets another message.
                 Phase::Probing { .. } => {
                     self.owner.mover.report(&message, &verdict);
-                    self.send_to_back(&message).await;
+                    self.send_to_back(message.into()).await;
                 }
                 _ => {
                     self.owner.mover.report(&message, &verdict);
@@ -275,7 +302,9 @@ impl<'a> Session<'a> {
             }
             return Ok(());
         }
-        self.widen_after(&message).await?;
+        if self.may_widen() && !message.may_have_crashed() {
+            self.widen().await?;
+        }
         if matches!(verdict.step, Step::Move(_)) {
             self.start_move(message, verdict);
             return Ok(());
@@ -306,22 +335,25 @@ impl<'a> Session<'a> {
             self.guard.clone(),
             self.settled.clone(),
         );
+        let bytes = message.body().len();
+        self.active_bytes += bytes;
         self.moving.spawn(async move {
             if let Step::Move(next) = &verdict.step {
-                let (settlement, _) = mover.carry_out(&message, next, &verdict, &guard).await;
+                let (settlement, _) = mover
+                    .carry_out(&message, next, &verdict, &guard, Instant::now())
+                    .await;
                 settled.send(message.delivery_tag(), settlement);
             }
+            bytes
         });
     }
 
-    fn send_to_back(&self, message: &Message) -> impl Future<Output = ()> + use<> {
-        let (mover, settled, message) = (
-            self.owner.mover.clone(),
-            self.settled.clone(),
-            message.clone(),
-        );
+    fn send_to_back(&self, waiting: Waiting) -> impl Future<Output = ()> + use<> {
+        let (mover, settled) = (self.owner.mover.clone(), self.settled.clone());
         async move {
-            if timeout(CLOSING_GRACE / 2, mover.send_to_back(&message)).await == Ok(true) {
+            if let Ok(message) = waiting.load().await
+                && timeout(CLOSING_GRACE / 2, mover.send_to_back(&message)).await == Ok(true)
+            {
                 settled.send(message.delivery_tag(), Settlement::Ack);
             }
         }
