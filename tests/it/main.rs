@@ -11,6 +11,7 @@ mod analysis;
 mod consumer;
 mod delays;
 mod faults;
+mod generator;
 mod monitor;
 mod parking;
 mod provision;

@@ -39,6 +39,13 @@ enum Task {
         #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
         arguments: Vec<OsString>,
     },
+    /// Run rehop on seeded vhosts with a history, and account for every message
+    #[command(disable_help_flag = true)]
+    Generator {
+        /// See `cargo xtask generator --help`
+        #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
+        arguments: Vec<OsString>,
+    },
     /// Build a RabbitMQ image without a registry, and print its name for REHOP_RABBITMQ_IMAGE
     StandIn {
         /// The RabbitMQ series, such as 3.13
@@ -74,6 +81,10 @@ pub fn run() -> Result<()> {
         Task::Broker(arguments) => keep_broker(&arguments),
         Task::Chaos { release, arguments } => {
             let program = workspace::build_binaries(release)?.join("chaos");
+            Err(Command::new(program).args(arguments).exec().into())
+        }
+        Task::Generator { arguments } => {
+            let program = workspace::build_binaries(false)?.join("generator");
             Err(Command::new(program).args(arguments).exec().into())
         }
         Task::StandIn { rabbitmq } => {
