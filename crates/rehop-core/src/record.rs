@@ -58,7 +58,8 @@ pub struct FailureRecord {
 
 impl Failure {
     /// The most bytes of a class that are kept.
-    pub(crate) const MAX_CLASS_BYTES: usize = 128;
+    #[doc(hidden)]
+    pub const MAX_CLASS_BYTES: usize = 128;
     /// The most bytes of an error's text that are kept.
     #[doc(hidden)]
     pub const MAX_TEXT_BYTES: usize = 4096;

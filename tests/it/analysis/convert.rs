@@ -30,6 +30,8 @@ fn untidy_definitions(vhost: &Vhost) -> Value {
         true => "classic_queues",
         false => "queues",
     };
+    // 4.3 takes no transient queue.
+    let durable = vhost.at_least(4, 3);
     let bind = |source, destination, key, arguments| {
         json!({"source": source, "destination": destination, "destination_type": "queue",
             "routing_key": key, "arguments": arguments})
@@ -46,9 +48,9 @@ fn untidy_definitions(vhost: &Vhost) -> Value {
                 "arguments": {"x-message-ttl": 2_592_000_000_u64, "x-dead-letter-exchange": ""}},
             {"name": "${yes}", "durable": true,
                 "arguments": {"x-queue-type": "quorum", "x-dead-letter-exchange": "in"}},
-            {"name": "123", "durable": false, "auto_delete": true, "arguments": {"x-mesage-ttl": 5}},
+            {"name": "123", "durable": durable, "auto_delete": true, "arguments": {"x-mesage-ttl": 5}},
             {"name": "log", "durable": true, "arguments": {"x-queue-type": "stream", "x-max-age": "7D"}},
-            {"name": "amq.gen-Zk3", "durable": false, "arguments": {}},
+            {"name": "amq.gen-Zk3", "durable": durable, "arguments": {}},
         ],
         "bindings": [
             bind("in", "log", "#", json!({})),

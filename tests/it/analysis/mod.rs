@@ -1,5 +1,7 @@
-//! The routing model, import and export, held against a real broker.
+//! The routing model, the rules, import and export, held against a real broker.
 
 mod convert;
 mod model;
 mod random;
+mod strangers;
+mod versions;

@@ -7,6 +7,7 @@ use crate::objects::{ApplyTo, Arguments, Policy, Queue, QueueKind};
 
 pub(super) const V3_13: BrokerVersion = BrokerVersion::new(3, 13, 7);
 pub(super) const V4_2: BrokerVersion = BrokerVersion::new(4, 2, 5);
+pub(super) const V4_3: BrokerVersion = BrokerVersion::new(4, 3, 5);
 
 pub(super) fn arguments(json: Json) -> Arguments {
     serde_json::from_value(json).unwrap()

@@ -89,6 +89,17 @@ const QUEUE: &[(&str, Expected, &[QueueKind])] = &[
     ),
 ];
 
+/// Those that came with RabbitMQ 4.3. A file loads whatever it says of them; `check` judges that.
+const NEWER_QUEUE: &[(&str, Expected)] = &[
+    ("x-consumer-disconnected-timeout", at_least(0)),
+    (
+        "x-delayed-retry-type",
+        Expected::OneOf(&["all", "failed", "returned", "disabled"]),
+    ),
+    ("x-delayed-retry-min", at_least(1)),
+    ("x-delayed-retry-max", at_least(1)),
+];
+
 const EXCHANGE: &[(&str, Expected)] = &[
     ("alternate-exchange", Expected::Name),
     ("x-delayed-type", Expected::Name),
@@ -114,11 +125,20 @@ pub(crate) fn queue_fault(kind: QueueKind, name: &str, value: &Value) -> Option<
     expected.fault(name, value)
 }
 
+/// What is wrong with this argument, if it is or resembles one that came with RabbitMQ 4.3.
+pub(crate) fn newer_queue_fault(name: &str, value: &Value) -> Option<ArgumentFault> {
+    fault_among(NEWER_QUEUE, name, value)
+}
+
 /// What is wrong with this argument on an exchange.
 pub(crate) fn exchange_fault(name: &str, value: &Value) -> Option<ArgumentFault> {
-    match EXCHANGE.iter().find(|(known, _)| *known == name) {
+    fault_among(EXCHANGE, name, value)
+}
+
+fn fault_among(table: &[(&str, Expected)], name: &str, value: &Value) -> Option<ArgumentFault> {
+    match table.iter().find(|(known, _)| *known == name) {
         Some((_, expected)) => expected.fault(name, value),
-        None => misspelling(name, EXCHANGE.iter().map(|(known, _)| *known)),
+        None => misspelling(name, table.iter().map(|(known, _)| *known)),
     }
 }
 

@@ -1,6 +1,6 @@
 use rehop_core::BrokerVersion;
 
-use super::{Checker, Source};
+use super::{Checker, Draft, Source};
 use crate::{
     Location, Role, Topology,
     analysis::{
@@ -77,6 +77,23 @@ impl<'c, 'a> Context<'c, 'a> {
         by_file.is_some_and(|origin| origin.allows(rule))
             || self.checker.allows(rule, name)
             || part.is_some_and(|part| self.checker.allows(rule, part.parent))
+    }
+
+    /// The two ways on where an operator policy is at fault.
+    pub(super) fn operator_advice(&self, rule: &str, draft: &Draft) -> Option<String> {
+        let (policy, ObjectName::Queue(queue)) = (draft.operator_policy.as_ref()?, &draft.object)
+        else {
+            return None;
+        };
+        let owner = self.parts.queue(queue).map_or(&**queue, |part| part.parent);
+        let accept = match self.source {
+            Source::Topology(_) => format!("add `allow: [{rule}]` to `{owner}` in the file"),
+            Source::Definitions(_) => format!("pass `--allow {rule}={owner}`"),
+        };
+        Some(format!(
+            "no policy of yours outranks an operator policy, so ask whoever runs the broker to \
+             change `{policy}` or to keep it off this queue; to accept the risk, {accept}"
+        ))
     }
 
     pub(super) fn location(&self, object: &ObjectName) -> Option<&'a Location> {

@@ -4,7 +4,7 @@ use rehop_core::text::{escape, truncate};
 use serde::{Serialize, Serializer, ser::SerializeStruct};
 
 use super::{Rule, Severity};
-use crate::{Hop, Location, objects::ObjectName};
+use crate::{Hop, Location, SetBy, objects::ObjectName};
 
 const MAX_TEXT_BYTES: usize = 2_000;
 
@@ -26,6 +26,8 @@ pub(in crate::analysis) struct Draft {
     /// It is about a policy's effect on objects that the rule has already found to be of concern.
     pub(super) for_others: bool,
     pub(super) location: Option<Location>,
+    /// The operator policy that is to blame, against which the usual advice is of no use.
+    pub(super) operator_policy: Option<String>,
     message: String,
     help: Option<String>,
     path: Vec<Hop>,
@@ -74,6 +76,7 @@ impl Draft {
             object,
             for_others: false,
             location: None,
+            operator_policy: None,
             message,
             help: None,
             path: Vec::new(),
@@ -110,6 +113,18 @@ impl Draft {
     pub(in crate::analysis) fn help(self, help: impl Into<Option<String>>) -> Self {
         Self {
             help: help.into(),
+            ..self
+        }
+    }
+
+    /// Says what set the value that is at fault.
+    pub(in crate::analysis) fn caused_by(self, set_by: SetBy<'_>) -> Self {
+        let operator_policy = match set_by {
+            SetBy::OperatorPolicy(name) => Some(name.to_owned()),
+            _ => None,
+        };
+        Self {
+            operator_policy,
             ..self
         }
     }

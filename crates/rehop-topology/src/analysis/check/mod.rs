@@ -47,7 +47,7 @@ enum Source<'a> {
 }
 
 impl Checker {
-    /// The version to judge by where none is known: the newest that rehop is tested on.
+    /// The version to judge by where none is known.
     pub const DEFAULT_VERSION: BrokerVersion = BrokerVersion::new(4, 2, 0);
 
     /// A checker that judges as this version of the broker behaves.
@@ -117,6 +117,10 @@ impl Checker {
                 let siblings = part.filter(|p| matches!(p.role, Role::Rung(_) | Role::WaitQueue));
                 if wanted && siblings.is_none_or(|part| told.insert(part.parent)) {
                     let place = context.location(&draft.object);
+                    let draft = match context.operator_advice(rule.name, &draft) {
+                        Some(advice) => draft.help(advice),
+                        None => draft,
+                    };
                     findings.push(draft.finish(rule, place));
                 }
             }

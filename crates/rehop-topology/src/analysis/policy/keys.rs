@@ -4,6 +4,9 @@ use rehop_core::BrokerVersion;
 
 use crate::objects::{Arguments, QueueKind};
 
+/// The first release with the quorum queue's own delayed retry.
+pub(in crate::analysis) const DELAYED_RETRY_SINCE: BrokerVersion = BrokerVersion::new(4, 3, 0);
+
 const MIRRORING: &[&str] = &[
     "ha-mode",
     "ha-params",
@@ -36,8 +39,13 @@ const NOT_ON_STREAMS: &[&str] = &[
 
 const OTHERS: &[&str] = &[
     "alternate-exchange",
+    "consumer-disconnected-timeout",
     "consumer-timeout",
+    "delayed-retry-max",
+    "delayed-retry-min",
+    "delayed-retry-type",
     "federation-upstream",
+    "federation-upstream-pattern",
     "federation-upstream-set",
     "ha-sync-batch-size",
     "max-length-bytes",
@@ -66,7 +74,16 @@ pub(in crate::analysis) fn known() -> impl Iterator<Item = &'static str> {
 
 /// Whether this version refuses a policy with a key that older ones took.
 pub(in crate::analysis) fn is_removed(key: &str, version: BrokerVersion) -> bool {
-    version.major >= 4 && key.starts_with("ha-")
+    removed_in(key).is_some_and(|since| version >= since)
+}
+
+/// The release from which a policy with this key is refused.
+pub(in crate::analysis) fn removed_in(key: &str) -> Option<BrokerVersion> {
+    match key {
+        "queue-master-locator" => Some(BrokerVersion::new(4, 3, 0)),
+        _ if key.starts_with("ha-") => Some(BrokerVersion::new(4, 0, 0)),
+        _ => None,
+    }
 }
 
 /// A key for which the broker passes over the whole policy on a queue of this type.

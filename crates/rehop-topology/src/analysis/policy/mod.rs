@@ -88,6 +88,17 @@ impl<'a> Policies<'a> {
         }
     }
 
+    /// Whether the broker's host seems to add this key to each policy, as Amazon MQ does on 3.x.
+    #[cfg(feature = "live")]
+    pub(crate) fn host_adds(vhost: &Objects, key: &str, value: &crate::objects::Value) -> bool {
+        let mirrorable = |policy: &&Policy| covers(policy.apply_to, Some(QueueKind::Classic));
+        let mut policies = vhost.policies.values().filter(mirrorable);
+        matches!(
+            (key, value.as_text()),
+            ("ha-mode", Some("all")) | ("ha-sync-mode", Some("automatic"))
+        ) && policies.all(|policy| policy.definition.contains_key("ha-mode"))
+    }
+
     /// Why the pattern of the user or operator policy of this name has been given up, if it has.
     pub(crate) fn pattern_error(&self, policy: &str) -> Option<&PatternError> {
         self.user

@@ -4,7 +4,7 @@ use std::{fmt, time::Duration};
 
 use rehop_core::BrokerVersion;
 
-use super::PolicyChoice;
+use super::{PolicyChoice, keys::DELAYED_RETRY_SINCE};
 use crate::objects::{Policy, Queue, QueueKind, Value};
 
 /// The delivery limit of a quorum queue that sets none, from RabbitMQ 4.0.
@@ -37,6 +37,10 @@ pub struct QueueSettings<'a> {
     pub overflow: Setting<'a, Overflow>,
     /// How often a message may be requeued; the next requeue dead-letters or drops it.
     pub delivery_limit: Option<Setting<'a, u64>>,
+    /// If the broker's own delayed retry is in effect, the longest that it holds back a message
+    /// which is handed back. Meanwhile the message is neither ready nor unacked.
+    #[doc(hidden)]
+    pub delayed_retry: Option<Setting<'a, Duration>>,
 }
 
 /// A value in force, and what set it.
@@ -88,14 +92,16 @@ pub enum DeadLetterStrategy {
 impl<'a> QueueSettings<'a> {
     /// Whether the queue keeps dead letters until they are confirmed. Asking is not enough: it
     /// also takes a quorum queue, a dead-letter exchange and `reject-publish`.
-    pub(crate) fn dead_letters_at_least_once(&self) -> bool {
+    #[doc(hidden)]
+    pub fn dead_letters_at_least_once(&self) -> bool {
         self.dead_letter_exchange.is_some()
             && self.dead_letter_strategy.value == DeadLetterStrategy::AtLeastOnce
             && self.overflow.value == Overflow::RejectPublish
     }
 
     /// The limit on messages, or else the one on bytes.
-    pub(crate) fn length_limit(&self) -> Option<Setting<'a, u64>> {
+    #[doc(hidden)]
+    pub fn length_limit(&self) -> Option<Setting<'a, u64>> {
         self.max_length.or(self.max_length_bytes)
     }
 
@@ -129,6 +135,9 @@ impl<'a> QueueSettings<'a> {
             max_length_bytes: lowest(layers.counts("x-max-length-bytes")),
             overflow: layers.overflow(),
             delivery_limit: quorum.then(|| layers.delivery_limit(version)).flatten(),
+            delayed_retry: (quorum && version >= DELAYED_RETRY_SINCE)
+                .then(|| layers.delayed_retry().map(millis))
+                .flatten(),
             policy: user.0,
             operator_policy: operator.0,
         }
@@ -219,6 +228,18 @@ impl<'a> Layers<'a> {
                 "reject-publish-dlx" if classic => Overflow::RejectPublishDlx,
                 _ => Overflow::DropHead,
             })
+    }
+
+    /// A policy's type beats the argument. An operator can only narrow the range of the delays.
+    fn delayed_retry(&self) -> Option<Setting<'a, u64>> {
+        let [argument, user, operator] = self.read("x-delayed-retry-type", Value::as_text);
+        let kind = (operator.or(user).or(argument))
+            .filter(|kind| matches!(kind.value, "all" | "failed" | "returned"))?;
+        let [argument, user, operator] = self.counts("x-delayed-retry-min");
+        let by_policy = user.into_iter().chain(operator).max_by_key(|min| min.value);
+        let min = lowest([argument, by_policy]).filter(|min| min.value > 0)?;
+        let max = lowest(self.counts("x-delayed-retry-max")).filter(|max| max.value > 0);
+        Some(kind.map(|_| max.unwrap_or(min).value))
     }
 
     /// From 4.0 a negative limit means none, and gives way to any other. Before, it is just low.

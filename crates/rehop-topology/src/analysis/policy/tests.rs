@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::*;
 use crate::{
-    analysis::fixture::{V3_13, V4_2, policy, queue},
+    analysis::fixture::{V3_13, V4_2, V4_3, policy, queue},
     objects::QueueKind::{Classic, Quorum},
 };
 
@@ -108,5 +108,58 @@ fn the_delivery_limit_depends_on_the_version() {
             settings.delivery_limit.map(|limit| limit.value)
         });
         assert_eq!(limits, [on_3, on_4], "{name} {queue:?}");
+    }
+}
+
+#[test]
+fn a_delayed_retry_takes_a_type_and_a_minimum_from_any_layer_of_a_quorum_queue_on_4_3() {
+    let on = json!({"x-delayed-retry-type": "all", "x-delayed-retry-min": 5});
+    let longest = |kind, version, arguments, user, operator| {
+        let mut objects = Objects::default();
+        objects
+            .policies
+            .insert("user".into(), policy(".*", 0, user));
+        (objects.operator_policies).insert("operator".into(), policy(".*", 0, operator));
+        let queue = queue(kind, arguments);
+        let settings = Policies::new(&objects, version).queue("q", &queue);
+        settings.delayed_retry.map(|delay| delay.value.as_millis())
+    };
+    for (arguments, user, operator, expected) in [
+        (on.clone(), json!({}), json!({}), Some(5)),
+        (
+            on.clone(),
+            json!({"delayed-retry-max": 9}),
+            json!({"delayed-retry-max": 7}),
+            Some(7),
+        ),
+        (
+            on.clone(),
+            json!({"delayed-retry-type": "disabled"}),
+            json!({}),
+            None,
+        ),
+        (
+            json!({"x-delayed-retry-type": "all"}),
+            json!({}),
+            json!({}),
+            None,
+        ),
+        (
+            json!({"x-delayed-retry-type": "returned"}),
+            json!({"delayed-retry-min": 2}),
+            json!({"delayed-retry-min": 3}),
+            Some(3),
+        ),
+    ] {
+        assert_eq!(
+            longest(QueueKind::Quorum, V4_3, arguments, user, operator),
+            expected
+        );
+    }
+    for (kind, version) in [(QueueKind::Classic, V4_3), (QueueKind::Quorum, V4_2)] {
+        assert_eq!(
+            longest(kind, version, on.clone(), json!({}), json!({})),
+            None
+        );
     }
 }

@@ -36,7 +36,11 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
             "queue `{}` asks for at-least-once dead-lettering in vain: {why}",
             node.name
         );
-        Some(Draft::queue(node.name, message).help(help))
+        let draft = Draft::queue(node.name, message);
+        Some(match help {
+            Some(_) => draft.help(help),
+            None => draft.caused_by(settings.overflow.set_by),
+        })
     });
     found.collect()
 }

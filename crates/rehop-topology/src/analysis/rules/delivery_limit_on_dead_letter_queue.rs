@@ -23,7 +23,7 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
             limit.value + 1,
         );
         let edge = &flow.edges[flow.queues[queue].fed_by?];
-        Some(Draft::queue(name, message).path(flow.path(&[edge], Some(queue))))
+        Some(Draft::queue(name, message).caused_by(limit.set_by).path(flow.path(&[edge], Some(queue))))
     });
     found.collect()
 }

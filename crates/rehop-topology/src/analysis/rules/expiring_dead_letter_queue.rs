@@ -25,7 +25,7 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
                 duration::format(expires.value),
                 wording::by(expires.set_by),
             );
-            Draft::queue(node.name, message)
+            Draft::queue(node.name, message).caused_by(expires.set_by)
         })
     });
     found.collect()

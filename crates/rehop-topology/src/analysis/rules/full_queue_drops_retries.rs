@@ -1,8 +1,5 @@
-use super::{Context, Draft, Rule, Severity};
-use crate::{
-    Overflow,
-    analysis::{flow::Return, routing::QueueNode},
-};
+use super::{Context, Draft, Rule, Severity, length_limits, wording};
+use crate::{SetBy, Setting, analysis::flow::Return};
 
 pub(super) const RULE: Rule = Rule {
     name: "full-queue-drops-retries",
@@ -11,7 +8,8 @@ pub(super) const RULE: Rule = Rule {
     explanation: "A length limit with `reject-publish` refuses dead letters as it refuses \
         publishers. A classic queue, or any that dead-letters at most once, does not \
         notice that its dead letter was refused. So a retry that comes back while the work \
-        queue is full is lost.",
+        queue is full is lost. A policy's limit of a million messages or a gibibyte and more \
+        is left to `full-queue-refuses-dead-letters`.",
     help: "use quorum queues, remove the length limit, or set `overflow: drop-head`, which \
         dead-letters the oldest message",
     find,
@@ -19,27 +17,34 @@ pub(super) const RULE: Rule = Rule {
 
 fn find(context: &Context<'_, '_>) -> Vec<Draft> {
     let found = context.queues().filter_map(|(queue, node)| {
-        let retry = dropped_retry(context, queue)?;
+        let (retry, limit) = dropped_retry(context, queue)?;
         let message = format!(
-            "a retry that comes back from `{}` while queue `{}` is full is refused and lost",
+            "a retry that comes back from `{}` while queue `{}` is full{} is refused and lost",
             context.queue_name(context.flow.source(retry.last)),
             node.name,
+            wording::by(limit.set_by),
         );
-        Some(Draft::queue(node.name, message).path(context.flow.path(&retry.edges(), Some(queue))))
+        let help = matches!(limit.set_by, SetBy::OperatorPolicy(_)).then(|| {
+            format!(
+                "use quorum queues, ask whoever runs the broker to lift the limit, or accept the risk with `allow: [{}]`",
+                RULE.name
+            )
+        });
+        Some(Draft::queue(node.name, message).help(help).path(context.flow.path(&retry.edges(), Some(queue))))
     });
     found.collect()
 }
 
-pub(super) fn refuses_when_full(node: &QueueNode<'_>) -> bool {
-    (node.outcomes.iter())
-        .any(|s| s.length_limit().is_some() && s.overflow.value == Overflow::RejectPublish)
-}
-
-pub(super) fn dropped_retry<'c>(context: &Context<'c, '_>, queue: usize) -> Option<Return<'c>> {
-    if !refuses_when_full(&context.network.queues[queue]) || context.only_waits(queue) {
-        return None;
-    }
+pub(super) fn dropped_retry<'c, 'a>(
+    context: &Context<'c, 'a>,
+    queue: usize,
+) -> Option<(Return<'c>, Setting<'a, u64>)> {
+    let limit = (context.network.queues[queue].outcomes.iter())
+        .filter(|settings| !length_limits::only_guards(settings))
+        .find_map(length_limits::refusing)
+        .filter(|_| !context.only_waits(queue))?;
     let flow = context.flow;
-    (flow.retries(queue).into_iter())
-        .find(|retry| !flow.settings(retry.last).dead_letters_at_least_once())
+    let retry = (flow.retries(queue).into_iter())
+        .find(|retry| !flow.settings(retry.last).dead_letters_at_least_once())?;
+    Some((retry, limit))
 }

@@ -2,16 +2,21 @@
 
 mod at_least_once_fallback;
 mod broken_ladder;
+mod broken_triage_rule;
 mod dangling_binding;
 mod dead_letter_cycle;
 mod delayed_message_exchange;
+mod delayed_retry_on_dead_letter_queue;
 mod delivery_limit_on_dead_letter_queue;
 mod endless_retry;
 mod expiring_dead_letter_queue;
+mod federated_ladder;
 mod full_queue_drops_retries;
 mod full_queue_refuses_dead_letters;
 mod guess;
+mod incomplete_delayed_retry;
 mod ladder_on_old_broker;
+mod length_limits;
 mod missing_alternate_exchange;
 mod missing_dead_letter_exchange;
 mod partly_routable_dead_letter;
@@ -26,6 +31,7 @@ mod silent_expiry;
 mod silent_overflow;
 mod skipped_policy;
 mod suspect_argument;
+mod suspect_triage_rule;
 #[cfg(test)]
 pub(super) mod tests;
 mod unknown_policy_key;
@@ -50,22 +56,27 @@ pub(super) static ALL: &[Rule] = &[
     partly_routable_dead_letter::RULE,
     dead_letter_cycle::RULE,
     broken_ladder::RULE,
+    federated_ladder::RULE,
     full_queue_drops_retries::RULE,
     policy_tie_decides_route::RULE,
     dangling_binding::RULE,
     unsupported_feature::RULE,
     removed_feature::RULE,
     suspect_argument::RULE,
+    broken_triage_rule::RULE,
     unknown_rule::RULE,
     silent_expiry::RULE,
     silent_overflow::RULE,
     silent_delivery_limit::RULE,
     delivery_limit_on_dead_letter_queue::RULE,
+    delayed_retry_on_dead_letter_queue::RULE,
     expiring_dead_letter_queue::RULE,
     full_queue_refuses_dead_letters::RULE,
     at_least_once_fallback::RULE,
     retry_reaches_other_queues::RULE,
     endless_retry::RULE,
+    incomplete_delayed_retry::RULE,
+    suspect_triage_rule::RULE,
     missing_alternate_exchange::RULE,
     policy_tie::RULE,
     shadowed_policy::RULE,

@@ -7,7 +7,8 @@ pub(super) const RULE: Rule = Rule {
     summary: "A quorum queue has a delivery limit and no dead-letter exchange.",
     explanation: "A message that is requeued more often than the limit, because its consumers crash \
         or nack it with `requeue`, is deleted. From RabbitMQ 4.0 the limit is 20 for a \
-        queue that sets none, so an upgrade brings this about by itself.",
+        queue that sets none, so an upgrade brings this about by itself. From 4.3 a nack \
+        does not count, so only a crash or `basic.reject` reaches the limit.",
     help: "give the queue a parking lot or a dead-letter exchange",
     find,
 };

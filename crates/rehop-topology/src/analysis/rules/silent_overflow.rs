@@ -1,5 +1,5 @@
 use super::{Context, Draft, Rule, Severity, wording};
-use crate::Overflow;
+use crate::{Overflow, SetBy};
 
 pub(super) const RULE: Rule = Rule {
     name: "silent-overflow",
@@ -19,6 +19,7 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
             .filter(|_| settings.overflow.value == Overflow::DropHead)?;
         Some((
             limit,
+            settings.overflow.set_by,
             if settings.max_length.is_some() {
                 "messages"
             } else {
@@ -26,13 +27,16 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
             },
         ))
     });
-    let found = limited.map(|(_, name, (limit, unit))| {
+    let found = limited.map(|(_, name, (limit, overflow, unit))| {
         let message = format!(
             "queue `{name}` drops its oldest messages past {} {unit}{}, and has no dead-letter exchange",
             limit.value,
             wording::by(limit.set_by),
         );
-        Draft::queue(name, message)
+        let help = matches!(overflow, SetBy::OperatorPolicy(_)).then(|| {
+            "give the queue a dead-letter exchange, or allow this rule".to_owned()
+        });
+        Draft::queue(name, message).help(help)
     });
     found.collect()
 }

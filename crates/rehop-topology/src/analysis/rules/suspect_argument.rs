@@ -13,7 +13,7 @@ pub(super) const RULE: Rule = Rule {
         queue with `x-dead-letter-exchang` simply has no dead-letter exchange. A value of \
         the wrong kind, such as a TTL in quotes, makes it refuse the queue. In a topology \
         file this is a mistake that stops the file from loading, unless the object allows \
-        the rule.",
+        the rule. The arguments that came with RabbitMQ 4.3 are only reported.",
     help: "correct or remove the argument",
     find,
 };
@@ -31,9 +31,15 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
                 .help(fault.help)
             }));
         };
-    // A topology's own arguments were judged when it was loaded.
+    for (name, queue) in &objects.queues {
+        for (argument, value) in &queue.arguments {
+            let fault = arguments::newer_queue_fault(argument, value);
+            add(ObjectName::Queue, "queue", name, fault);
+        }
+    }
+    // A topology's other arguments were judged when it was loaded.
     if context.topology().is_some() {
-        return Vec::new();
+        return found;
     }
     for (name, queue) in &objects.queues {
         for (argument, value) in &queue.arguments {

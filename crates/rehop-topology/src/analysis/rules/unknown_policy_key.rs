@@ -16,7 +16,7 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
     let mut found = Vec::new();
     for (name, policy) in super::all_policies(context) {
         for key in policy.definition.keys() {
-            if !keys::known().any(|known| known == key) && !key.starts_with("delayed-retry-") {
+            if !keys::known().any(|known| known == key) {
                 let message = format!("policy `{name}` has the unknown key `{key}`");
                 found.push(Draft::policy(name, message).help(guesses.help(key, keys::known())));
             }

@@ -3,20 +3,22 @@ use rehop_core::BrokerVersion;
 use super::{Context, Draft, Rule, Severity};
 use crate::{
     analysis::routing::QueueNode,
-    objects::{ApplyTo, Binding, QueueKind, Value},
+    file::arguments::newer_queue_fault,
+    objects::{ApplyTo, Arguments, Binding, Queue, QueueKind, Value},
 };
 
 pub(super) const RULE: Rule = Rule {
     name: "unsupported-feature",
     severity: Severity::Error,
-    summary: "The broker version is too old for something that the topology uses.",
+    summary: "The broker version is too old for something that the topology uses, or does not take it there.",
     explanation: "An older broker refuses what it does not know, or accepts and ignores it. Quorum \
         queues came with 3.8 and streams with 3.9. A TTL on a quorum queue, at-least-once \
         dead-lettering and `x-match: all-with-x`, and so rehop's ladder, came with 3.10; \
         policies for one type of queue with 3.12; `x-last-death-*` headers with 3.13; and \
-        the quorum queue's own delayed retry with 4.3. A negative delivery limit means \
+        the quorum queue's own delayed retry and `consumer-disconnected-timeout` with 4.3. A negative delivery limit means \
         \"none\" from 4.0. Before that, it removes a message the first time that it is \
-        requeued.",
+        requeued. No version takes `x-max-in-memory-*` on a classic queue, \
+        `x-queue-master-locator` on another type, or a policy's delayed retry without a minimum.",
     help: "upgrade the broker, or give the version that you run with `--broker-version`",
     find,
 };
@@ -39,6 +41,13 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
     for (_, node) in context.queues() {
         let message = lacking("queue", node.name, &mut queue_needs(node));
         found.extend(message.map(|message| Draft::queue(node.name, message)));
+        if let Some(argument) = misplaced_argument(node.queue) {
+            let (name, kind) = (node.name, node.queue.kind.name());
+            let message = format!(
+                "queue `{name}` has `{argument}`, which RabbitMQ refuses on a {kind} queue"
+            );
+            found.push(Draft::queue(name, message).help("remove it".to_owned()));
+        }
     }
     for node in &context.network.exchanges {
         // The ladder's bindings for the last death have twins for older brokers.
@@ -64,12 +73,65 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
                     .any(|key| key.starts_with("delayed-retry-")),
                 ("a delayed retry", (4, 3)),
             ),
+            (
+                policy
+                    .definition
+                    .contains_key("consumer-disconnected-timeout"),
+                ("`consumer-disconnected-timeout`", (4, 3)),
+            ),
         ]);
-        found.extend(
-            lacking("policy", name, &mut needs).map(|message| Draft::policy(name, message)),
-        );
+        if let Some(message) = lacking("policy", name, &mut needs) {
+            found.push(Draft::policy(name, message));
+        } else if let Some((why, help)) = refused_delayed_retry(&policy.definition) {
+            let message = format!("RabbitMQ refuses policy `{name}`: {why}");
+            found.push(Draft::policy(name, message).help(help));
+        }
     }
     found
+}
+
+fn misplaced_argument(queue: &Queue) -> Option<&str> {
+    let is_classic = queue.kind == QueueKind::Classic;
+    queue
+        .arguments
+        .keys()
+        .map(String::as_str)
+        .find(|name| match *name {
+            "x-max-in-memory-length" | "x-max-in-memory-bytes" => is_classic,
+            "x-queue-master-locator" => !is_classic,
+            _ => false,
+        })
+}
+
+/// Why the broker does not take a policy's delayed retry, and what to do.
+fn refused_delayed_retry(definition: &Arguments) -> Option<(String, String)> {
+    let keys = [
+        "delayed-retry-type",
+        "delayed-retry-min",
+        "delayed-retry-max",
+    ];
+    let wrong_value = keys
+        .iter()
+        .find_map(|key| newer_queue_fault(&format!("x-{key}"), definition.get(*key)?));
+    if let Some(fault) = wrong_value {
+        return Some((fault.message.replacen("`x-", "`", 1), fault.help));
+    }
+    let [kind, min, max] = keys.map(|key| definition.get(key));
+    let (why, help) = match (
+        min.and_then(Value::as_integer),
+        max.and_then(Value::as_integer),
+    ) {
+        (None, _) if kind.is_some_and(|kind| kind.as_text() != Some("disabled")) => (
+            "it has `delayed-retry-type` without `delayed-retry-min`",
+            "add the shortest delay, in milliseconds",
+        ),
+        (Some(min), Some(max)) if max < min => (
+            "its `delayed-retry-max` is below its `delayed-retry-min`",
+            "raise the one, or lower the other",
+        ),
+        _ => return None,
+    };
+    Some((why.to_owned(), help.to_owned()))
 }
 
 fn queue_needs(node: &QueueNode<'_>) -> impl Iterator<Item = Need> {
@@ -95,6 +157,11 @@ fn queue_needs(node: &QueueNode<'_>) -> impl Iterator<Item = Need> {
         (
             quorum && limit.is_some_and(i64::is_negative),
             ("a negative delivery limit", (4, 0)),
+        ),
+        (
+            node.queue.kind == QueueKind::Classic
+                && arguments.contains_key("x-queue-leader-locator"),
+            ("`x-queue-leader-locator` and the type classic", (4, 0)),
         ),
         (
             arguments

@@ -13,4 +13,5 @@ pub(crate) use timer::TimerNames;
 pub use timer::{Delay, Scheduler};
 pub use topology::Topology;
 pub use triage::{Escalation, TriageAction, TriageMatch, TriageRule};
+pub(crate) use triage::{TriageFault, TriageFaultKind};
 pub use work_queue::{Attach, WorkQueue};

@@ -1,5 +1,9 @@
 use std::{collections::BTreeMap, fmt, time::Duration};
 
+use rehop_core::text::escape;
+
+use crate::Location;
+
 /// What to do with the parked messages that match.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
@@ -10,6 +14,26 @@ pub struct TriageRule {
     pub matches: TriageMatch,
     /// What it does with them.
     pub action: TriageAction,
+    /// Those that the queue does not allow.
+    pub(crate) faults: Vec<TriageFault>,
+}
+
+/// Why a rule will not do what it says.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct TriageFault {
+    pub(crate) kind: TriageFaultKind,
+    pub(crate) at: Location,
+    /// Completes "the rule ...".
+    pub(crate) message: String,
+    pub(crate) help: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum TriageFaultKind {
+    /// It cannot get the messages that it was written for.
+    Broken,
+    /// It may be meant.
+    Suspect,
 }
 
 /// The filters of the `parked` commands. All that are given must hold; none matches every message.
@@ -70,6 +94,26 @@ pub enum Escalation {
     Webhook(String),
     /// This program, followed by its arguments. The list is never empty.
     Program(Vec<String>),
+}
+
+impl TriageRule {
+    /// Why no rule of its queue may run: the place, the mistake and the way out, safe to print.
+    #[doc(hidden)]
+    pub fn fault(&self) -> Option<String> {
+        let fault = (self.faults.iter()).find(|fault| fault.kind == TriageFaultKind::Broken)?;
+        let text = format!("{}: it {}; {}", fault.at, fault.message, fault.help);
+        Some(escape(&text).into_owned())
+    }
+}
+
+impl TriageFaultKind {
+    /// The rule of `check` that reports it.
+    pub(crate) const fn rule(self) -> &'static str {
+        match self {
+            Self::Broken => "broken-triage-rule",
+            Self::Suspect => "suspect-triage-rule",
+        }
+    }
 }
 
 impl fmt::Debug for Escalation {

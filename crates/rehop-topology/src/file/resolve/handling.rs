@@ -4,9 +4,9 @@ use std::{collections::BTreeSet, time::Duration};
 
 use rehop_core::{HaltPolicy, HaltPolicyError};
 
-use super::queue::Layers;
+use super::{queue::Layers, triage_faults};
 use crate::file::{
-    Alerts, Escalation, Location, TriageAction, TriageMatch, TriageRule,
+    Alerts, Escalation, Location, Origin, TriageAction, TriageMatch, TriageRule,
     report::Report,
     syntax::{self, At, Field, OrFalse, Text, Time},
 };
@@ -116,48 +116,60 @@ pub(super) fn alerts(layers: &Layers) -> Alerts {
     alerts
 }
 
-pub(super) fn triage(written: &[At<syntax::TriageRule>], report: &mut Report) -> Vec<TriageRule> {
+pub(super) fn triage(
+    written: &[At<syntax::TriageRule>],
+    retention: Option<Duration>,
+    origin: &Origin,
+    report: &mut Report,
+) -> Vec<TriageRule> {
     let mut names = BTreeSet::new();
-    let rules = (1..)
-        .zip(written)
-        .filter_map(|(number, At { value: rule, at })| {
-            let name = rule
-                .name
-                .value()
-                .map_or_else(|| format!("rule {number}"), |name| name.0.clone());
-            if !names.insert(name.clone()) {
-                report.add(
-                    rule.name.key().unwrap_or(at),
-                    format!("two triage rules are named `{name}`"),
-                    "rename one",
-                );
-            }
-            let matches = rule
-                .r#match
-                .get()
-                .map(|written| triage_match(written, report))
-                .unwrap_or_default();
-            let action = action(rule, at, report)?;
-            // One line that is commented out must not turn a rule on the whole lot.
-            let takes_all = matches
-                == TriageMatch {
-                    limit: matches.limit,
-                    ..TriageMatch::default()
-                };
-            if takes_all && matches!(action, TriageAction::Discard { .. }) {
-                report.add(
-                    at,
-                    "this rule would discard every parked message",
-                    "give it a `match`; `match: {until: 7d}` takes all that are a week old",
-                );
-            }
-            Some(TriageRule {
-                name,
-                matches,
-                action,
-            })
-        });
-    rules.collect()
+    let mut rules = Vec::new();
+    for (number, written) in (1..).zip(written) {
+        let At { value: rule, at } = written;
+        let name = rule
+            .name
+            .value()
+            .map_or_else(|| format!("rule {number}"), |name| name.0.clone());
+        if !names.insert(name.clone()) {
+            report.add(
+                rule.name.key().unwrap_or(at),
+                format!("two triage rules are named `{name}`"),
+                "rename one",
+            );
+        }
+        let matches = rule
+            .r#match
+            .get()
+            .map(|written| triage_match(written, report))
+            .unwrap_or_default();
+        let Some(action) = action(rule, at, report) else {
+            continue;
+        };
+        // One line that is commented out must not turn a rule on the whole lot.
+        let takes_all = matches
+            == TriageMatch {
+                limit: matches.limit,
+                ..TriageMatch::default()
+            };
+        if takes_all && matches!(action, TriageAction::Discard { .. }) {
+            report.add(
+                at,
+                "this rule would discard every parked message",
+                "give it a `match`; `match: {until: 7d}` takes all that are a week old",
+            );
+        }
+        let mut rule = TriageRule {
+            name,
+            matches,
+            action,
+            faults: Vec::new(),
+        };
+        rule.faults = triage_faults::find(&rule, written, &rules, retention);
+        rule.faults
+            .retain(|fault| !origin.allows(fault.kind.rule()));
+        rules.push(rule);
+    }
+    rules
 }
 
 fn triage_match(At { value: written, at }: &At<syntax::Match>, report: &mut Report) -> TriageMatch {

@@ -7,6 +7,7 @@ mod queue_arguments;
 mod references;
 mod retry;
 mod timer;
+mod triage_faults;
 mod vhost;
 
 use std::{collections::BTreeMap, sync::Arc};

@@ -132,16 +132,18 @@ impl Resolver<'_> {
             self.retry_policies
                 .of_queue(retry, &given.at, self.out.report)
         });
+        let retention = handling::retention(layers, self.out.report);
+        let triage = layers.get(|queue| &queue.triage).items();
         let mut resolved = WorkQueue {
             name: name.to_owned(),
             kind: queue.kind,
             retry: retry.unwrap_or_else(RetryPolicy::none),
-            retention: handling::retention(layers, self.out.report),
+            retention,
             delivery_limit: None,
             halt: handling::halt(layers.get(|queue| &queue.halt), self.out.report),
             attach: Attach::Arguments,
             alerts: handling::alerts(layers),
-            triage: handling::triage(layers.get(|queue| &queue.triage).items(), self.out.report),
+            triage: handling::triage(triage, retention, &origin, self.out.report),
         };
         let limit =
             |arguments: &Arguments, name| u32::try_from(arguments.get(name)?.as_integer()?).ok();

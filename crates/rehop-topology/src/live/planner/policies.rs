@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Facts, Sheet};
 use crate::live::{
-    QueueLoad, StepKind, owner,
+    Difference, NoteKind, QueueLoad, StepKind, owner,
     plan::{Action, PolicyEffect, Properties, Stage, count, shown},
 };
 use crate::objects::{ObjectName, Objects, Policy};
@@ -37,8 +37,20 @@ fn set_one(facts: &Facts<'_>, sheet: &mut Sheet, name: &str, wanted: &Policy) {
     let differences = live.map(|live| wanted.differences_on(live));
     let other_owner = live.and_then(owner::of_policy);
     let other_owner = other_owner.filter(|mark| Some(mark.as_str()) != facts.topology.owner());
+    let is_hosts = |it: &Difference| {
+        let added = it.broker.as_ref().filter(|_| it.file.is_none());
+        added.is_some_and(|value| Policies::host_adds(&facts.live, &it.property, value))
+    };
     match (differences, other_owner) {
         (Some(differences), _) if differences.is_empty() => sheet.plan.unchanged.push(object),
+        (Some(differences), _) if differences.iter().all(is_hosts) => {
+            let message = format!(
+                "the mirroring keys of policy {name}, since a hosted broker adds them to every \
+                 policy; to be rid of them elsewhere, delete the policy and apply again"
+            );
+            sheet.note(NoteKind::Kept, Some(&facts.group(&object)), message);
+            sheet.plan.unchanged.push(object);
+        }
         (differences, Some(other)) => {
             let message = format!("policy {name} belongs to {other}, and differs from the file");
             let help = "give this policy another name";

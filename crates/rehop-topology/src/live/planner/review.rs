@@ -92,7 +92,13 @@ fn check_outcome(facts: &Facts<'_>, sheet: &mut Sheet) {
                 ObjectName::Exchange(_) => false,
             }
             && !sheet.plan.unchanged.contains(object);
-        if finding.severity() == Severity::Error && (is_refused || facts.parent(object).is_some()) {
+        // These leave a ladder working as it is.
+        let is_in_file_only = matches!(
+            rule,
+            Some("broken-triage-rule" | "suspect-argument" | "removed-feature")
+        );
+        let breaks_ladder = facts.parent(object).is_some() && !is_in_file_only;
+        if finding.severity() == Severity::Error && (is_refused || breaks_ladder) {
             let message = finding.message().to_owned();
             sheet
                 .conflict(facts, object.clone(), message, finding.help())

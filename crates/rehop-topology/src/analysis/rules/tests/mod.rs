@@ -1,5 +1,9 @@
 //! Each rule has a topology that breaks it, and a near twin that does not.
 
+mod strangers;
+mod triage;
+mod version_4_3;
+
 use std::collections::BTreeSet;
 
 use rehop_core::BrokerVersion;
@@ -194,7 +198,12 @@ queues: {q: {bindings: [{exchange: amq.topic, key: due}]}}",
 ];
 
 /// The rules that the other tests here cover.
-const TESTED_APART: [&str; 4] = [
+const TESTED_APART: [&str; 9] = [
+    "broken-triage-rule",
+    "delayed-retry-on-dead-letter-queue",
+    "federated-ladder",
+    "incomplete-delayed-retry",
+    "suspect-triage-rule",
     "dangling-binding",
     "ladder-on-old-broker",
     "suspect-argument",
