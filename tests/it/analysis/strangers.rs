@@ -209,7 +209,7 @@ async fn an_operators_expiry_is_refused_until_the_file_accepts_it_as_advised() {
 }
 
 #[tokio::test]
-async fn a_mistyped_triage_rule_fails_the_check_and_changes_no_plan() {
+async fn a_mistyped_triage_rule_fails_the_check_stops_triage_and_changes_no_plan() {
     let vhost = Vhost::new().await;
     let yaml = "queues:
   orders:
@@ -230,4 +230,12 @@ async fn a_mistyped_triage_rule_fails_the_check_and_changes_no_plan() {
     run(&vhost, &["apply"], yaml).await.success();
     let planned = run(&vhost, &["plan", "--exit-code"], yaml).await;
     planned.success().says("is not a group's id");
+
+    vhost.publish("", "orders.parked", "m").await;
+    for mistake in ["reason: exausted", "class: ''", "since: 0s"] {
+        vhost.write("t.yaml", yaml.replace("group: '5d41402'", mistake));
+        let triage = vhost.cli(&["triage", "-f", "t.yaml", "--yes"]).run().await;
+        triage.exits(1).says("t.yaml:4:");
+    }
+    vhost.wait_for_depth("orders.parked", 1).await;
 }

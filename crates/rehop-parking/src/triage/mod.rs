@@ -130,7 +130,7 @@ impl Triage {
     /// Whether no rule has a mistake that keeps it from matching.
     #[doc(hidden)]
     pub fn has_sound_rules(&self) -> bool {
-        (self.rules.iter()).all(|rule| sort::fault(&rule.matches).is_none())
+        (self.rules.iter()).all(|rule| sort::fault(rule).is_none())
     }
 
     /// Runs it. One rule's failure is in the report, and does not keep the others from running.

@@ -6,7 +6,7 @@ use std::{
 };
 
 use jiff::Timestamp;
-use rehop_topology::{TriageAction, TriageMatch, TriageRule};
+use rehop_topology::{TriageAction, TriageRule};
 
 use crate::{
     Filter, GroupId, ParkedMessage,
@@ -52,7 +52,7 @@ impl Sorter {
         replayed: HashMap<Lineage, u32>,
         now: Timestamp,
     ) -> Self {
-        let pile = |rule: &TriageRule| (rule.action.clone(), Pile::of(&rule.matches, now));
+        let pile = |rule: &TriageRule| (rule.action.clone(), Pile::of(rule, now));
         Self {
             piles: rules.iter().map(pile).collect(),
             unmatched: Pile::default(),
@@ -120,9 +120,10 @@ impl Sorter {
 }
 
 impl Pile {
-    fn of(matches: &TriageMatch, now: Timestamp) -> Self {
+    fn of(rule: &TriageRule, now: Timestamp) -> Self {
+        let matches = &rule.matches;
         Self {
-            fault: fault(matches),
+            fault: fault(rule),
             filter: Filter {
                 ids: matches.ids.iter().cloned().collect(),
                 error: matches.error.clone(),
@@ -143,7 +144,8 @@ impl Pile {
 }
 
 /// Why a rule cannot take the messages that it is meant for, which later rules would then get.
-pub(super) fn fault(matches: &TriageMatch) -> Option<String> {
+pub(super) fn fault(rule: &TriageRule) -> Option<String> {
+    let matches = &rule.matches;
     let texts = [&matches.error, &matches.body];
     if let Some(text) = (matches.group.as_ref()).filter(|text| text.parse::<GroupId>().is_err()) {
         Some(format!(
@@ -154,7 +156,7 @@ pub(super) fn fault(matches: &TriageMatch) -> Option<String> {
     } else if (matches.since.zip(matches.until)).is_some_and(|(since, until)| since < until) {
         Some("no message is both younger than its `since` and older than its `until`".to_owned())
     } else {
-        None
+        rule.fault()
     }
 }
 

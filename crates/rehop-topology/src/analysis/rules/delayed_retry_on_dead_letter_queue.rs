@@ -9,7 +9,8 @@ pub(super) const RULE: Rule = Rule {
     summary: "Looking at a parking lot or dead-letter queue hides its messages for a time.",
     explanation: "From RabbitMQ 4.3 a quorum queue can hold back each message that is requeued. A \
         look requeues all that it saw, so the queue then seems empty to the next look and \
-        to a replay. Nothing is lost. On a work queue the same setting is harmless: it \
+        to a replay. Nothing is lost. rehop gets around the types `failed` and `returned`, and \
+        refuses to look where it is `all`. On a work queue the same setting is harmless: it \
         delays what a stopped or crashed consumer held, and no rejection that goes up a \
         ladder. On a rung it does nothing, since a rung has no consumer.",
     help: "narrow the policy that sets `delayed-retry-type`, or remove the argument",
