@@ -1,8 +1,8 @@
 //! A broker's limits on connections, channels, consumers and queues.
 
 use rehop_broker::{ConnectError, Envelope, PublishError, SendError, Sender};
-use rehop_consumer::{Broker, Error, State};
-use rehop_tests::{User, until};
+use rehop_consumer::{Broker, Consumer, Error, State};
+use rehop_tests::{PATIENCE, User, until};
 use serde_json::json;
 
 use super::support::{Calls, Service, Shop, numbers, sorted};
@@ -46,9 +46,12 @@ async fn a_limit_on_channels_or_connections_is_named_and_two_of_each_are_enough(
             ),
             "{error:?}"
         );
+        sender.close().await;
 
         limit(&shop, &user, name, 1).await;
-        let service = serve();
+        // The broker takes a moment to forget what has just been closed.
+        let consumer = Consumer::new(broker.clone()).wait_for_broker(PATIENCE);
+        let service = Service::start(consumer.queue(shop.orders(), calls.failing()));
         service
             .reaches(
                 |state| matches!(state, State::Holding(why) if why.contains("raise the limit")),

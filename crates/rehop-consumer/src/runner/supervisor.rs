@@ -69,9 +69,7 @@ impl Supervisor {
         let (started, mut backoff) = (Instant::now(), Backoff::default());
         loop {
             match self.connect().await {
-                Err(Error::Connect(error))
-                    if !error.is_refusal() && started.elapsed() < patience =>
-                {
+                Err(error) if may_pass(&error) && started.elapsed() < patience => {
                     tracing::warn!(error = %Chain(&error), "waiting for the broker");
                     sleep(
                         backoff
@@ -105,10 +103,7 @@ impl Supervisor {
         let mut backoff = Backoff::default();
         let mut started = Instant::now();
         let mut outcome = self.consume(handler.clone(), first).await;
-        if matches!(
-            outcome,
-            Err(Error::NotPermitted { .. } | Error::LimitReached { .. })
-        ) {
+        if matches!(outcome, Err(Error::NotPermitted { .. })) {
             return outcome;
         }
         while !self.stop.is_cancelled() {
@@ -208,6 +203,13 @@ impl Supervisor {
         {
             self.engine.resume();
         }
+    }
+}
+
+fn may_pass(error: &Error) -> bool {
+    match error {
+        Error::Connect(error) => !error.is_refusal(),
+        _ => matches!(error, Error::LimitReached { .. }),
     }
 }
 

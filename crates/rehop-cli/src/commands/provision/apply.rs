@@ -78,6 +78,8 @@ pub(super) async fn run(args: Args) -> Result {
     let mut reports = Vec::new();
     let (stop, broker) = (terminal::stop_on_signal()?, args.target.broker()?);
     for one in prepared {
+        let broker = broker.clone().with_vhost(one.plan().vhost())?;
+        broker.identify().await;
         let audit = record::start_audit(args.audit_log.as_deref(), &broker, one.plan())?;
         let steps = one.plan().steps().len();
         let report = one.apply_until(stop.cancelled()).await;
