@@ -84,6 +84,10 @@ pub enum ConnectError {
     },
 }
 
+// Released, and an `io::Error` would take them away. The error never changes once it is made.
+impl std::panic::UnwindSafe for ConnectError {}
+impl std::panic::RefUnwindSafe for ConnectError {}
+
 /// The broker's reason for closing a channel or a connection.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{}", escape(text))]

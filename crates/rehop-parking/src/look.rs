@@ -22,6 +22,10 @@ pub struct Listing {
     slots: std::vec::IntoIter<Slot>,
 }
 
+// Released, and the lot's HTTP client would take them away. A listing never calls that client.
+impl std::panic::UnwindSafe for Listing {}
+impl std::panic::RefUnwindSafe for Listing {}
+
 impl ParkingLot {
     /// The failure groups of the matching messages.
     pub async fn groups(&self, filter: &Filter) -> Result<Groups> {
