@@ -15,3 +15,4 @@ mod generator;
 mod monitor;
 mod parking;
 mod provision;
+mod released;
