@@ -12,6 +12,7 @@ mod cleanup;
 mod package;
 mod port;
 mod process;
+mod semver;
 mod tasks;
 mod tools;
 mod workspace;

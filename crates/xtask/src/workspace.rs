@@ -29,11 +29,14 @@ pub(crate) fn build_binaries(release: bool) -> Result<PathBuf> {
             .args(["--bins", "--examples"])
             .args(release.then_some("--release")),
     )?;
+    Ok(target_folder()?.join(if release { "release" } else { "debug" }))
+}
+
+pub(crate) fn target_folder() -> Result<PathBuf> {
     let metadata = output(bare_cargo().args(["metadata", "--no-deps", "--format-version", "1"]))?;
     let metadata: serde_json::Value = serde_json::from_str(&metadata)?;
     let target = metadata["target_directory"].as_str();
-    let target = Path::new(target.context("cargo names no target directory")?);
-    Ok(target.join(if release { "release" } else { "debug" }))
+    Ok(target.context("cargo names no target directory")?.into())
 }
 
 pub(crate) fn bare_cargo() -> Command {

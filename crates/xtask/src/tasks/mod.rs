@@ -25,6 +25,8 @@ enum Task {
     Package,
     /// Check the licences and sources of the dependencies
     Deny,
+    /// Check that the libraries break no user of the last release
+    Semver,
     /// Start a broker and run the tests
     Test(test::Arguments),
     /// Start a broker, print its addresses, and keep it until Ctrl-C
@@ -77,6 +79,7 @@ pub fn run() -> Result<()> {
         Task::Bench(arguments) => crate::bench::run(&arguments),
         Task::Package => crate::package::run(),
         Task::Deny => crate::package::deny(),
+        Task::Semver => crate::semver::run(),
         Task::Test(arguments) => test::run(&arguments),
         Task::Broker(arguments) => keep_broker(&arguments),
         Task::Chaos { release, arguments } => {
