@@ -1,6 +1,6 @@
 //! A migration stays within the limits of its queues, and of its own memory.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::BTreeSet, sync::Mutex, time::Duration};
 
 use futures::StreamExt;
 use lapin::options::{BasicNackOptions, BasicQosOptions};
@@ -14,36 +14,24 @@ fn limited(kind: &str, limit: &str) -> String {
     format!("queues: {{q: {{type: {kind}, {limit}, {bound}}}}}")
 }
 
-/// Acks messages one by one, a little faster than [`Traffic`] sends them, until all have come.
-async fn consume_slowly(vhost: &Vhost, wanted: &std::sync::Mutex<Option<BTreeSet<u64>>>) {
-    let mut seen = BTreeSet::new();
-    let is_done = |seen: &BTreeSet<u64>| {
-        (wanted.lock().unwrap().as_ref()).is_some_and(|wanted| wanted.is_subset(seen))
-    };
-    while !is_done(&seen) {
+/// Acks messages one by one, a little faster than [`Traffic`] sends them, and never ends.
+async fn consume_slowly(vhost: &Vhost, seen: &Mutex<BTreeSet<u64>>) {
+    loop {
         let channel = vhost.channel().await;
         channel
             .basic_qos(5, BasicQosOptions::default())
             .await
             .unwrap();
         let (options, arguments) = Default::default();
-        let Ok(mut consumer) = channel
-            .basic_consume("q".into(), "".into(), options, arguments)
-            .await
-        else {
-            continue;
-        };
-        while !is_done(&seen) {
-            match tokio::time::timeout(Duration::from_millis(200), consumer.next()).await {
-                Ok(Some(Ok(delivery))) => {
-                    seen.insert(number(&delivery.data));
-                    let _ = delivery.ack(Default::default()).await;
-                    tokio::time::sleep(Duration::from_millis(2)).await;
-                }
-                Ok(_) => break,
-                Err(_) => {}
+        let consuming = channel.basic_consume("q".into(), "".into(), options, arguments);
+        if let Ok(mut consumer) = consuming.await {
+            while let Some(Ok(delivery)) = consumer.next().await {
+                seen.lock().unwrap().insert(number(&delivery.data));
+                let _ = delivery.ack(Default::default()).await;
+                tokio::time::sleep(Duration::from_millis(2)).await;
             }
         }
+        let _ = channel.close(200, "again".into()).await;
     }
 }
 
@@ -61,15 +49,28 @@ async fn a_backlog_far_over_the_limit_comes_back_without_overflowing() {
         stop_migration_at(&vhost, &yaml, MigrationPhase::ProveOldEmpty).await;
         publish_numbers(&vhost, "amq.fanout", "", 0..400).await;
 
-        let wanted = std::sync::Mutex::new(None);
+        let seen = Mutex::new(BTreeSet::new());
         let migrating = async {
             let traffic = Traffic::start(&vhost, "amq.fanout", "", 400);
-            rehop(&vhost, &MIGRATE, &yaml).run().await.success();
-            let confirmed = traffic.stop().await.into_iter().chain(0..400).collect();
-            *wanted.lock().unwrap() = Some(confirmed);
+            let running = rehop(&vhost, &MIGRATE, &yaml).spawn();
+            running
+                .wait_within(Duration::from_secs(300))
+                .await
+                .success();
+            let confirmed: BTreeSet<_> = traffic.stop().await.into_iter().chain(0..400).collect();
+            let last = u64::MAX;
+            vhost.publish("", "q", last.to_string()).await;
+            until("the last message", async || {
+                seen.lock().unwrap().contains(&last)
+            })
+            .await;
+            let lost = &confirmed - &seen.lock().unwrap();
+            assert!(lost.is_empty(), "{limit}: {lost:?}");
         };
-        let both = async { tokio::join!(consume_slowly(&vhost, &wanted), migrating) };
-        rehop_tests::within("every confirmed message", both).await;
+        tokio::select! {
+            () = migrating => {}
+            () = consume_slowly(&vhost, &seen) => {}
+        }
         assert_no_drift(&vhost, &yaml).await;
     });
     futures::future::join_all(each).await;

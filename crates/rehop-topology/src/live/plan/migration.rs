@@ -41,6 +41,14 @@ pub(in crate::live) struct Limits {
 }
 
 impl Limits {
+    /// Each interrupted migration returns the messages that it holds. This many returns are enough.
+    pub(in crate::live) const ENOUGH_DELIVERIES: u64 = 20;
+
+    pub(in crate::live) fn takes_few_back(self) -> bool {
+        self.deliveries
+            .is_some_and(|limit| limit < Self::ENOUGH_DELIVERIES)
+    }
+
     /// The lowest of every way that the queue's policies may fall.
     pub(in crate::live) fn of(policies: &Policies<'_>, name: &str, queue: &Queue) -> Self {
         // A stream's limit is its retention, and it never shrinks by being read.

@@ -4,6 +4,8 @@ use lapin::{BasicProperties, message::Delivery, types::FieldTable};
 use rehop_broker::Outgoing;
 use rehop_core::{Journey, Route, headers, text::escape};
 
+use super::machine::Delivered;
+
 /// The broker's own counts of deliveries, which belong to the queue that the message leaves.
 const COUNTERS: [&str; 2] = ["x-delivery-count", "x-acquired-count"];
 
@@ -17,9 +19,26 @@ pub(super) struct Copier<'a> {
 }
 
 impl Copier<'_> {
-    /// Why no copy can be the same as the message, and the way out. `may_be_rewritten` says that
-    /// the connection has had to change some message to read it.
-    pub(super) fn change(&self, delivery: &Delivery, may_be_rewritten: bool) -> Option<String> {
+    /// `may_be_rewritten` says that the connection has had to change some message to read it.
+    pub(super) fn describe(
+        &self,
+        id: u64,
+        delivery: &Delivery,
+        may_be_rewritten: bool,
+    ) -> Delivered {
+        let table = delivery.properties.headers().as_ref();
+        Delivered {
+            id,
+            bytes: delivery.data.len() as u64,
+            returns: (table.and_then(|table| headers::count(table, COUNTERS[0]))).unwrap_or(0),
+            was_published_directly: delivery.exchange.as_str().is_empty()
+                && !delivery.redelivered
+                && table.is_none_or(|table| !table.contains_key("x-death")),
+            change: self.change(delivery, may_be_rewritten),
+        }
+    }
+
+    fn change(&self, delivery: &Delivery, may_be_rewritten: bool) -> Option<String> {
         let table = delivery.properties.headers().as_ref();
         if may_be_rewritten && table.is_some_and(|it| it.contains_key(headers::UNREADABLE)) {
             return Some(
@@ -54,9 +73,9 @@ impl Copier<'_> {
     }
 
     /// The copy with the message's own headers alone, for where rehop's do not fit beside them.
-    pub(super) fn plain(&self, copy: Outgoing, delivery: &Delivery) -> Outgoing {
-        let table = delivery.properties.headers().as_ref().map(without_counters);
-        self.with_headers(copy, &delivery.properties, table)
+    pub(super) fn plain(&self, copy: Outgoing, original: &BasicProperties) -> Outgoing {
+        let table = original.headers().as_ref().map(without_counters);
+        self.with_headers(copy, original, table)
     }
 
     fn with_headers(
@@ -83,21 +102,6 @@ impl Copier<'_> {
         let user = properties.user_id().as_ref()?.as_str();
         (user != self.user?).then_some(user)
     }
-}
-
-/// How often the queue has taken the message back.
-pub(super) fn returns(delivery: &Delivery) -> u64 {
-    let table = delivery.properties.headers().as_ref();
-    let count = table.and_then(|table| headers::count(table, COUNTERS[0]));
-    count.unwrap_or(0)
-}
-
-/// Whether a client has sent the message through the default exchange.
-pub(super) fn was_published_directly(delivery: &Delivery) -> bool {
-    let table = delivery.properties.headers().as_ref();
-    delivery.exchange.as_str().is_empty()
-        && !delivery.redelivered
-        && table.is_none_or(|table| !table.contains_key("x-death"))
 }
 
 fn without_counters(table: &FieldTable) -> FieldTable {

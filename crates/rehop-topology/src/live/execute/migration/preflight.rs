@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use rehop_broker::RefusalKind;
 use tokio::time::Instant;
 
-use super::mover::{WINDOW, WINDOW_BYTES};
+use super::machine::{WINDOW, WINDOW_BYTES};
 use crate::live::{
     MigrationState, ProvisionError, QueueLoad,
     execute::{Context, emptiness::SAMPLE_LIMIT, replicas::Replicas, typed_bindings::TypedBinding},
@@ -21,18 +21,10 @@ const SMALL_BACKLOG: u64 = 2 << 20;
 pub(in crate::live::execute) struct Checked {
     /// It needs the memory, or its feeders, to itself.
     pub(in crate::live::execute) runs_alone: bool,
-    /// The mean size of its messages, if that is known.
-    message_bytes: Option<u64>,
+    /// How many messages to take at a time.
+    pub(super) window: u16,
     /// Whether the broker takes another user's `user_id` from this one.
     pub(super) may_impersonate: bool,
-}
-
-impl Checked {
-    /// How many messages to take at a time.
-    pub(super) fn window(&self) -> u16 {
-        let fitting = u64::from(WINDOW_BYTES) / self.message_bytes.unwrap_or(0).max(1);
-        fitting.clamp(1, WINDOW.into()) as u16
-    }
 }
 
 pub(in crate::live::execute) async fn check(
@@ -57,12 +49,20 @@ pub(in crate::live::execute) async fn check(
         let user = context.session.broker().username();
         Ok(Checked {
             runs_alone: !is_small || !migration.feeders.is_empty(),
-            message_bytes,
+            window: window(migration, message_bytes),
             may_impersonate: context.api()?.is_impersonator(user).await?,
         })
     };
     let checked: Result<_, ProvisionError> = checking.await;
     checked.map_err(|error| super::stopped(migration, state, error, Vec::new()))
+}
+
+/// Only one at a time is taken from a queue that has been interrupted, and takes few messages back.
+fn window(migration: &Migration, message_bytes: Option<u64>) -> u16 {
+    match migration.start {
+        Start::MoveOut(_, old) if migration.resumes && old.takes_few_back() => 1,
+        _ => (WINDOW_BYTES / message_bytes.unwrap_or(0).max(1)).clamp(1, WINDOW.into()) as u16,
+    }
 }
 
 /// Learns that the broker accepts the new definition, and that the user may declare it.

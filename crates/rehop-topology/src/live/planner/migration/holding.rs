@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use rehop_core::{Safety, duration};
 
-use super::{Check, Facts, LEAST_DELIVERY_LIMIT, inflow, objection};
-use crate::live::{QueueLoad, names};
+use super::{Check, Facts, inflow, objection};
+use crate::live::{QueueLoad, names, plan::Limits};
 use crate::objects::{Arguments, Queue, QueueKind};
 use crate::{Overflow, Policies, QueueSettings, SetBy, Setting};
 
@@ -110,7 +110,7 @@ fn harmful_limit<'a>(settings: &QueueSettings<'a>, load: QueueLoad) -> Option<Se
     let expires = settings.expires.filter(|time| time.value < LEAST_EXPIRY);
     let times = settings.message_ttl.or(expires).map(|time| time.set_by);
     times
-        .or(below(settings.delivery_limit, LEAST_DELIVERY_LIMIT))
+        .or(below(settings.delivery_limit, Limits::ENOUGH_DELIVERIES))
         .or(below(
             settings.max_length,
             room(load.messages() + SPARE_MESSAGES),

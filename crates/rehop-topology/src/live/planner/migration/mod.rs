@@ -13,9 +13,6 @@ use crate::live::{
 use crate::objects::{ObjectName, Queue, QueueKind};
 use crate::{Parent, Policies, QueueSettings, Role};
 
-/// Each killed migration returns the messages that it holds, which counts against this limit.
-const LEAST_DELIVERY_LIMIT: u64 = 20;
-
 /// Why a migration is refused, and the way out.
 struct Objection {
     reason: String,
@@ -162,8 +159,8 @@ fn survives_a_kill(
     old: &Queue,
     load: QueueLoad,
 ) -> Check {
-    let limit = Limits::of(policies, name, old).deliveries;
-    let Some(limit) = limit.filter(|limit| *limit < LEAST_DELIVERY_LIMIT) else {
+    let limits = Limits::of(policies, name, old);
+    let Some(limit) = limits.deliveries.filter(|_| limits.takes_few_back()) else {
         return Safety::Verified;
     };
     // A wait queue that sends it back closes a cycle, which the broker drops.
