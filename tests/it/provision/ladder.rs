@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use lapin::options::{BasicGetOptions, BasicNackOptions};
+use lapin::options::{BasicGetOptions, BasicRejectOptions};
 use rehop_tests::{Vhost, eventually, persistent};
 
 use super::support::*;
@@ -26,11 +26,9 @@ async fn crash_until_parked(vhost: &Vhost) -> u32 {
             .unwrap()
         {
             deliveries += 1;
-            let requeue = BasicNackOptions {
-                requeue: true,
-                multiple: false,
-            };
-            message.nack(requeue).await.unwrap();
+            // From 4.3 a nack does not count as a failed delivery.
+            let requeue = BasicRejectOptions { requeue: true };
+            message.reject(requeue).await.unwrap();
         }
         (vhost.depth("orders.parked").await == 1).then_some(deliveries)
     })
