@@ -83,7 +83,7 @@ impl Outgoing {
     }
 
     /// The size of the one frame that must hold all its properties.
-    pub(crate) fn header_frame_bytes(&self) -> usize {
+    pub fn header_frame_bytes(&self) -> usize {
         /// The frame's head and end, the class, the weight, the body's size and the flags.
         const FIXED: usize = 8 + 12 + 2;
         let p = &self.properties;

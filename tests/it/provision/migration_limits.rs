@@ -39,7 +39,7 @@ async fn consume_slowly(vhost: &Vhost, seen: &Mutex<BTreeSet<u64>>) {
 async fn a_backlog_far_over_the_limit_comes_back_without_overflowing() {
     let limits = [
         "max_length: 100, overflow: drop-head",
-        "max_length_bytes: 300, overflow: drop-head",
+        "max_length_bytes: 600, overflow: drop-head",
         "max_length: 100, overflow: reject-publish",
     ];
     let each = limits.map(async |limit| {

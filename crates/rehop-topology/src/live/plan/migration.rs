@@ -18,6 +18,8 @@ pub(in crate::live) struct Migration {
     /// The work queue whose attempts its messages count, if they do.
     pub(in crate::live) counts_for: Option<String>,
     pub(in crate::live) is_parking_lot: bool,
+    /// A byte limit may count properties too, as a quorum queue's does from RabbitMQ 4.3.
+    pub(in crate::live) counts_properties: bool,
 }
 
 /// Where a migration begins, going by what the broker holds.

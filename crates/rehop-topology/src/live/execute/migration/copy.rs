@@ -23,13 +23,14 @@ impl Copier<'_> {
     pub(super) fn describe(
         &self,
         id: u64,
+        bytes: u64,
         delivery: &Delivery,
         may_be_rewritten: bool,
     ) -> Delivered {
         let table = delivery.properties.headers().as_ref();
         Delivered {
             id,
-            bytes: delivery.data.len() as u64,
+            bytes,
             returns: (table.and_then(|table| headers::count(table, COUNTERS[0]))).unwrap_or(0),
             was_published_directly: delivery.exchange.as_str().is_empty()
                 && !delivery.redelivered
@@ -102,6 +103,14 @@ impl Copier<'_> {
         let user = properties.user_id().as_ref()?.as_str();
         (user != self.user?).then_some(user)
     }
+}
+
+/// The most that a queue which counts properties takes the copy's for. It guesses a size for each
+/// header where a plugin has changed them.
+pub(super) fn property_bytes(copy: &Outgoing) -> usize {
+    const GUESS: usize = 100;
+    let headers = (copy.properties.headers().as_ref()).map_or(0, |table| table.inner().len());
+    copy.header_frame_bytes().max(headers * GUESS)
 }
 
 fn without_counters(table: &FieldTable) -> FieldTable {

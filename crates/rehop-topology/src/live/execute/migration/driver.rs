@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{
     Checked,
-    copy::Copier,
+    copy::{Copier, property_bytes},
     machine::{Answer, Command, Damage, Event, Machine, MoverEvent, Outcome, Request},
     requests::Requests,
 };
@@ -28,8 +28,8 @@ struct Driver<'a> {
     requests: &'a Requests<'a>,
     copier: &'a Copier<'a>,
     publisher: &'a Publisher,
-    /// Taken, and neither acked nor left. A message's body goes with its copy.
-    messages: BTreeMap<u64, Delivery>,
+    /// Taken, and neither acked nor left; each with its copy, until that is sent.
+    messages: BTreeMap<u64, (Delivery, Option<Outgoing>)>,
     /// What the mover's commands will come to.
     moving: FuturesUnordered<BoxFuture<'a, MoverEvent>>,
     /// The answer to the one request, and the signal to stop.
@@ -112,14 +112,21 @@ impl Driver<'_> {
     }
 
     fn take(&mut self, id: u64, delivery: lapin::Result<Delivery>) -> MoverEvent {
-        let delivery = match delivery {
+        let mut delivery = match delivery {
             Ok(delivery) => delivery,
             Err(error) => return disconnected(error),
         };
         self.requests.message_taken();
         let may_be_rewritten = self.requests.source.has_changed_a_message();
-        let described = self.copier.describe(id, &delivery, may_be_rewritten);
-        self.messages.insert(id, delivery);
+        let copy = self.copier.copy(&mut delivery);
+        let mut bytes = copy.body.len();
+        if self.requests.migration.counts_properties {
+            bytes += property_bytes(&copy);
+        }
+        let described = self
+            .copier
+            .describe(id, bytes as u64, &delivery, may_be_rewritten);
+        self.messages.insert(id, (delivery, Some(copy)));
         MoverEvent::Delivered(described)
     }
 
@@ -137,8 +144,9 @@ impl Driver<'_> {
                 self.asking.push(answering.map(Event::Answered).boxed());
             }
             Command::Publish(id) => {
-                if let Some(delivery) = self.messages.get_mut(&id) {
-                    let copy = copier.copy(delivery);
+                if let Some((delivery, copy)) = self.messages.get_mut(&id)
+                    && let Some(copy) = copy.take()
+                {
                     let original = std::mem::take(&mut delivery.properties);
                     let plain = move |copy| copier.plain(copy, &original);
                     // Put in line here, so that the copies keep their order.
@@ -147,7 +155,7 @@ impl Driver<'_> {
                 }
             }
             Command::Ack(id) => {
-                if let Some(Delivery { acker, .. }) = self.messages.remove(&id) {
+                if let Some((Delivery { acker, .. }, _)) = self.messages.remove(&id) {
                     let acking = async move { acker.ack(Default::default()).await };
                     let acked =
                         |it: lapin::Result<_>| it.map_or_else(disconnected, |_| MoverEvent::Acked);

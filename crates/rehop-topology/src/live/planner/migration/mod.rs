@@ -3,7 +3,7 @@
 mod holding;
 mod inflow;
 
-use rehop_core::Safety;
+use rehop_core::{BrokerVersion, Safety};
 
 use super::{Facts, Sheet};
 use crate::live::{
@@ -20,6 +20,9 @@ struct Objection {
 }
 
 type Check = Safety<Objection>;
+
+/// An allowance for the properties of a message, whose size no statistic gives.
+const PROPERTY_BYTES: u64 = 1024;
 
 const RENAME: &str = "declare the new queue under another name";
 
@@ -57,6 +60,14 @@ pub(super) fn plan(
     let limits = Limits::of(&policies, name, target);
     let feeders = old.map_or(Vec::new(), |_| inflow::feeders(facts, &policies, name));
 
+    // The holding queue is a quorum queue if the old or the new one is.
+    let counts_properties =
+        facts.version >= BrokerVersion::new(4, 3, 0) && holding.kind == QueueKind::Quorum;
+    let overhead = match counts_properties {
+        true => PROPERTY_BYTES,
+        false => 0,
+    };
+
     let mut safety = old.map_or(Safety::Verified, |old| can_be_drained(facts, old));
     // One that has begun is not refused: its messages are safer in the queue than where they are.
     if let (Some(old), Some(load), None) = (old, load, held) {
@@ -64,7 +75,7 @@ pub(super) fn plan(
             has_statistics(facts),
             hides_no_messages(load),
             survives_a_kill(facts, &policies, name, old, load),
-            backlog_fits(limits, load),
+            backlog_fits(limits, load, overhead),
             holding::keeps_messages(facts, &policies, &holding_name, &holding, load),
             inflow::bindings_can_move(facts, name),
             inflow::is_not_federated(facts, &policies, name, old),
@@ -99,6 +110,7 @@ pub(super) fn plan(
             _ => None,
         },
         is_parking_lot: role == Some(Role::ParkingLot),
+        counts_properties,
         holding: holding.clone(),
     };
     let mut cautions = cautions(&migration, &settings, load);
@@ -190,11 +202,15 @@ fn survives_a_kill(
 }
 
 /// The move waits for room, which only consumers make.
-fn backlog_fits(limits: Limits, load: QueueLoad) -> Check {
+fn backlog_fits(limits: Limits, load: QueueLoad, overhead: u64) -> Check {
     let is_read = load.consumers.is_some_and(|consumers| consumers > 0);
     let sizes = [
         (Some(load.messages()), limits.messages, "message"),
-        (load.bytes, limits.bytes, "byte"),
+        (
+            load.bytes.map(|bodies| bodies + overhead * load.messages()),
+            limits.bytes,
+            "byte",
+        ),
     ];
     let checks = sizes.into_iter().map(|sizes| match sizes {
         (_, Some(0), unit) => Safety::Unsafe(objection(

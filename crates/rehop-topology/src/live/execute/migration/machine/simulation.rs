@@ -116,6 +116,7 @@ impl Broker {
             feeders: Vec::new(),
             counts_for: None,
             is_parking_lot: false,
+            counts_properties: false,
         })
     }
 
