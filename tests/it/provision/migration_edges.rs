@@ -179,3 +179,23 @@ async fn what_could_lose_messages_is_refused_before_anything_moves() {
     assert_eq!(objects(&vhost).await, before);
     assert_eq!(vhost.depth("fine").await, 3);
 }
+
+#[tokio::test]
+async fn a_queue_with_a_single_active_consumer_is_migrated_and_pruned() {
+    let vhost = Vhost::new().await;
+    let single = "parking: false, single_active_consumer: true";
+    apply(
+        &vhost,
+        &format!("{{owner: a, queues: {{q: {{{single}}}, old: {{{single}}}}}}}"),
+    )
+    .await;
+    publish_numbers(&vhost, "", "q", 0..3).await;
+    let yaml = format!("{{owner: a, queues: {{q: {{{single}, message_ttl: 1d}}}}}}");
+    rehop(&vhost, &MIGRATE, &yaml)
+        .arg("--prune")
+        .run()
+        .await
+        .success();
+    assert_eq!(&objects(&vhost).await, topology(&yaml).objects());
+    assert_eq!(numbers(&vhost.drain("q").await), [0, 1, 2]);
+}

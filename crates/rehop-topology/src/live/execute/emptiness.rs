@@ -21,6 +21,8 @@ use crate::live::{ProvisionError, QueueLoad, observe};
 
 /// The broker samples every 5 s unless it is told otherwise, and some are told 60 s.
 pub(super) const SAMPLE_LIMIT: Duration = Duration::from_secs(150);
+/// Someone else's change of the consumers can undo the proof's without that showing.
+const ASK_AGAIN: Duration = Duration::from_secs(20);
 /// The most that a proof leaves on one queue.
 pub(super) const MOST_CONSUMERS: usize = 3;
 
@@ -33,6 +35,8 @@ struct Samples {
     seen: u32,
     empty_in_a_row: u32,
     since: Instant,
+    /// When the proof last changed the consumers, if it has since the last sample.
+    asked: Option<Instant>,
 }
 
 /// `Verified` means that a queue was empty at some time since the call. From the call on it has
@@ -55,7 +59,7 @@ pub(super) async fn prove(
     let mut verdicts = BTreeMap::new();
     let mut pauses = Backoff::new(Duration::from_millis(100), Duration::from_secs(1));
     while !open.is_empty() {
-        for (queue, samples) in &open {
+        for (queue, samples) in &mut open {
             let verdict = ask_for_sample(context, consumers, queue, samples).await?;
             verdicts.extend(verdict.map(|verdict| (queue.clone(), verdict)));
         }
@@ -86,7 +90,7 @@ async fn ask_for_sample(
     context: Context<'_>,
     consumers: &QueueConsumers<'_>,
     queue: &str,
-    samples: &Samples,
+    samples: &mut Samples,
 ) -> Result<Option<Emptiness>, ProvisionError> {
     if samples.since.elapsed() > SAMPLE_LIMIT {
         let reason = format!("the broker gave no new statistics of it in {SAMPLE_LIMIT:?}");
@@ -97,7 +101,10 @@ async fn ask_for_sample(
         return Ok(Some(Safety::Unknown(reason)));
     };
     let own = consumers.count(queue).await;
-    if own == 0 || Some(depth.consumers) == samples.consumers {
+    // With a single active consumer, AMQP counts that one alone, and the statistics count all.
+    let is_as_sampled = depth.consumers >= own && Some(depth.consumers) == samples.consumers;
+    if is_as_sampled || samples.asked.is_none_or(|at| at.elapsed() > ASK_AGAIN) {
+        samples.asked = Some(Instant::now());
         match own < MOST_CONSUMERS as u64 {
             true => consumers.add(queue).await?,
             false => drop(consumers.cancel_one(queue).await?),
@@ -113,6 +120,7 @@ impl Samples {
             seen: 0,
             empty_in_a_row: 0,
             since: Instant::now(),
+            asked: None,
         }
     }
 
@@ -122,7 +130,7 @@ impl Samples {
         if !is_whole || load.consumers == self.consumers {
             return None;
         }
-        (self.consumers, self.since) = (load.consumers, Instant::now());
+        (self.consumers, self.since, self.asked) = (load.consumers, Instant::now(), None);
         self.seen += 1;
         if load.is_empty() {
             self.empty_in_a_row += 1;

@@ -250,10 +250,11 @@ impl Round<'_> {
                 .is_empty();
             let own = self.consumers.count(name).await;
             // Counting the proof's consumers also tells a true answer from a slow leader's zeros.
+            // Of single active consumers, only one is counted.
             let emptiness = match self.context.session.look_at(name).await? {
                 _ if is_bound => Safety::Unsafe("someone has bound it".to_owned()),
                 Some(depth) if depth.ready > 0 => Safety::Unsafe(REACHED.to_owned()),
-                Some(depth) if depth.consumers != own => {
+                Some(depth) if !(1..=own).contains(&depth.consumers) => {
                     Safety::Unknown("it may have a consumer".to_owned())
                 }
                 _ => continue,
