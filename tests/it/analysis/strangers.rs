@@ -185,9 +185,9 @@ async fn mirroring_that_a_host_adds_to_every_policy_is_no_drift() {
 }
 
 #[tokio::test]
-async fn an_operators_expiry_is_refused_until_the_file_accepts_it_as_advised() {
+async fn an_operators_short_expiry_is_refused_until_the_file_accepts_it_as_advised() {
     let vhost = Vhost::new().await;
-    let idle = json!({"expires": 2_419_200_000_u64});
+    let idle = json!({"expires": 86_400_000});
     set(
         &vhost,
         "operator-policies/{vhost}/idle",
@@ -198,7 +198,7 @@ async fn an_operators_expiry_is_refused_until_the_file_accepts_it_as_advised() {
     .await;
     let refused = run(&vhost, &["apply"], ORDERS).await.exits(1);
     refused
-        .says("`orders.parked` is deleted with its messages by operator policy `idle`, after 28d")
+        .says("`orders.parked` is deleted with its messages by operator policy `idle`, after 1d")
         .says("add `allow: [broken-ladder]` to `orders`");
 
     let accepted = ORDERS.replace("retry:", "allow: [broken-ladder], retry:");

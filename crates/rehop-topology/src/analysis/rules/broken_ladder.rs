@@ -1,6 +1,8 @@
 use rehop_core::{Names, duration};
 
-use super::{Context, Draft, Rule, Severity, length_limits};
+use super::{
+    Context, Draft, Rule, Severity, expiring_dead_letter_queue::is_hosts_clean_up, length_limits,
+};
 use crate::{QueueSettings, Role, SetBy, Setting, analysis::routing::Cause};
 
 pub(super) const RULE: Rule = Rule {
@@ -124,7 +126,8 @@ fn lot_fault<'a>(settings: &QueueSettings<'a>) -> Option<Fault<'a>> {
 }
 
 fn expiry_fault<'a>(settings: &QueueSettings<'a>) -> Option<Fault<'a>> {
-    fault(by_policy(settings.expires)?, |expires, by| {
+    let expires = by_policy(settings.expires).filter(|expires| !is_hosts_clean_up(*expires));
+    fault(expires?, |expires, by| {
         let time = duration::format(expires);
         format!("is deleted with its messages by {by}, after {time} without a consumer")
     })

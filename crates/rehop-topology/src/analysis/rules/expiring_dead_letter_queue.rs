@@ -1,7 +1,9 @@
+use std::time::Duration;
+
 use rehop_core::duration;
 
 use super::{Context, Draft, Rule, Severity, wording};
-use crate::Role;
+use crate::{Role, SetBy, Setting};
 
 pub(super) const RULE: Rule = Rule {
     name: "expiring-dead-letter-queue",
@@ -18,7 +20,12 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
     let found = context.queues().filter_map(|(queue, node)| {
         let expires = node.outcomes.iter().find_map(|settings| settings.expires)?;
         let unattended = context.only_waits(queue) || super::is_dead_letter_queue(context, queue);
-        (unattended && context.role(queue) == Role::Declared).then(|| {
+        let is_at_risk = match context.role(queue) {
+            Role::Declared => unattended,
+            Role::WorkQueue => false,
+            _ => is_hosts_clean_up(expires),
+        };
+        is_at_risk.then(|| {
             let message = format!(
                 "queue `{}` is deleted with the messages that it holds after {} without a consumer{}",
                 node.name,
@@ -29,4 +36,11 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
         })
     });
     found.collect()
+}
+
+/// Hosted brokers remove queues that are idle for weeks. No user can change that, so in a ladder
+/// it is a warning, where any other expiry is an error.
+pub(super) fn is_hosts_clean_up(expires: Setting<'_, Duration>) -> bool {
+    const WEEK: Duration = Duration::from_secs(7 * 24 * 3600);
+    matches!(expires.set_by, SetBy::OperatorPolicy(_)) && expires.value >= WEEK
 }

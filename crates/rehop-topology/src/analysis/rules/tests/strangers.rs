@@ -79,6 +79,7 @@ fn the_advice_on_an_operator_policy_is_an_allowance_that_works() {
     };
     for definition in [
         json!({"expires": 2_419_200_000_u64}),
+        json!({"expires": 3_600_000}),
         json!({"max-length": 10_000}),
         json!({"delivery-limit": 5}),
         json!({"overflow": "drop-head"}),
