@@ -39,7 +39,7 @@ fn set_one(facts: &Facts<'_>, sheet: &mut Sheet, name: &str, wanted: &Policy) {
     let other_owner = other_owner.filter(|mark| Some(mark.as_str()) != facts.topology.owner());
     let is_hosts = |it: &Difference| {
         let added = it.broker.as_ref().filter(|_| it.file.is_none());
-        added.is_some_and(|value| Policies::host_adds(&facts.live, &it.property, value))
+        added.is_some_and(|value| Policies::host_adds(facts.live, &it.property, value))
     };
     match (differences, other_owner) {
         (Some(differences), _) if differences.is_empty() => sheet.plan.unchanged.push(object),
