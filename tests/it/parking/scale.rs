@@ -5,10 +5,8 @@ use serde_json::json;
 
 use super::support::{Depot, LOT, ids};
 
-const MEMORY_LIMIT_KB: u64 = 200_000;
-
 /// Runs the command, and fails if its resident memory ever passes the limit.
-async fn within_memory(label: &str, command: Cli) -> Finished {
+async fn within_memory(limit_mb: u64, label: &str, command: Cli) -> Finished {
     let started = Instant::now();
     let mut running = command.spawn();
     let status = format!("/proc/{}/status", running.id());
@@ -24,7 +22,7 @@ async fn within_memory(label: &str, command: Cli) -> Finished {
     .await;
     println!("{label}: {} MB, {:.1?}", peak_kb / 1_000, started.elapsed());
     assert!(
-        (1..MEMORY_LIMIT_KB).contains(&peak_kb),
+        (1..limit_mb * 1_000).contains(&peak_kb),
         "{label} took {peak_kb} kB"
     );
     running.wait().await.success()
@@ -32,12 +30,12 @@ async fn within_memory(label: &str, command: Cli) -> Finished {
 
 #[tokio::test]
 #[ignore = "scale"]
-async fn groups_and_a_filtered_replay_see_150_000_messages_in_200_mb() {
+async fn groups_and_a_filtered_replay_see_150_000_messages_in_150_mb() {
     const PARKED: u32 = 150_000;
     let depot = Depot::new("").await;
     depot.park_as(0..PARKED, 1_024, SystemTime::now()).await;
 
-    let groups = within_memory("groups", depot.rehop("parked groups orders --json"))
+    let groups = within_memory(150, "groups", depot.rehop("parked groups orders --json"))
         .await
         .json();
     assert_eq!(
@@ -45,7 +43,7 @@ async fn groups_and_a_filtered_replay_see_150_000_messages_in_200_mb() {
         (&json!(PARKED), &json!(PARKED / 2))
     );
     let replay = depot.rehop("replay orders -y --json --no-sample --rate 0 --class Invalid");
-    let report = within_memory("replay", replay).await.json();
+    let report = within_memory(150, "replay", replay).await.json();
     assert_eq!(report["depth_after"], PARKED / 2);
     assert!(depot.drained_ids("orders").await == ids((1..PARKED).step_by(2)));
     assert!(depot.drained_ids(LOT).await == ids((0..PARKED).step_by(2)));
@@ -61,7 +59,7 @@ async fn large_bodies_after_small_ones(large: u32, body: Vec<u8>, commands: &[&s
         (depot.publish_with("orders.parking", "k", &body, properties)).await;
     }
     for words in commands {
-        within_memory(words, depot.rehop(words)).await;
+        within_memory(200, words, depot.rehop(words)).await;
     }
     assert_eq!(depot.depth(LOT).await, 0);
 }
