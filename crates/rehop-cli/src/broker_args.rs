@@ -24,8 +24,8 @@ pub(crate) struct BrokerArgs {
     management_url: Option<String>,
 
     /// Log in with the OAuth 2 token in this file, which is read again whenever it changes
-    #[arg(long, env = "REHOP_TOKEN_FILE", value_name = "FILE")]
-    token_file: Option<PathBuf>,
+    #[arg(long, env = "REHOP_OAUTH_TOKEN_FILE", value_name = "FILE")]
+    oauth_token_file: Option<PathBuf>,
 
     /// Also trust the certificate authorities in this PEM file
     #[arg(long, env = "REHOP_TLS_CA", value_name = "FILE")]
@@ -66,7 +66,7 @@ impl BrokerArgs {
         if let Some(vhost) = vhost {
             broker = broker.with_vhost(vhost)?;
         }
-        if let Some(path) = &self.token_file {
+        if let Some(path) = &self.oauth_token_file {
             broker = broker.with_token_file(path);
         }
         let mut tls = Tls::default();

@@ -69,7 +69,7 @@ async fn a_token_from_a_file_serves_every_command_and_is_refreshed_on_open_conne
         &url,
         "--management-url",
         &api,
-        "--token-file",
+        "--oauth-token-file",
         "token",
     ];
     let run = async |arguments: &[&str]| shop.cli(arguments).args(flags).run().await;
