@@ -30,6 +30,7 @@ async fn generous_defaults_block_neither_a_migration_nor_a_prune() {
     let applied = rehop(&vhost, &MIGRATE, &yaml).arg("--prune").run().await;
     applied
         .success()
+        .says("expiring-dead-letter-queue")
         .says("deletes the holding queue after 28d");
     assert_no_drift(&vhost, &yaml).await;
     assert_eq!(numbers(&vhost.drain("a").await), Vec::from_iter(0..300));
