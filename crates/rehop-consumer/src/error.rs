@@ -9,7 +9,7 @@ pub enum Error {
     /// The topology file cannot be loaded.
     #[cfg(feature = "topology")]
     #[error(transparent)]
-    Topology(#[from] rehop_topology::LoadError),
+    Topology(#[from] rehop_model::LoadError),
     /// The topology has no such queue, or the queue has no parking lot.
     #[error("the topology has no work queue \"{queue}\" with a parking lot; it has: {}", known.join(", "))]
     #[non_exhaustive]

@@ -42,9 +42,7 @@ impl Queue {
     #[cfg(feature = "topology")]
     pub fn from_file(path: impl AsRef<std::path::Path>, name: &str) -> Result<Self, Error> {
         Self::from_topologies(
-            &rehop_topology::Loader::new()
-                .path(path.as_ref())
-                .load_all()?,
+            &rehop_model::Loader::new().path(path.as_ref()).load_all()?,
             name,
         )
     }
@@ -52,7 +50,7 @@ impl Queue {
     /// As [`from_file`](Self::from_file), from what is already loaded: one topology for each vhost.
     #[cfg(feature = "topology")]
     pub fn from_topologies(
-        topologies: &[rehop_topology::Topology],
+        topologies: &[rehop_model::Topology],
         name: &str,
     ) -> Result<Self, Error> {
         let mut found = topologies
@@ -77,7 +75,7 @@ impl Queue {
         queue.halt = work_queue.halt();
         queue.delivery_limit = work_queue.delivery_limit().unwrap_or(queue.delivery_limit);
         queue.ladder = match work_queue.attach() {
-            rehop_topology::Attach::Policy { .. } => Ladder::ByPolicy,
+            rehop_model::Attach::Policy { .. } => Ladder::ByPolicy,
             _ => Ladder::ByArguments,
         };
         Ok(queue)

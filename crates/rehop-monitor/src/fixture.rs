@@ -1,5 +1,5 @@
 use jiff::Timestamp;
-use rehop_topology::{Topology, WorkQueue};
+use rehop_model::{Topology, WorkQueue};
 
 pub(crate) fn topology() -> Topology {
     let file = "queues:\n  orders: {retry: {delays: [5s, 1m]}, parking: {retention: 30d}}\n";

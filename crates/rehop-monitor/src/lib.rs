@@ -6,7 +6,7 @@
 //! ```no_run
 //! use rehop_broker::{Broker, management::Management};
 //! use rehop_monitor::Monitor;
-//! use rehop_topology::Topology;
+//! use rehop_model::Topology;
 //!
 //! # async fn run() -> Result<(), Box<dyn std::error::Error>> {
 //! let broker = Broker::new("amqp://guest:guest@localhost")?;

@@ -3,8 +3,8 @@
 use std::{sync::Arc, time::Duration};
 
 use rehop_broker::{Broker, management::Management};
+use rehop_model::Topology;
 use rehop_parking::AuditLog;
-use rehop_topology::Topology;
 use tokio::{sync::watch, task::JoinSet};
 
 use crate::{

@@ -10,14 +10,44 @@
 //! ```
 //!
 //! [`Loader`] reads several files. With the feature `live`, `Provisioner` plans and applies.
+//!
+//! This crate only gathers three others: `rehop-model`, `rehop-check` and, with `live`,
+//! `rehop-provision`. The types are the same under either name.
 
-mod analysis;
-mod file;
 #[cfg(feature = "live")]
-mod live;
-pub mod objects;
+#[doc(inline)]
+pub use rehop_broker::management::read_vhost;
+#[doc(inline)]
+pub use rehop_check::{Checker, Export, Finding, Graph, Hop, Rule, Severity};
+#[cfg(feature = "schema")]
+#[doc(inline)]
+pub use rehop_model::json_schema;
+#[doc(inline)]
+pub use rehop_model::{
+    Alerts, Attach, DeadLetterStrategy, Definitions, Delay, Envelope, Escalation, LoadError,
+    Loader, Location, Mistake, Overflow, Policies, PolicyChoice, QueueSettings, Router, Scheduler,
+    SetBy, Setting, Topology, Trace, TriageAction, TriageMatch, TriageRule, VhostDefinitions,
+    WorkQueue,
+};
+#[cfg(feature = "live")]
+#[doc(inline)]
+pub use rehop_provision::{
+    ApplyProgress, ApplyReport, Conflict, Difference, MigrationPhase, MigrationState, NoteKind,
+    Plan, PlanNote, PlanStep, PreparedApply, ProvisionError, Provisioner, QueueLoad, StepKind,
+};
 
-pub use analysis::*;
-pub use file::*;
-#[cfg(feature = "live")]
-pub use live::*;
+/// What a vhost holds, in the broker's own terms.
+///
+/// A topology file, a definitions file and a live broker all become [`Objects`](objects::Objects).
+pub mod objects {
+    #[doc(inline)]
+    pub use rehop_model::objects::{
+        ApplyTo, Arguments, Binding, Destination, Exchange, ExchangeKind, Float, ObjectName,
+        Objects, Policy, Queue, QueueKind, Value,
+    };
+}
+
+#[cfg(all(doctest, feature = "live"))]
+#[doc = include_str!("../../../docs/file-format.md")]
+#[doc = include_str!("../../../docs/delays.md")]
+struct TheExamplesInTheDocsCompile;

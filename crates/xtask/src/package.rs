@@ -14,9 +14,12 @@ use crate::workspace::{bare_cargo, root};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const CLI: &str = "rehop-cli";
-const LIBRARIES: [&str; 6] = [
+const LIBRARIES: [&str; 9] = [
     "rehop-core",
+    "rehop-model",
     "rehop-broker",
+    "rehop-check",
+    "rehop-provision",
     "rehop-topology",
     "rehop-consumer",
     "rehop-parking",

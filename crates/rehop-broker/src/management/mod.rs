@@ -8,6 +8,7 @@ mod address;
 mod error;
 mod http;
 mod nodes;
+mod objects;
 mod records;
 
 use std::collections::BTreeSet;
@@ -20,6 +21,9 @@ use serde::de::DeserializeOwned;
 pub use self::error::ManagementError;
 use self::http::{Access, Request};
 use self::nodes::Nodes;
+pub use self::objects::read_vhost;
+#[doc(hidden)]
+pub use self::objects::{VOID, as_listed};
 #[doc(hidden)]
 pub use self::records::{
     BindingInfo, Definitions, DestinationKind, ExchangeInfo, Overview, PolicyInfo, QueueInfo,

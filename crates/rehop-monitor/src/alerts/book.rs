@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
-use rehop_topology::{Topology, WorkQueue};
+use rehop_model::{Topology, WorkQueue};
 
 use super::{
     Alert, AlertKind, AlertState,

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use rehop_core::duration;
-use rehop_topology::{Topology, WorkQueue};
+use rehop_model::{Topology, WorkQueue};
 
 use super::{AlertKind, Severity};
 use crate::{

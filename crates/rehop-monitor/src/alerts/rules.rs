@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fmt::Write, time::Duration};
 
-use rehop_topology::Topology;
+use rehop_model::Topology;
 use serde_json::Value;
 
 use super::{

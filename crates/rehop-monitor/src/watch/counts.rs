@@ -2,7 +2,7 @@
 
 use rehop_broker::management::QueueInfo;
 use rehop_core::{Names, Rung, duration};
-use rehop_topology::WorkQueue;
+use rehop_model::WorkQueue;
 
 use super::flow::Reading;
 use crate::{QueueStatus, RungStatus};

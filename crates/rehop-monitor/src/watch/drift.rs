@@ -1,7 +1,7 @@
 //! How a vhost differs from its file.
 
 use rehop_broker::Chain;
-use rehop_topology::{NoteKind, Provisioner};
+use rehop_provision::{NoteKind, Provisioner};
 
 use super::Site;
 

@@ -19,8 +19,8 @@ use std::{
 use futures::{StreamExt, future::join_all, stream};
 use jiff::Timestamp;
 use rehop_broker::{Broker, Chain, management::Management};
+use rehop_model::Topology;
 use rehop_parking::{Lot, ParkingLot};
-use rehop_topology::Topology;
 use tokio::{
     sync::{RwLock, watch},
     task::JoinSet,

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
-use rehop_topology::WorkQueue;
+use rehop_model::WorkQueue;
 
 use super::{
     counts::{self, Listing},

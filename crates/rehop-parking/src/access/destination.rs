@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use rehop_broker::management::read_vhost;
 use rehop_core::{Names, Safety, duration};
-use rehop_topology::{Overflow, Policies, QueueSettings, objects::ExchangeKind, read_vhost};
+use rehop_model::{Overflow, Policies, QueueSettings, objects::ExchangeKind};
 
 use super::{
     Counts, Inlet, Session, Source,

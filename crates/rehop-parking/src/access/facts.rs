@@ -7,7 +7,7 @@ use rehop_broker::{
     management::{Definitions, Management, ManagementError, QueueInfo},
 };
 use rehop_core::BrokerVersion;
-use rehop_topology::{
+use rehop_model::{
     Policies, QueueSettings,
     objects::{Objects, Value},
 };

@@ -4,7 +4,7 @@ use std::{process::Stdio, time::Duration};
 
 use rehop_broker::Chain;
 use rehop_core::text::escape;
-use rehop_topology::Escalation;
+use rehop_model::Escalation;
 use serde_json::{Value, json};
 use tokio::{io::AsyncWriteExt, process::Command, time::timeout};
 

@@ -10,7 +10,7 @@ use std::{collections::HashSet, path::PathBuf};
 
 use jiff::Timestamp;
 use rehop_broker::Chain;
-use rehop_topology::{Escalation, TriageAction, TriageRule};
+use rehop_model::{Escalation, TriageAction, TriageRule};
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 

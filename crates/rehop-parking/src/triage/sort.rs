@@ -6,7 +6,7 @@ use std::{
 };
 
 use jiff::Timestamp;
-use rehop_topology::{TriageAction, TriageRule};
+use rehop_model::{TriageAction, TriageRule};
 
 use crate::{
     Filter, GroupId, ParkedMessage,

@@ -1,0 +1,136 @@
+//! Runs the rules over a vhost's objects.
+
+mod context;
+mod finding;
+mod rule;
+
+use std::{cmp::Reverse, collections::HashSet};
+
+use rehop_core::BrokerVersion;
+use rehop_model::{
+    Role, Topology, VhostDefinitions,
+    objects::{ObjectName, Objects},
+    parts::Parts,
+    routing::Network,
+};
+
+pub(crate) use self::{context::Context, finding::Draft};
+pub use self::{
+    finding::Finding,
+    rule::{Rule, Severity},
+};
+use crate::flow::Flow;
+
+/// Finds the ways in which a topology could lose a message, without a broker.
+///
+/// ```
+/// # use rehop_check::Checker;
+/// # use rehop_model::Topology;
+/// let topology: Topology = "
+/// version: 1
+/// exchanges: {dead: {type: fanout}}
+/// queues: {mail: {dead_letter: {exchange: dead}}}
+/// ".parse()?;
+/// let findings = Checker::new(Checker::DEFAULT_VERSION).topology(&topology);
+/// assert_eq!(findings[0].rule().name(), "unroutable-dead-letter");
+/// # Ok::<(), rehop_model::LoadError>(())
+/// ```
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Checker {
+    version: BrokerVersion,
+    /// Each rule with the name of an object, or with none for all.
+    allowed: Vec<(&'static str, Option<String>)>,
+}
+
+#[derive(Clone, Copy)]
+enum Source<'a> {
+    Topology(&'a Topology),
+    Definitions(&'a VhostDefinitions),
+}
+
+impl Checker {
+    /// The version to judge by where none is known.
+    pub const DEFAULT_VERSION: BrokerVersion = BrokerVersion::new(4, 2, 0);
+
+    /// A checker that judges as this version of the broker behaves.
+    pub fn new(version: BrokerVersion) -> Self {
+        Self {
+            version,
+            allowed: Vec::new(),
+        }
+    }
+
+    /// Turns a rule off for every object.
+    pub fn allow(mut self, rule: &Rule) -> Self {
+        self.allowed.push((rule.name, None));
+        self
+    }
+
+    /// Turns a rule off for the objects of this name, as `allow` does in a topology file.
+    pub fn allow_for(mut self, rule: &Rule, object: impl Into<String>) -> Self {
+        self.allowed.push((rule.name, Some(object.into())));
+        self
+    }
+
+    /// Checks a topology as if it were alone in its vhost. Errors come first.
+    pub fn topology(&self, topology: &Topology) -> Vec<Finding> {
+        self.outcome(topology, topology.objects())
+    }
+
+    /// Checks a topology among all that its vhost will hold once it is applied. Only what touches
+    /// the topology's own objects is reported.
+    #[doc(hidden)]
+    pub fn outcome(&self, topology: &Topology, vhost: &Objects) -> Vec<Finding> {
+        let network = Network::new(vhost, Some(topology), self.version);
+        self.run(&network, Source::Topology(topology))
+    }
+
+    /// Checks one vhost of a definitions file.
+    pub fn definitions(&self, vhost: &VhostDefinitions) -> Vec<Finding> {
+        let network = Network::new(vhost.objects(), None, self.version);
+        self.run(&network, Source::Definitions(vhost))
+    }
+
+    fn allows(&self, rule: &str, object: &str) -> bool {
+        (self.allowed.iter())
+            .any(|(name, only)| *name == rule && only.as_ref().is_none_or(|only| only == object))
+    }
+
+    fn run<'a>(&self, network: &Network<'a>, source: Source<'a>) -> Vec<Finding> {
+        let context = Context {
+            network,
+            flow: &Flow::explore(network),
+            parts: &Parts::of(network.objects),
+            checker: self,
+            source,
+        };
+        let mut findings = Vec::new();
+        for rule in Rule::all() {
+            // What is wrong with one rung or level is wrong with the others too.
+            let mut told = HashSet::new();
+            for draft in (rule.find)(&context) {
+                let wanted = match draft.for_others {
+                    true => !context.allows(rule.name, &draft.object),
+                    false => context.concerns(rule.name, &draft.object),
+                };
+                let part = match &draft.object {
+                    ObjectName::Queue(name) => context.parts.queue(name),
+                    _ => None,
+                };
+                let siblings = part.filter(|p| matches!(p.role, Role::Rung(_) | Role::WaitQueue));
+                if wanted && siblings.is_none_or(|part| told.insert(part.parent)) {
+                    let place = context.location(&draft.object);
+                    let draft = match context.operator_advice(rule.name, &draft) {
+                        Some(advice) => draft.help(advice),
+                        None => draft,
+                    };
+                    findings.push(draft.finish(rule, place));
+                }
+            }
+        }
+        findings.dedup();
+        findings.sort_by_key(|finding| Reverse(finding.severity()));
+        findings
+    }
+}

@@ -1,0 +1,103 @@
+use rehop_core::BrokerVersion;
+use rehop_model::{
+    Location, Role, Topology,
+    objects::{ObjectName, Objects},
+    parts::Parts,
+    routing::{Network, QueueNode},
+};
+
+use super::{Checker, Draft, Source};
+use crate::flow::Flow;
+
+/// What a rule can look at.
+pub(crate) struct Context<'c, 'a> {
+    pub(crate) network: &'c Network<'a>,
+    pub(crate) flow: &'c Flow<'c, 'a>,
+    pub(crate) parts: &'c Parts<'a>,
+    pub(super) checker: &'c Checker,
+    pub(super) source: Source<'a>,
+}
+
+impl<'c, 'a> Context<'c, 'a> {
+    pub(crate) fn objects(&self) -> &'a Objects {
+        self.network.objects
+    }
+
+    pub(crate) fn version(&self) -> BrokerVersion {
+        self.network.version
+    }
+
+    pub(crate) fn topology(&self) -> Option<&'a Topology> {
+        match self.source {
+            Source::Topology(topology) => Some(topology),
+            Source::Definitions(_) => None,
+        }
+    }
+
+    pub(crate) fn queues(&self) -> impl Iterator<Item = (usize, &'c QueueNode<'a>)> {
+        self.network.queues.iter().enumerate()
+    }
+
+    pub(crate) fn queue_name(&self, queue: usize) -> &'a str {
+        self.network.queues[queue].name
+    }
+
+    pub(crate) fn role(&self, queue: usize) -> Role {
+        self.parts.queue_role(self.queue_name(queue))
+    }
+
+    /// Whether the queue is only there to hold messages for a time, so that no one consumes it.
+    pub(crate) fn only_waits(&self, queue: usize) -> bool {
+        match self.role(queue) {
+            Role::Rung(_) | Role::WaitQueue => true,
+            Role::Declared => {
+                self.network.queues[queue].is_timed() && !self.flow.queues[queue].published_to
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether the object is one of the file's own, and does not allow the rule.
+    pub(crate) fn concerns(&self, rule: &str, object: &ObjectName) -> bool {
+        let own = self
+            .topology()
+            .is_none_or(|topology| topology.origin(object).is_some());
+        own && !self.allows(rule, object)
+    }
+
+    pub(crate) fn allows(&self, rule: &str, object: &ObjectName) -> bool {
+        let part = match object {
+            ObjectName::Queue(name) => self.parts.queue(name),
+            ObjectName::Exchange(name) => self.parts.exchange(name),
+            _ => None,
+        };
+        let by_file = self.topology().and_then(|topology| topology.origin(object));
+        by_file.is_some_and(|origin| origin.allows(rule))
+            || self.checker.allows(rule, object.name())
+            || part.is_some_and(|part| self.checker.allows(rule, part.parent))
+    }
+
+    /// The two ways on where an operator policy is at fault.
+    pub(super) fn operator_advice(&self, rule: &str, draft: &Draft) -> Option<String> {
+        let (policy, ObjectName::Queue(queue)) = (draft.operator_policy.as_ref()?, &draft.object)
+        else {
+            return None;
+        };
+        let owner = self.parts.queue(queue).map_or(&**queue, |part| part.parent);
+        let accept = match self.source {
+            Source::Topology(_) => format!("add `allow: [{rule}]` to `{owner}` in the file"),
+            Source::Definitions(_) => format!("pass `--allow {rule}={owner}`"),
+        };
+        Some(format!(
+            "no policy of yours outranks an operator policy, so ask whoever runs the broker to \
+             change `{policy}` or to keep it off this queue; to accept the risk, {accept}"
+        ))
+    }
+
+    pub(super) fn location(&self, object: &ObjectName) -> Option<&'a Location> {
+        match self.source {
+            Source::Topology(topology) => Some(topology.origin(object)?.location()),
+            Source::Definitions(vhost) => vhost.location(object),
+        }
+    }
+}

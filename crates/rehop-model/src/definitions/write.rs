@@ -1,0 +1,93 @@
+//! From objects to a definitions file.
+
+use serde_json::{Value as Json, json};
+
+use crate::objects::{Destination, Objects, Policy};
+
+/// A vhost of `None` leaves the field out, as in an export of one vhost.
+pub(super) fn write<'a>(vhosts: impl Iterator<Item = (Option<&'a str>, &'a Objects)>) -> Json {
+    let mut file = json!({"exchanges": [], "queues": [], "bindings": [], "policies": []});
+    let mut add = |list: &str, vhost: Option<&str>, mut entry: Json| {
+        if let Some(vhost) = vhost {
+            entry["vhost"] = vhost.into();
+        }
+        match &mut file[list] {
+            Json::Array(entries) => entries.push(entry),
+            absent => *absent = json!([entry]),
+        }
+    };
+    for (vhost, objects) in vhosts {
+        let objects = crate::without_transients(objects);
+        if let Some(name) = vhost {
+            add("vhosts", None, json!({"name": name}));
+        }
+        for (name, exchange) in &objects.exchanges {
+            add(
+                "exchanges",
+                vhost,
+                json!({
+                    "name": name,
+                    "type": exchange.kind.name(),
+                    "durable": exchange.durable,
+                    "auto_delete": exchange.auto_delete,
+                    "internal": exchange.internal,
+                    "arguments": exchange.arguments,
+                }),
+            );
+        }
+        for (name, queue) in &objects.queues {
+            let mut arguments = queue.arguments.clone();
+            arguments.insert("x-queue-type".to_owned(), queue.kind.name().into());
+            add(
+                "queues",
+                vhost,
+                json!({
+                    "name": name,
+                    "durable": queue.durable,
+                    "auto_delete": queue.auto_delete,
+                    "arguments": arguments,
+                }),
+            );
+        }
+        for binding in &objects.bindings {
+            let (kind, destination) = match &binding.destination {
+                Destination::Queue(name) => ("queue", name),
+                Destination::Exchange(name) => ("exchange", name),
+            };
+            add(
+                "bindings",
+                vhost,
+                json!({
+                    "source": binding.source,
+                    "destination": destination,
+                    "destination_type": kind,
+                    "routing_key": binding.key,
+                    "arguments": binding.arguments,
+                }),
+            );
+        }
+        for (name, policy) in &objects.policies {
+            let mut entry = policy_fields(policy);
+            entry["name"] = name.as_str().into();
+            add("policies", vhost, entry);
+        }
+        for (name, policy) in &objects.operator_policies {
+            let value = policy_fields(policy);
+            add(
+                "parameters",
+                vhost,
+                json!({"component": "operator_policy", "name": name, "value": value}),
+            );
+        }
+    }
+    file
+}
+
+fn policy_fields(policy: &Policy) -> Json {
+    json!({
+        "pattern": policy.pattern,
+        "apply-to": policy.apply_to,
+        "priority": policy.priority,
+        "definition": policy.definition,
+    })
+}

@@ -1,0 +1,50 @@
+//! A RabbitMQ topology as data: rehop's file, the broker objects that it expands to, and how a
+//! broker would route through them. Nothing here uses the network.
+//!
+//! ```
+//! use rehop_model::Topology;
+//!
+//! let topology: Topology = "queues: {orders: {retry: {delays: [5s, 30s]}}}".parse()?;
+//! assert!(topology.work_queue("orders").is_some());
+//! assert!(topology.objects().queues.contains_key("orders.parked"));
+//! # Ok::<(), rehop_model::LoadError>(())
+//! ```
+//!
+//! [`Loader`] reads several files, and [`Definitions`] reads RabbitMQ's own export. [`Policies`]
+//! says which policy applies to a queue, and [`Router`] where a message goes. The feature `schema`
+//! adds the file format's JSON Schema.
+
+mod definitions;
+mod file;
+#[cfg(test)]
+mod fixture;
+#[doc(hidden)]
+pub mod names;
+pub mod objects;
+#[doc(hidden)]
+pub mod owner;
+#[doc(hidden)]
+pub mod parts;
+#[doc(hidden)]
+pub mod policy;
+#[doc(hidden)]
+pub mod routing;
+mod transient;
+
+pub use definitions::{Definitions, VhostDefinitions};
+#[cfg(feature = "schema")]
+pub use file::json_schema;
+pub use file::{
+    Alerts, Attach, Delay, Escalation, LoadError, Loader, Location, Mistake, Scheduler, Topology,
+    TriageAction, TriageMatch, TriageRule, WorkQueue,
+};
+#[doc(hidden)]
+pub use file::{
+    Allowance, Origin, Parent, Role, TriageFault, TriageFaultKind, arguments, report::closest,
+};
+pub use policy::{
+    DeadLetterStrategy, Overflow, Policies, PolicyChoice, QueueSettings, SetBy, Setting,
+};
+pub use routing::{Envelope, Router, Trace};
+#[doc(hidden)]
+pub use transient::without_transients;

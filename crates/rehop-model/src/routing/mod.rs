@@ -1,0 +1,20 @@
+//! A model of the broker's routing and dead-lettering.
+
+mod cause;
+mod headers;
+mod keys;
+mod network;
+mod router;
+mod trace;
+mod walk;
+
+pub use self::{
+    cause::Cause,
+    keys::{Key, Mood},
+    network::{ExchangeNode, Knowledge, Network, QueueNode, Routing, Target, is_built_in},
+    walk::{Death, LAST_DEATH_SINCE, Probe, Walk},
+};
+pub use self::{
+    router::{Envelope, Router},
+    trace::Trace,
+};

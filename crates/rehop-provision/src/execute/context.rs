@@ -1,0 +1,88 @@
+//! What every step of an apply works with.
+
+use std::{
+    collections::BTreeSet,
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
+
+use rehop_broker::management::{BindingInfo, Management, as_listed};
+use rehop_model::objects::{Binding, Destination};
+
+use crate::{ProvisionError, progress::Listener, session::Session};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Context<'a> {
+    pub(crate) session: &'a Session,
+    pub(crate) management: Option<&'a Management>,
+    pub(crate) listener: &'a Listener,
+    pub(crate) lock_timeout: Duration,
+    /// Set when the caller wants no further step to begin.
+    pub(crate) stop: &'a AtomicBool,
+}
+
+impl<'a> Context<'a> {
+    pub(super) fn api(&self) -> Result<&'a Management, ProvisionError> {
+        self.management
+            .ok_or_else(|| ProvisionError::NeedsManagement {
+                work: "this step",
+                reason: "no address is known for it".to_owned(),
+            })
+    }
+
+    pub(super) fn check_stop(&self) -> Result<(), ProvisionError> {
+        match self.stop.load(Ordering::Relaxed) {
+            true => Err(ProvisionError::Stopped),
+            false => Ok(()),
+        }
+    }
+
+    /// Waits a short time, and fails if the apply is to stop.
+    pub(super) async fn pause(&self, time: Duration) -> Result<(), ProvisionError> {
+        tokio::time::sleep(time).await;
+        self.check_stop()
+    }
+
+    pub(super) async fn until_stopped(&self) -> ProvisionError {
+        loop {
+            if let Err(stopped) = self.pause(Duration::from_millis(100)).await {
+                return stopped;
+            }
+        }
+    }
+
+    /// An AMQP unbind must repeat the exact type of each argument, so the API does those.
+    pub(super) async fn unbind(&self, binding: &Binding) -> Result<(), ProvisionError> {
+        if binding.arguments.is_empty() {
+            return self.session.unbind(binding).await;
+        }
+        for listed in self.listed(std::slice::from_ref(binding)).await? {
+            self.api()?.unbind(&listed).await?;
+        }
+        Ok(())
+    }
+
+    /// Those of these bindings that the broker has now.
+    pub(super) async fn listed(
+        &self,
+        bindings: &[Binding],
+    ) -> Result<Vec<BindingInfo>, ProvisionError> {
+        let (mut queues, mut sources) = (BTreeSet::new(), BTreeSet::new());
+        for binding in bindings {
+            match &binding.destination {
+                Destination::Queue(queue) => queues.insert(queue),
+                Destination::Exchange(_) => sources.insert(&binding.source),
+            };
+        }
+        let mut listed = Vec::new();
+        for queue in queues {
+            listed.extend(self.api()?.bindings_to_queue(queue).await?);
+        }
+        for source in sources {
+            listed.extend(self.api()?.bindings_from(source).await?);
+        }
+        let wanted: BTreeSet<_> = bindings.iter().map(as_listed).collect();
+        listed.retain(|it| wanted.contains(&Binding::from(it.clone())));
+        Ok(listed)
+    }
+}

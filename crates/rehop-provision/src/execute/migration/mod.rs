@@ -1,0 +1,88 @@
+//! Replacing a queue by way of a holding queue.
+//!
+//! At every moment each binding leads to one of the two queues, and each message is in one of
+//! them. The holding queue is the only record of how far it has come. `machine` decides, `driver`
+//! moves the messages for it, and `requests` does the rest of what it asks for.
+
+mod copy;
+mod driver;
+mod machine;
+mod preflight;
+mod requests;
+
+use rehop_model::names;
+
+use self::machine::Outcome;
+pub(super) use self::preflight::{Checked, check};
+use super::{Context, removal::loss_warning};
+use crate::{
+    MigrationState, NoteKind, PlanNote, ProvisionError,
+    plan::{Migration, count},
+    session::Lock,
+};
+
+pub(super) async fn migrate(
+    context: Context<'_>,
+    migration: &Migration,
+    checked: &Checked,
+    group: &str,
+) -> Result<Vec<PlanNote>, ProvisionError> {
+    let running = async {
+        let lock = keep_scans_out(context, migration).await?;
+        let ended = driver::run(context, migration, checked).await;
+        if let Some(lock) = lock {
+            lock.release(context.session).await;
+        }
+        ended
+    };
+    let (outcome, damage) =
+        (running.await).unwrap_or_else(|error| (Outcome::Unfinished(error), Default::default()));
+    let queue = &migration.queue;
+    let changed = (damage.changed > 0).then(|| {
+        let message = format!(
+            "{} of queue {queue} could neither stay nor move unchanged; what could not be sent \
+             is in the header rehop-user-id or x-rehop-unreadable",
+            count(damage.changed, "message")
+        );
+        PlanNote::new(NoteKind::Warning, Some(group), message)
+    });
+    let notes = loss_warning(damage.lost, queue, Some(group));
+    let notes: Vec<_> = notes.into_iter().chain(changed).collect();
+    let (state, error) = match outcome {
+        Outcome::Migrated => return Ok(notes),
+        Outcome::Undone(error) => (MigrationState::Undone, error),
+        Outcome::Unfinished(error) => (MigrationState::Unfinished, error),
+    };
+    Err(stopped(migration, state, error, notes))
+}
+
+fn stopped(
+    migration: &Migration,
+    state: MigrationState,
+    source: ProvisionError,
+    notes: Vec<PlanNote>,
+) -> ProvisionError {
+    ProvisionError::Migration {
+        queue: migration.queue.clone(),
+        holding: names::holding(&migration.queue),
+        state,
+        notes,
+        source: Box::new(source),
+    }
+}
+
+/// A scan or a replay would see half a parking lot.
+async fn keep_scans_out(
+    context: Context<'_>,
+    migration: &Migration,
+) -> Result<Option<Lock>, ProvisionError> {
+    let name = format!("{}.lock", migration.queue);
+    if !migration.is_parking_lot || name.len() > rehop_core::MAX_NAME_BYTES {
+        return Ok(None);
+    }
+    let (patience, api) = (context.lock_timeout, context.management);
+    tokio::select! {
+        lock = Lock::acquire(context.session, &name, patience, api, context.listener) => lock.map(Some),
+        stopped = context.until_stopped() => Err(stopped),
+    }
+}

@@ -1,0 +1,138 @@
+//! What only the broker can tell of a migration, asked before the apply takes its first step.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use rehop_broker::RefusalKind;
+use rehop_model::{
+    names,
+    objects::{Binding, QueueKind},
+};
+use tokio::time::Instant;
+
+use super::machine::{WINDOW, WINDOW_BYTES};
+use crate::{
+    MigrationState, ProvisionError, QueueLoad,
+    execute::{Context, emptiness::SAMPLE_LIMIT, replicas::Replicas, typed_bindings::TypedBinding},
+    observe,
+    plan::{Migration, Start},
+};
+
+/// Backlogs up to this size move side by side. Larger ones take turns, to bound the memory.
+const SMALL_BACKLOG: u64 = 2 << 20;
+
+/// A migration that may begin.
+pub(in crate::execute) struct Checked {
+    /// It needs the memory, or its feeders, to itself.
+    pub(in crate::execute) runs_alone: bool,
+    /// How many messages to take at a time.
+    pub(super) window: u16,
+    /// Whether the broker takes another user's `user_id` from this one.
+    pub(super) may_impersonate: bool,
+}
+
+pub(in crate::execute) async fn check(
+    context: Context<'_>,
+    migration: &Migration,
+) -> Result<Checked, ProvisionError> {
+    let state = match migration.resumes {
+        true => MigrationState::Unfinished,
+        false => MigrationState::NotBegun,
+    };
+    let checking = async {
+        if let Start::MoveOut(..) = migration.start {
+            try_definition(context, migration).await?;
+            if !migration.resumes {
+                try_bindings(context, &migration.queue).await?;
+            }
+        }
+        let (load, ready) = backlog(context, migration).await?;
+        let message_bytes = (load.bytes).and_then(|bytes| bytes.checked_div(load.messages()));
+        let bytes = message_bytes.map(|bytes| bytes.saturating_mul(ready.max(load.messages())));
+        let is_small = bytes.map_or(ready == 0, |bytes| bytes <= SMALL_BACKLOG);
+        let user = context.session.broker().username();
+        Ok(Checked {
+            runs_alone: !is_small || !migration.feeders.is_empty(),
+            window: window(migration, message_bytes),
+            may_impersonate: context.api()?.is_impersonator(user).await?,
+        })
+    };
+    let checked: Result<_, ProvisionError> = checking.await;
+    checked.map_err(|error| super::stopped(migration, state, error, Vec::new()))
+}
+
+/// Only one at a time is taken from a queue that has been interrupted, and takes few messages back.
+fn window(migration: &Migration, message_bytes: Option<u64>) -> u16 {
+    match migration.start {
+        Start::MoveOut(_, old) if migration.resumes && old.takes_few_back() => 1,
+        _ => (WINDOW_BYTES / message_bytes.unwrap_or(0).max(1)).clamp(1, WINDOW.into()) as u16,
+    }
+}
+
+/// Learns that the broker accepts the new definition, and that the user may declare it.
+async fn try_definition(context: Context<'_>, migration: &Migration) -> Result<(), ProvisionError> {
+    let (session, queue) = (context.session, &migration.queue);
+    let (trial, kind) = (names::trial(queue), QueueKind::Quorum);
+    let mut definition = migration.target.clone();
+    definition.arguments.extend([names::unfederated()]);
+    session.delete_exchange(&trial).await?;
+    session.delete_queue(&trial, kind).await?;
+    session.declare_queue(&trial, &definition).await?;
+    let replicas = Replicas::of(context, &[queue, &trial]).await;
+    session.delete_queue(&trial, kind).await?;
+    let replicas = replicas?;
+    replicas.wait_unless_stopped().await?;
+    // Every migration of this queue uses the name, and the last may have ended badly.
+    replicas.end_leftovers(&names::holding(queue)).await?;
+    if migration.resumes {
+        return Ok(());
+    }
+    // The broker checks permissions first, and then finds that the old queue differs.
+    match session.declare_queue(queue, &migration.target).await {
+        Err(error) if error.is(RefusalKind::PreconditionFailed) => Ok(()),
+        declared => declared,
+    }
+}
+
+/// Learns that each binding can be made again, and that the user may. Removing a binding that does
+/// not exist takes the same permissions as making it.
+async fn try_bindings(context: Context<'_>, queue: &str) -> Result<(), ProvisionError> {
+    let (trial, holding) = (names::trial(queue), names::holding(queue));
+    context
+        .session
+        .unbind(&Binding::to_queue(&trial, queue, ""))
+        .await?;
+    for listed in context.api()?.bindings_to_queue(queue).await? {
+        let twin = Binding::to_queue(&listed.source, &holding, &listed.routing_key);
+        context.session.unbind(&twin).await?;
+        TypedBinding::of(context, queue, listed).await?;
+    }
+    Ok(())
+}
+
+/// The statistics of what is to move, and the messages that are ready now. A migration begins only
+/// once there are statistics, since it cannot end without.
+async fn backlog(
+    context: Context<'_>,
+    migration: &Migration,
+) -> Result<(QueueLoad, u64), ProvisionError> {
+    let queues = BTreeSet::from([migration.queue.clone(), names::holding(&migration.queue)]);
+    let must_show = !migration.resumes && migration.start != Start::CleanUp;
+    let started = Instant::now();
+    loop {
+        let loads = observe::statistics(context.api()?, &queues).await?;
+        let mut ready = 0;
+        for queue in loads.keys() {
+            ready += (context.session.look_at(queue).await?).map_or(0, |depth| depth.ready);
+        }
+        let load = (loads.into_values().reduce(QueueLoad::plus)).unwrap_or_default();
+        if !must_show || load.consumers.and(load.unacked).is_some() {
+            return Ok((load, ready));
+        } else if started.elapsed() > SAMPLE_LIMIT {
+            return Err(ProvisionError::NotEmpty {
+                queue: migration.queue.clone(),
+                reason: format!("the broker gave no statistics of it in {SAMPLE_LIMIT:?}"),
+            });
+        }
+        context.pause(Duration::from_millis(200)).await?;
+    }
+}

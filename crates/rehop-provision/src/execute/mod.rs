@@ -1,0 +1,296 @@
+//! Carrying a plan out, stage by stage. A kill at any point leaves a state that the next plan
+//! goes on from.
+
+mod consumers;
+mod context;
+mod emptiness;
+mod migration;
+mod removal;
+mod replicas;
+mod typed_bindings;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::atomic::{AtomicUsize, Ordering},
+};
+
+use futures::{FutureExt, future::BoxFuture};
+use rehop_broker::management::PolicyInfo;
+use rehop_model::{
+    names,
+    objects::{Binding, Destination, Policy},
+};
+
+pub(crate) use self::context::Context;
+use self::migration::Checked;
+use crate::{
+    ApplyProgress, ApplyReport, NoteKind, Plan, PlanNote, PlanStep, ProvisionError,
+    plan::{Action, Migration, Overlap, Stage, apply_to, shown},
+    session::{at_most, concurrently},
+};
+
+/// Each has two connections, and hosted brokers allow from 20.
+const MIGRATIONS_AT_ONCE: usize = 8;
+/// To take messages, to send them, and for the lock of a parking lot.
+const CHANNELS_PER_MIGRATION: usize = 3;
+
+struct Run<'a> {
+    context: Context<'a>,
+    /// Queues whose bindings an unfinished migration has taken, or is taking, to a holding queue.
+    held: BTreeSet<&'a str>,
+    /// Units that turned out not to be empty.
+    kept_units: BTreeSet<String>,
+    done: AtomicUsize,
+    total: usize,
+}
+
+/// How some steps ended.
+#[derive(Default)]
+struct Ending {
+    changes: usize,
+    notes: Vec<PlanNote>,
+    kept_unit: Option<String>,
+}
+
+/// A migration that has passed its checks.
+type Cleared<'a> = (&'a PlanStep, &'a Migration, Checked);
+
+type Job<'a> = BoxFuture<'a, Result<Ending, ProvisionError>>;
+
+pub(crate) async fn run(context: Context<'_>, plan: Plan) -> Result<ApplyReport, ProvisionError> {
+    let resumed = plan.steps.iter().filter_map(|step| match &step.action {
+        Action::Migrate(migration) if migration.resumes => Some(migration.queue.as_str()),
+        _ => None,
+    });
+    let mut run = Run {
+        context,
+        held: resumed.collect(),
+        kept_units: BTreeSet::new(),
+        done: AtomicUsize::new(0),
+        total: plan.steps.len(),
+    };
+    let mut stages = BTreeMap::<Stage, (Vec<&PlanStep>, Vec<&Binding>)>::new();
+    for step in &plan.steps {
+        stages.entry(step.stage).or_default().0.push(step);
+    }
+    for (stage, binding) in &plan.unseen {
+        stages.entry(*stage).or_default().1.push(binding);
+    }
+
+    let mut migrations = check_migrations(context, &plan).await?;
+    let (mut changes, mut notes) = (0, Vec::new());
+    for (stage, (steps, unseen)) in stages {
+        let endings = match stage {
+            Stage::Migrations => run.migrate(std::mem::take(&mut migrations)).await?,
+            Stage::QueueRemoval => run.remove(&steps).await?,
+            _ => concurrently(run.jobs(steps, unseen)).await?,
+        };
+        for ending in endings {
+            changes += ending.changes;
+            notes.extend(ending.notes);
+            run.kept_units.extend(ending.kept_unit);
+        }
+    }
+    drop(migrations);
+    Ok(ApplyReport {
+        plan,
+        changes,
+        notes,
+    })
+}
+
+async fn check_migrations<'a>(
+    context: Context<'a>,
+    plan: &'a Plan,
+) -> Result<Vec<Cleared<'a>>, ProvisionError> {
+    let mut checks = Vec::new();
+    for step in &plan.steps {
+        if let Action::Migrate(migration) = &step.action {
+            let checking = migration::check(context, migration);
+            checks.push(
+                checking
+                    .map(move |it| Ok((step, &**migration, it?)))
+                    .boxed(),
+            );
+        }
+    }
+    at_most(MIGRATIONS_AT_ONCE, checks).await
+}
+
+impl Run<'_> {
+    fn jobs<'b>(&'b self, steps: Vec<&'b PlanStep>, unseen: Vec<&'b Binding>) -> Vec<Job<'b>> {
+        let mut jobs = Vec::new();
+        for step in steps {
+            let job = async move {
+                self.context.check_stop()?;
+                let ending = self.perform(step).await?;
+                self.finished(step);
+                Ok(ending)
+            };
+            jobs.push(job.boxed());
+        }
+        for binding in unseen {
+            jobs.push(async move { self.bind(binding).await.map(|()| Ending::default()) }.boxed());
+        }
+        jobs
+    }
+
+    async fn migrate(&self, all: Vec<Cleared<'_>>) -> Result<Vec<Ending>, ProvisionError> {
+        let wanted = all.len().min(MIGRATIONS_AT_ONCE) * CHANNELS_PER_MIGRATION;
+        let channels = self.context.session.channels_for_consumers(wanted).await;
+        let (mut together, mut alone) = (Vec::new(), Vec::new());
+        for (step, migration, checked) in &all {
+            let job = async move {
+                self.context.check_stop()?;
+                let notes =
+                    migration::migrate(self.context, migration, checked, &step.group).await?;
+                self.finished(step);
+                Ok(Ending {
+                    changes: 1,
+                    notes,
+                    kept_unit: None,
+                })
+            };
+            match checked.runs_alone {
+                true => alone.push(job.boxed()),
+                false => together.push(job.boxed()),
+            }
+        }
+        let mut endings = at_most((channels / CHANNELS_PER_MIGRATION).max(1), together).await?;
+        endings.extend(at_most(1, alone).await?);
+        Ok(endings)
+    }
+
+    async fn remove(&self, steps: &[&PlanStep]) -> Result<Vec<Ending>, ProvisionError> {
+        self.context.check_stop()?;
+        self.context.listener.tell(ApplyProgress::ProvingEmpty {
+            queues: steps.len(),
+        });
+        removal::remove(self.context, steps, &|step| self.finished(step)).await
+    }
+
+    async fn perform(&self, step: &PlanStep) -> Result<Ending, ProvisionError> {
+        let Context { session, .. } = self.context;
+        let kept = |why: &str| {
+            let object = step
+                .object()
+                .as_ref()
+                .map(shown::object)
+                .unwrap_or_default();
+            let note = PlanNote::new(
+                NoteKind::Kept,
+                Some(&step.group),
+                format!("{object}: {why}"),
+            );
+            Ok(Ending {
+                notes: vec![note],
+                ..Ending::default()
+            })
+        };
+        match &step.action {
+            // The first was needed to connect, and the others have stages of their own.
+            Action::CreateVhost | Action::Migrate(_) | Action::DeleteQueue { .. } => {}
+            Action::CreateExchange(name, exchange) => {
+                session.declare_exchange(name, exchange).await?
+            }
+            Action::CreateQueue(name, queue) => session.declare_queue(name, queue).await?,
+            Action::SetPolicy(name, policy) => {
+                self.context
+                    .api()?
+                    .put_policy(&policy_info(name, policy))
+                    .await?;
+            }
+            Action::Bind(binding) => self.bind(binding).await?,
+            Action::Unbind(binding) => self.unbind(binding).await?,
+            Action::Rebind { old, new, overlap } => self.rebind(old, new, *overlap).await?,
+            Action::DeletePolicy(_) if !self.kept_units.is_empty() => {
+                return kept("a queue stays that it may apply to");
+            }
+            Action::DeletePolicy(name) => self.context.api()?.delete_policy(name).await?,
+            Action::DeleteExchange { unit, .. } if self.kept_units.contains(unit) => {
+                return kept("its queues stay");
+            }
+            Action::DeleteExchange { name, unbind, .. } => {
+                for binding in unbind {
+                    self.unbind(binding).await?;
+                }
+                if !session.delete_unused_exchange(name).await? {
+                    return kept("something is bound to it");
+                }
+            }
+        }
+        Ok(Ending {
+            changes: 1,
+            ..Ending::default()
+        })
+    }
+
+    async fn rebind(
+        &self,
+        old: &[Binding],
+        new: &[Binding],
+        overlap: Overlap,
+    ) -> Result<(), ProvisionError> {
+        let (before, after) = match overlap {
+            Overlap::Both => (new, &[][..]),
+            Overlap::Neither => (&[][..], new),
+        };
+        for binding in before {
+            self.bind(binding).await?;
+        }
+        for binding in old {
+            self.unbind(binding).await?;
+        }
+        for binding in after {
+            self.bind(binding).await?;
+        }
+        Ok(())
+    }
+
+    async fn bind(&self, binding: &Binding) -> Result<(), ProvisionError> {
+        let on_holding = self.on_holding_queue(binding);
+        self.context
+            .session
+            .bind(on_holding.as_ref().unwrap_or(binding))
+            .await
+    }
+
+    async fn unbind(&self, binding: &Binding) -> Result<(), ProvisionError> {
+        if let Some(on_holding) = self.on_holding_queue(binding) {
+            self.context.unbind(&on_holding).await?;
+        }
+        self.context.unbind(binding).await
+    }
+
+    fn on_holding_queue(&self, binding: &Binding) -> Option<Binding> {
+        match &binding.destination {
+            Destination::Queue(queue) if self.held.contains(queue.as_str()) => {
+                Some(to_queue(binding, &names::holding(queue)))
+            }
+            _ => None,
+        }
+    }
+
+    fn finished(&self, step: &PlanStep) {
+        let (done, total) = (self.done.fetch_add(1, Ordering::Relaxed) + 1, self.total);
+        self.context
+            .listener
+            .tell(ApplyProgress::Finished { step, done, total });
+    }
+}
+
+fn to_queue(binding: &Binding, queue: &str) -> Binding {
+    let mut binding = binding.clone();
+    binding.destination = Destination::Queue(queue.to_owned());
+    binding
+}
+
+fn policy_info(name: &str, policy: &Policy) -> PolicyInfo {
+    let mut info = PolicyInfo::default();
+    (info.name, info.pattern) = (name.to_owned(), policy.pattern.clone());
+    (info.apply_to, info.priority) = (apply_to(policy), policy.priority);
+    if let Ok(serde_json::Value::Object(definition)) = serde_json::to_value(&policy.definition) {
+        info.definition = definition;
+    }
+    info
+}

@@ -1,0 +1,282 @@
+//! Keeping the replicas of a deleted quorum queue out of the next queue of that name.
+//!
+//! A node that misses a delete keeps its replica. The broker knows replicas by name alone, so that
+//! one joins the next queue of the name with its old log, which can crash that queue or replace
+//! its messages (rabbitmq-server #12366). So a name is deleted, and used again, only while all
+//! its nodes run.
+
+use std::{
+    collections::BTreeSet,
+    sync::{Mutex, MutexGuard, PoisonError, atomic::AtomicBool},
+    time::Duration,
+};
+
+use rehop_broker::RefusalKind;
+use rehop_core::Safety;
+use rehop_model::{
+    names,
+    objects::{Queue, QueueKind},
+};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::{
+    Context,
+    consumers::{Arrivals, Priority, QueueConsumers},
+    emptiness::{self, Emptiness},
+};
+use crate::{ApplyProgress, ProvisionError, session::Session};
+
+const POLL: Duration = Duration::from_millis(500);
+/// Longer than a node's restart.
+const ABSENCE_LIMIT: Duration = Duration::from_secs(300);
+/// A node that runs has started its replicas within this time.
+const RECOVERY_TIME: Duration = Duration::from_secs(10);
+/// How long a queue whose nodes all run gets to take a consumer.
+const ANSWER_LIMIT: Duration = Duration::from_secs(15);
+/// The broker cuts a group down to the size of the cluster.
+const EVERY_NODE: i64 = 255;
+
+/// The nodes that hold replicas of some queues.
+pub(super) struct Replicas<'a> {
+    context: Context<'a>,
+    nodes: BTreeSet<String>,
+    /// The quorum queue whose delete was sent, and not answered.
+    unanswered: Mutex<Option<String>>,
+}
+
+/// Whether all nodes ran at the first look.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Attendance {
+    Full,
+    SomeCameLate,
+}
+
+impl<'a> Replicas<'a> {
+    pub(super) async fn of(context: Context<'a>, queues: &[&str]) -> Result<Self, ProvisionError> {
+        let mut nodes = BTreeSet::new();
+        for queue in queues {
+            nodes.extend(context.api()?.replica_nodes(queue).await?);
+        }
+        Ok(Self {
+            context,
+            nodes,
+            unanswered: Mutex::default(),
+        })
+    }
+
+    /// A lone replica cannot miss its own delete.
+    pub(super) fn are_several(&self) -> bool {
+        self.nodes.len() > 1
+    }
+
+    /// One of the nodes that does not run.
+    pub(super) async fn absentee(&self) -> Result<Option<&str>, ProvisionError> {
+        if !self.are_several() {
+            return Ok(None);
+        }
+        let running = self.context.api()?.running_nodes().await?;
+        let absent = self.nodes.iter().find(|node| !running.contains(*node));
+        Ok(absent.map(String::as_str))
+    }
+
+    /// For before a delete. After one, the wait is a part of it.
+    pub(super) async fn wait_unless_stopped(&self) -> Result<Attendance, ProvisionError> {
+        tokio::select! {
+            attendance = self.wait_for_all() => attendance,
+            stopped = self.context.until_stopped() => Err(stopped),
+        }
+    }
+
+    async fn wait_for_all(&self) -> Result<Attendance, ProvisionError> {
+        let (started, mut awaited) = (Instant::now(), None);
+        while let Some(node) = self.absentee().await? {
+            if started.elapsed() > ABSENCE_LIMIT {
+                return Err(ProvisionError::NodeDown {
+                    node: node.to_owned(),
+                });
+            }
+            if awaited.replace(node) != Some(node) {
+                let progress = ApplyProgress::WaitingForNode { node };
+                self.context.listener.tell(progress);
+            }
+            sleep(POLL).await;
+        }
+        Ok(awaited.map_or(Attendance::Full, |_| Attendance::SomeCameLate))
+    }
+
+    /// Deletes empty queues whose nodes were just seen to run, and says of each how many messages
+    /// had reached it after all. A node can still drop out in between.
+    pub(super) async fn delete(
+        &self,
+        queues: &[(&str, QueueKind)],
+    ) -> Result<Vec<u32>, ProvisionError> {
+        let is_replicated = |kind| kind == QueueKind::Quorum && self.are_several();
+        let mut lost = Vec::new();
+        for &(name, kind) in queues {
+            *self.unanswered() = is_replicated(kind).then(|| name.to_owned());
+            let deleted = self.context.session.delete_queue(name, kind).await;
+            if matches!(deleted, Ok(_) | Err(ProvisionError::Forbidden { .. })) {
+                *self.unanswered() = None;
+            }
+            lost.push(deleted?);
+        }
+        // Only now, since the proofs of the later queues would grow old in a wait.
+        if self.wait_for_all().await? == Attendance::SomeCameLate {
+            for (&(name, kind), lost) in queues.iter().zip(&mut lost) {
+                if is_replicated(kind) {
+                    *lost += self.end_leftovers(name).await?;
+                }
+            }
+        }
+        Ok(lost)
+    }
+
+    /// A node that dies in the middle of a delete leaves a queue without replicas, which no later
+    /// apply can prove empty. Only this one knows that it was, so it finishes the delete.
+    pub(super) async fn finish_unanswered_delete(&self) {
+        let Some(name) = self.unanswered().take() else {
+            return;
+        };
+        let progress = ApplyProgress::FinishingDelete { queue: &name };
+        self.context.listener.tell(progress);
+        let started = Instant::now();
+        // The management API may be on that node too.
+        while self.delete_if_broken(&name).await.is_err() && started.elapsed() < ABSENCE_LIMIT {
+            sleep(POLL).await;
+        }
+    }
+
+    async fn delete_if_broken(&self, name: &str) -> Result<(), ProvisionError> {
+        self.wait_for_all().await?;
+        // The lock went with the connection, and another apply binds a queue before it fills it.
+        let is_unbound = async || {
+            let bindings = self.context.api()?.bindings_to_queue(name).await?;
+            Ok::<_, ProvisionError>(bindings.is_empty())
+        };
+        if self.has_no_replica(name).await? && is_unbound().await? {
+            self.delete_aside(name).await?;
+        }
+        Ok(())
+    }
+
+    /// Whether the broker keeps saying, while all nodes run, that none has a replica. Then the
+    /// queue holds no message, and takes none. Silence proves nothing.
+    async fn has_no_replica(&self, name: &str) -> Result<bool, ProvisionError> {
+        let consuming = async |aside: &Session| {
+            let (consumers, _deliveries) = QueueConsumers::new(aside, 1, Priority::Last, 1);
+            if aside.look_at(name).await?.is_none_or(|it| it.ready > 0) {
+                return Ok(false);
+            }
+            match timeout(ANSWER_LIMIT, consumers.add(name)).await {
+                Ok(Err(ProvisionError::NoReplica { .. })) => Ok(true),
+                Ok(consuming) => consuming.map(|()| false),
+                Err(_) => Ok(false),
+            }
+        };
+        let started = Instant::now();
+        while self.aside(consuming).await? {
+            if self.wait_for_all().await? == Attendance::SomeCameLate {
+                return Box::pin(self.has_no_replica(name)).await;
+            } else if started.elapsed() > RECOVERY_TIME {
+                return Ok(true);
+            }
+            sleep(RECOVERY_TIME / 4).await;
+        }
+        Ok(false)
+    }
+
+    /// A node that was cut off comes back with its replica alive, and only another delete of that
+    /// name ends it. So this declares a queue to delete, unless the name is in use.
+    pub(super) async fn end_leftovers(&self, name: &str) -> Result<u32, ProvisionError> {
+        if !self.are_several() {
+            return Ok(0);
+        }
+        self.wait_for_all().await?;
+        if self.context.session.look_at(name).await?.is_some() {
+            return Ok(0);
+        }
+        let (started, mut lost) = (Instant::now(), 0);
+        loop {
+            // Fails once the lock is lost.
+            self.context.session.look_at(names::LOCK).await?;
+            let declaring = async |aside: &Session| aside.declare_queue(name, &placeholder()).await;
+            let deleted = match self.aside(declaring).await {
+                Ok(()) => self.delete_if_empty(name).await,
+                // Someone else has taken the name.
+                Err(error) if error.is(RefusalKind::PreconditionFailed) => Ok(None),
+                Err(error) => Err(error),
+            };
+            let attendance = self.wait_for_all().await?;
+            match deleted {
+                Ok(None) => return Ok(lost),
+                Ok(Some(count)) if attendance == Attendance::Full => return Ok(lost + count),
+                Ok(Some(count)) => lost += count,
+                Err(error) if started.elapsed() > ABSENCE_LIMIT => return Err(error),
+                Err(_) => sleep(POLL).await,
+            }
+        }
+    }
+
+    /// Even a queue that turns messages down takes the first, so it needs a proof like any other.
+    /// `None` where it stays, for a later apply to empty.
+    async fn delete_if_empty(&self, name: &str) -> Result<Option<u32>, ProvisionError> {
+        let deleting = async |aside: &Session| {
+            let (consumers, deliveries) = QueueConsumers::new(aside, 1, Priority::First, 1);
+            let arrivals = Arrivals::default();
+            let context = Context {
+                session: aside,
+                stop: &AtomicBool::new(false),
+                ..self.context
+            };
+            let proving = emptiness::prove_one(context, &consumers, name);
+            let proof: Emptiness = arrivals.during(deliveries, proving).await?;
+            match (proof, arrivals.has_any(name)?) {
+                (Safety::Verified, false) => {
+                    aside.delete_queue(name, QueueKind::Quorum).await.map(Some)
+                }
+                _ => Ok(None),
+            }
+        };
+        match self.aside(deleting).await {
+            Err(ProvisionError::NoReplica { .. }) if self.has_no_replica(name).await? => {
+                self.delete_aside(name).await.map(Some)
+            }
+            deleted => deleted,
+        }
+    }
+
+    async fn delete_aside(&self, name: &str) -> Result<u32, ProvisionError> {
+        let deleting = async |aside: &Session| aside.delete_queue(name, QueueKind::Quorum).await;
+        self.aside(deleting).await
+    }
+
+    /// A request on a connection of its own, since a broken queue ends the connection that asked.
+    async fn aside<T>(
+        &self,
+        request: impl AsyncFnOnce(&Session) -> Result<T, ProvisionError>,
+    ) -> Result<T, ProvisionError> {
+        let broker = self.context.session.broker().clone();
+        let aside = Session::open(broker, "rehop provisioner").await?;
+        let answer = request(&aside).await;
+        aside.close().await;
+        answer
+    }
+
+    fn unanswered(&self) -> MutexGuard<'_, Option<String>> {
+        self.unanswered
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// A queue on every node, which turns messages down.
+fn placeholder() -> Queue {
+    let arguments = [
+        ("x-quorum-initial-group-size", EVERY_NODE.into()),
+        ("x-max-length", 0_i64.into()),
+        ("x-overflow", "reject-publish".into()),
+    ];
+    let arguments = arguments.map(|(name, value)| (name.to_owned(), value));
+    let arguments = arguments.into_iter().chain([names::unfederated()]);
+    Queue::new(QueueKind::Quorum, arguments.collect())
+}

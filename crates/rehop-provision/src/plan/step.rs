@@ -1,0 +1,177 @@
+use std::fmt;
+
+use rehop_core::text::escape;
+use rehop_model::objects::{Binding, Destination, ObjectName};
+use serde::{Serialize, ser::SerializeStruct};
+
+use super::{Action, Difference, QueueLoad, Stage, Start, text};
+
+/// One change to the broker.
+#[derive(Debug, Clone)]
+pub struct PlanStep {
+    pub(crate) kind: StepKind,
+    pub(crate) stage: Stage,
+    pub(crate) action: Action,
+    pub(crate) group: String,
+    pub(crate) differences: Vec<Difference>,
+    pub(crate) at_stake: Option<QueueLoad>,
+    pub(crate) cautions: Vec<String>,
+}
+
+/// The kinds of [`PlanStep`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum StepKind {
+    /// Creates a vhost, exchange, queue, binding or policy.
+    Create,
+    /// Changes a policy, or points a generated binding elsewhere.
+    Change,
+    /// Replaces a queue, and moves its messages.
+    Migrate,
+    /// Removes what an earlier retry policy or delay has left, once it is empty.
+    Retire,
+    /// Removes what has the owner's mark and is no longer in the topology.
+    Prune,
+}
+
+impl PlanStep {
+    /// What kind of change it is.
+    pub fn kind(&self) -> StepKind {
+        self.kind
+    }
+
+    /// The work queue or timer that it is for, or the name of the object that it changes.
+    pub fn group(&self) -> &str {
+        &self.group
+    }
+
+    /// The queue, exchange or policy that it changes. `None` for a vhost and for bindings.
+    pub fn object(&self) -> Option<ObjectName> {
+        Some(match &self.action {
+            Action::CreateExchange(name, _) | Action::DeleteExchange { name, .. } => {
+                ObjectName::Exchange(name.clone())
+            }
+            Action::CreateQueue(name, _) | Action::DeleteQueue { name, .. } => {
+                ObjectName::Queue(name.clone())
+            }
+            Action::Migrate(migration) => ObjectName::Queue(migration.queue.clone()),
+            Action::SetPolicy(name, _) | Action::DeletePolicy(name) => {
+                ObjectName::Policy(name.clone())
+            }
+            Action::CreateVhost | Action::Bind(_) | Action::Unbind(_) | Action::Rebind { .. } => {
+                return None;
+            }
+        })
+    }
+
+    /// What it changes in an object that exists.
+    pub fn differences(&self) -> &[Difference] {
+        &self.differences
+    }
+
+    /// The messages that it moves, or could affect.
+    pub fn at_stake(&self) -> Option<QueueLoad> {
+        self.at_stake
+    }
+
+    pub(crate) fn declares_a_queue(&self) -> bool {
+        matches!(self.action, Action::CreateQueue(..) | Action::Migrate(_))
+    }
+
+    /// The bindings that it adds, and those that it removes.
+    fn bindings(&self) -> (&[Binding], &[Binding]) {
+        match &self.action {
+            Action::Bind(binding) => (std::slice::from_ref(binding), &[]),
+            Action::Unbind(binding) => (&[], std::slice::from_ref(binding)),
+            Action::Rebind { old, new, .. } => (new, old),
+            Action::DeleteQueue { unbind, .. } | Action::DeleteExchange { unbind, .. } => {
+                (&[], unbind)
+            }
+            _ => (&[], &[]),
+        }
+    }
+
+    fn summary(&self) -> String {
+        let name = self
+            .object()
+            .as_ref()
+            .map(text::shown::object)
+            .unwrap_or_default();
+        match &self.action {
+            Action::CreateVhost => "the vhost".to_owned(),
+            Action::CreateExchange(_, exchange) => format!("{name} ({})", text::exchange(exchange)),
+            Action::CreateQueue(_, queue) => format!("{name} ({})", text::queue(queue)),
+            Action::SetPolicy(_, policy) if self.differences.is_empty() => {
+                format!("{name} ({})", text::policy(policy))
+            }
+            Action::Bind(binding) | Action::Unbind(binding) => text::shown::binding(binding),
+            Action::Rebind { old, new, .. } => match (&old[..], &new[..]) {
+                ([old], [new]) if (&old.key, &old.arguments) == (&new.key, &new.arguments) => {
+                    let before = text::shown::destination(&old.destination);
+                    format!("{}, instead of {before}", text::shown::binding(new))
+                }
+                _ => format!(
+                    "{}, instead of {}",
+                    text::bindings(new),
+                    text::bindings(old)
+                ),
+            },
+            Action::Migrate(migration)
+                if migration.resumes || migration.start == Start::CleanUp =>
+            {
+                format!("{name}: finish its migration")
+            }
+            Action::Migrate(_) => format!("{name}: migrate, by way of a holding queue"),
+            Action::DeleteQueue { .. } => format!("{name}, once it is provably empty"),
+            Action::SetPolicy(..) | Action::DeleteExchange { .. } | Action::DeletePolicy(_) => name,
+        }
+    }
+}
+
+impl StepKind {
+    fn sign(self) -> char {
+        match self {
+            Self::Create => '+',
+            Self::Change | Self::Migrate => '~',
+            Self::Retire | Self::Prune => '-',
+        }
+    }
+}
+
+/// One line: `+`, `~` or `-`, and the object.
+impl fmt::Display for PlanStep {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.kind.sign(), escape(&self.summary()))
+    }
+}
+
+impl Serialize for PlanStep {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let (bind, unbind) = self.bindings();
+        let mut step = serializer.serialize_struct("PlanStep", 9)?;
+        step.serialize_field("kind", &self.kind)?;
+        step.serialize_field("group", &self.group)?;
+        step.serialize_field("summary", &self.summary())?;
+        step.serialize_field("object", &self.object())?;
+        step.serialize_field("bind", &bind.iter().map(json).collect::<Vec<_>>())?;
+        step.serialize_field("unbind", &unbind.iter().map(json).collect::<Vec<_>>())?;
+        step.serialize_field("differences", &self.differences)?;
+        step.serialize_field("at_stake", &self.at_stake)?;
+        step.serialize_field("cautions", &self.cautions)?;
+        step.end()
+    }
+}
+
+fn json(binding: &Binding) -> serde_json::Value {
+    let destination = match binding.destination.clone() {
+        Destination::Queue(name) => ObjectName::Queue(name),
+        Destination::Exchange(name) => ObjectName::Exchange(name),
+    };
+    serde_json::json!({
+        "source": binding.source,
+        "destination": destination,
+        "key": binding.key,
+        "arguments": binding.arguments,
+    })
+}

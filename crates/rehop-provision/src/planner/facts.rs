@@ -1,0 +1,247 @@
+//! What the planner knows, and quick ways to ask it.
+
+use std::{
+    borrow::Cow,
+    cell::OnceCell,
+    collections::{BTreeMap, BTreeSet},
+    ops::Bound,
+};
+
+use rehop_broker::management::as_listed;
+use rehop_check::DeadLetterRoute;
+use rehop_core::BrokerVersion;
+use rehop_model::{
+    Origin, Parent, Role, Topology, names,
+    objects::{Arguments, Binding, Destination, Exchange, ObjectName, Objects, Value},
+    owner,
+};
+
+use super::Wishes;
+use crate::observe::Observed;
+
+/// For a broker that hides its version: the oldest that keeps the whole promise.
+const ASSUMED_VERSION: BrokerVersion = BrokerVersion::new(3, 13, 0);
+
+pub(super) struct Facts<'a> {
+    pub(super) topology: &'a Topology,
+    pub(super) wanted: &'a Objects,
+    pub(super) observed: &'a Observed,
+    pub(super) live: &'a Objects,
+    /// The broker's bindings, with those of a holding queue counted as its queue's.
+    pub(super) bindings: Cow<'a, BTreeSet<Binding>>,
+    by_destination: OnceCell<BTreeMap<Destination, Vec<Binding>>>,
+    dead_letter_routes: OnceCell<Vec<DeadLetterRoute>>,
+    /// Only the policies, unmarked: as they are, and with the topology's set.
+    pub(super) policies_now: Objects,
+    pub(super) policies_set: Objects,
+    pub(super) version: BrokerVersion,
+    pub(super) wishes: Wishes,
+}
+
+impl<'a> Facts<'a> {
+    pub(super) fn new(topology: &'a Topology, observed: &'a Observed, wishes: Wishes) -> Self {
+        let (wanted, live) = (topology.objects(), &observed.objects);
+        let mut policies_now = Objects::default();
+        policies_now.policies = live.policies.clone();
+        policies_now.operator_policies = live.operator_policies.clone();
+        owner::unmark(&mut policies_now);
+        let mut policies_set = policies_now.clone();
+        policies_set.policies.extend(wanted.policies.clone());
+        Self {
+            topology,
+            wanted,
+            observed,
+            live,
+            bindings: with_void_values(wanted, as_if_not_migrating(wanted, live)),
+            by_destination: OnceCell::new(),
+            dead_letter_routes: OnceCell::new(),
+            policies_now,
+            policies_set,
+            version: observed.version.unwrap_or(ASSUMED_VERSION),
+            wishes,
+        }
+    }
+
+    pub(super) fn sees_bindings(&self) -> bool {
+        self.observed.probed.is_none()
+    }
+
+    pub(super) fn origin_of_queue(&self, name: &str) -> Option<&'a Origin> {
+        self.topology.origin(&ObjectName::Queue(name.to_owned()))
+    }
+
+    pub(super) fn origin_of_exchange(&self, name: &str) -> Option<&'a Origin> {
+        self.topology.origin(&ObjectName::Exchange(name.to_owned()))
+    }
+
+    pub(super) fn role_of_exchange(&self, name: &str) -> Role {
+        self.origin_of_exchange(name)
+            .map_or(Role::Declared, |origin| origin.role)
+    }
+
+    pub(super) fn parent(&self, object: &ObjectName) -> Option<&'a Parent> {
+        self.topology.origin(object)?.parent()
+    }
+
+    /// The work queue or timer that an object is a part of, or its own name.
+    pub(super) fn group(&self, object: &ObjectName) -> String {
+        self.parent(object)
+            .map_or(object.name(), Parent::name)
+            .to_owned()
+    }
+
+    /// A generated binding goes with its ladder or timer, a written one with its destination.
+    pub(super) fn group_of_binding(&self, binding: &Binding) -> String {
+        match self
+            .origin_of_exchange(&binding.source)
+            .and_then(Origin::parent)
+        {
+            Some(parent) => parent.name().to_owned(),
+            None => self.group(&object_at(&binding.destination)),
+        }
+    }
+
+    pub(super) fn bindings_from(&self, source: &str) -> impl Iterator<Item = &Binding> {
+        bindings_from(&self.bindings, source)
+    }
+
+    pub(super) fn bindings_to(&self, destination: &Destination) -> &[Binding] {
+        let index = self.by_destination.get_or_init(|| {
+            let mut index = BTreeMap::<_, Vec<_>>::new();
+            for binding in self.bindings.iter() {
+                index
+                    .entry(binding.destination.clone())
+                    .or_default()
+                    .push(binding.clone());
+            }
+            index
+        });
+        index.get(destination).map_or(&[], Vec::as_slice)
+    }
+
+    /// As the broker has it, or else as the topology would declare it.
+    pub(super) fn exchange(&self, name: &str) -> Option<&'a Exchange> {
+        (self.live.exchanges.get(name)).or(self.wanted.exchanges.get(name))
+    }
+
+    /// Where dead letters go on the broker as it is.
+    pub(super) fn dead_letter_routes(&self) -> &[DeadLetterRoute] {
+        self.dead_letter_routes.get_or_init(|| {
+            let mut objects = self.live.clone();
+            objects.bindings.clone_from(&self.bindings);
+            owner::unmark(&mut objects);
+            DeadLetterRoute::all(&objects, self.version)
+        })
+    }
+
+    pub(super) fn is_ours(&self, arguments: &Arguments) -> bool {
+        owner::of(arguments).is_some_and(|mark| Some(mark) == self.topology.owner())
+    }
+
+    /// The mark, if it is another owner's.
+    pub(super) fn other_owner<'b>(&self, arguments: &'b Arguments) -> Option<&'b str> {
+        owner::of(arguments).filter(|mark| Some(*mark) != self.topology.owner())
+    }
+
+    pub(super) fn is_wanted(&self, destination: &Destination) -> bool {
+        is_among(self.wanted, destination)
+    }
+
+    pub(super) fn exists(&self, destination: &Destination) -> bool {
+        is_among(self.live, destination)
+    }
+}
+
+pub(super) fn object_at(destination: &Destination) -> ObjectName {
+    match destination {
+        Destination::Queue(name) => ObjectName::Queue(name.clone()),
+        Destination::Exchange(name) => ObjectName::Exchange(name.clone()),
+    }
+}
+
+pub(super) fn bindings_from<'b>(
+    bindings: &'b BTreeSet<Binding>,
+    source: &str,
+) -> impl Iterator<Item = &'b Binding> {
+    let least = Binding::to_queue(source, "", "");
+    bindings
+        .range(least..)
+        .take_while(move |binding| binding.source == source)
+}
+
+pub(super) fn starting_with<'b, T>(
+    objects: &'b BTreeMap<String, T>,
+    prefix: &'b str,
+) -> impl Iterator<Item = (&'b String, &'b T)> {
+    let from = objects.range::<str, _>((Bound::Included(prefix), Bound::Unbounded));
+    from.take_while(move |(name, _)| name.starts_with(prefix))
+}
+
+pub(super) fn text<'b>(arguments: &'b Arguments, name: &str) -> Option<&'b str> {
+    arguments.get(name)?.as_text()
+}
+
+fn is_among(objects: &Objects, destination: &Destination) -> bool {
+    match destination {
+        Destination::Queue(name) => objects.queues.contains_key(name),
+        Destination::Exchange(name) => objects.exchanges.contains_key(name),
+    }
+}
+
+fn as_if_not_migrating<'a>(wanted: &Objects, live: &'a Objects) -> Cow<'a, BTreeSet<Binding>> {
+    let held: BTreeMap<String, &String> = (wanted.queues.keys())
+        .map(|queue| (names::holding(queue), queue))
+        .filter(|(holding, _)| {
+            live.queues.contains_key(holding) || live.exchanges.contains_key(holding)
+        })
+        .collect();
+    if held.is_empty() {
+        return Cow::Borrowed(&live.bindings);
+    }
+    let lasting = live
+        .bindings
+        .iter()
+        .filter(|binding| !held.contains_key(&binding.source));
+    let folded = lasting.cloned().map(|mut binding| {
+        if let Destination::Queue(name) = &mut binding.destination
+            && let Some(&queue) = held.get(name)
+        {
+            name.clone_from(queue);
+        }
+        binding
+    });
+    Cow::Owned(folded.collect())
+}
+
+/// The management API writes a void value as the text `undefined`. Read as that, a binding of the
+/// topology's would be missing and extra at once, and pruning would remove it.
+fn with_void_values<'a>(
+    wanted: &Objects,
+    mut live: Cow<'a, BTreeSet<Binding>>,
+) -> Cow<'a, BTreeSet<Binding>> {
+    let listed_as: BTreeMap<_, _> = (wanted.bindings.iter())
+        .filter(|binding| binding.arguments.values().any(has_void))
+        .map(|binding| (as_listed(binding), binding))
+        .collect();
+    if listed_as.is_empty() {
+        return live;
+    }
+    let restore = |binding: &Binding| {
+        let mut restored = binding.clone();
+        if let Some(wanted) = listed_as.get(&owner::unmarked_binding(binding)) {
+            restored.arguments.extend(wanted.arguments.clone());
+        }
+        restored
+    };
+    *live.to_mut() = live.iter().map(restore).collect();
+    live
+}
+
+fn has_void(value: &Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::List(items) => items.iter().any(has_void),
+        Value::Table(table) => table.values().any(has_void),
+        _ => false,
+    }
+}

@@ -1,0 +1,195 @@
+//! The ways into a queue, and whether each can be carried over to the holding queue and back.
+
+use std::collections::BTreeMap;
+
+use rehop_core::Safety;
+use rehop_model::{
+    Policies, PolicyChoice, names,
+    objects::{Binding, Destination, ExchangeKind, Queue},
+};
+
+use super::{Check, Facts, RENAME, Sheet, holding::SPARE_MESSAGES, objection};
+use crate::{
+    plan::{Limits, count, shown},
+    planner::facts::text,
+};
+
+/// One consumer can hold 65,535 messages, and more come while it does.
+const MOST_HELD: u64 = 50_000;
+
+/// A queue that can dead-letter to the migrating one through the default exchange, which cannot be
+/// pointed at the holding queue.
+pub(super) struct Feeder<'a> {
+    name: &'a str,
+    queue: &'a Queue,
+    /// It keeps a dead letter until a queue has confirmed it, so a gap loses none.
+    is_at_least_once: bool,
+}
+
+/// An exchange that keeps state for its bindings does not route as before once one was away.
+pub(super) fn bindings_can_move(facts: &Facts<'_>, name: &str) -> Check {
+    let bindings = facts.bindings_to(&Destination::Queue(name.to_owned()));
+    let wanted = facts.wanted.bindings.iter();
+    let added = wanted.filter(|it| matches!(&it.destination, Destination::Queue(to) if to == name));
+    let checks = bindings.iter().chain(added).map(|binding| {
+        let Some(exchange) = facts.exchange(&binding.source) else {
+            return Safety::Verified;
+        };
+        let kind = match exchange.kind.name() {
+            "x-delayed-message" => text(&exchange.arguments, "x-delayed-type").unwrap_or_default(),
+            kind => kind,
+        };
+        let refusal = |effect: &str| {
+            objection(
+                format!("moving {} {effect}", shown::binding(binding)),
+                format!("remove that binding for the time of the migration, or {RENAME}"),
+            )
+        };
+        match kind {
+            "direct" | "fanout" | "topic" | "headers" | "x-random" => Safety::Verified,
+            "x-consistent-hash" | "x-modulus-hash" => {
+                Safety::Unsafe(refusal("would send keys to other queues"))
+            }
+            "x-recent-history" => Safety::Unsafe(refusal("would deliver its history again")),
+            _ => Safety::Unknown(refusal(&format!("may disturb an exchange of type {kind}"))),
+        }
+    });
+    checks.collect()
+}
+
+/// A federation link publishes through the default exchange, and any consumer starts it.
+pub(super) fn is_not_federated(
+    facts: &Facts<'_>,
+    policies: &Policies<'_>,
+    name: &str,
+    old: &Queue,
+) -> Check {
+    match federating(facts, &policies.queue(name, old).policy) {
+        Some(policy) if !old.arguments.contains_key(&names::unfederated().0) => {
+            Safety::Unsafe(objection(
+                format!("policy `{policy}` federates it, and the link cannot follow its messages"),
+                "keep that policy off the queue for the time of the migration",
+            ))
+        }
+        _ => Safety::Verified,
+    }
+}
+
+/// A policy that may apply, and names an upstream.
+pub(super) fn federating<'a>(facts: &Facts<'_>, choice: &PolicyChoice<'a>) -> Option<&'a str> {
+    let rivals = choice.tied.iter().chain(&choice.undecided).copied();
+    choice.applied.into_iter().chain(rivals).find(|name| {
+        let policy = facts.policies_set.policies.get(*name);
+        let mut keys = policy.into_iter().flat_map(|it| it.definition.keys());
+        keys.any(|key| key.starts_with("federation-upstream"))
+    })
+}
+
+/// Counts a queue as it is and as the file has it, since it may be migrated first.
+pub(super) fn feeders<'a>(
+    facts: &Facts<'a>,
+    policies: &Policies<'a>,
+    name: &str,
+) -> Vec<Feeder<'a>> {
+    let mut feeders = BTreeMap::new();
+    let own = [name.to_owned(), names::holding(name)];
+    let others = facts.live.queues.iter().chain(&facts.wanted.queues);
+    for (feeder, queue) in others.filter(|(other, _)| !own.contains(other)) {
+        for settings in policies.queue_outcomes(feeder, queue) {
+            let exchange = settings.dead_letter_exchange;
+            let feeds = exchange.is_some_and(|exchange| exchange.value.is_empty())
+                && match settings.dead_letter_key {
+                    Some(key) => key.value == name,
+                    None => may_hold_key(facts, feeder, name),
+                };
+            if feeds {
+                let found = feeders.entry(feeder).or_insert(Feeder {
+                    name: feeder,
+                    queue,
+                    is_at_least_once: true,
+                });
+                found.is_at_least_once &= settings.dead_letters_at_least_once();
+            }
+        }
+    }
+    feeders.into_values().collect()
+}
+
+/// Whether a message with this routing key can get into the queue.
+fn may_hold_key(facts: &Facts<'_>, queue: &str, key: &str) -> bool {
+    let end = Destination::Queue(queue.to_owned());
+    let added = (facts.wanted.bindings.iter()).filter(|binding| binding.destination == end);
+    let lets_through = |binding: &Binding| match facts.exchange(&binding.source).map(|it| &it.kind)
+    {
+        Some(ExchangeKind::Direct) => binding.key == key,
+        Some(ExchangeKind::Topic) => binding.key == key || binding.key.contains(['*', '#']),
+        _ => true,
+    };
+    facts
+        .bindings_to(&end)
+        .iter()
+        .chain(added)
+        .any(lets_through)
+}
+
+/// A message that a consumer holds does not expire, so holding all of a feeder's stops its flow.
+fn can_be_held(facts: &Facts<'_>, sheet: &mut Sheet, feeder: &Feeder<'_>) -> Check {
+    let name = feeder.name;
+    let load = facts.live.queues.get(name).map(|_| sheet.load(facts, name));
+    let load = load.unwrap_or_default();
+    let (why, help) = if load.consumers.is_some_and(|consumers| consumers > 0) {
+        (
+            "has consumers, which can reject a message in the gap".to_owned(),
+            format!("stop the consumers of {name} for the time of the migration"),
+        )
+    } else if feeder.queue.auto_delete {
+        (
+            "is auto-delete, so holding its messages back would delete it".to_owned(),
+            RENAME.to_owned(),
+        )
+    } else if load.messages() > MOST_HELD {
+        (
+            format!(
+                "has {}, too many to hold back",
+                count(load.messages(), "message")
+            ),
+            format!("let {name} drain to {MOST_HELD} first"),
+        )
+    } else {
+        return Safety::Verified;
+    };
+    let reason = format!("queue {name} dead-letters to it through the default exchange, and {why}");
+    Safety::Unsafe(objection(reason, help))
+}
+
+pub(super) fn feeders_can_be_held(
+    facts: &Facts<'_>,
+    sheet: &mut Sheet,
+    feeders: &[Feeder<'_>],
+    limits: Limits,
+) -> Check {
+    let losing = feeders.iter().filter(|feeder| !feeder.is_at_least_once);
+    let checks = losing.map(|feeder| match limits.messages {
+        Some(limit) if limit < SPARE_MESSAGES => Safety::Unsafe(objection(
+            format!(
+                "queue {} dead-letters to it through the default exchange, and what is held back \
+                 there could overflow its limit of {limit}",
+                feeder.name
+            ),
+            "migrate it without the length limit, and then set that with a policy",
+        )),
+        _ => can_be_held(facts, sheet, feeder),
+    });
+    checks.collect()
+}
+
+pub(super) fn holdable(
+    facts: &Facts<'_>,
+    sheet: &mut Sheet,
+    feeders: &[Feeder<'_>],
+) -> Vec<String> {
+    let held = feeders.iter();
+    held.filter(|feeder| can_be_held(facts, sheet, feeder).is_verified())
+        .map(|feeder| feeder.name.to_owned())
+        .collect()
+}

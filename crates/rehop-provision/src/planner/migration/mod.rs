@@ -1,0 +1,271 @@
+//! Whether a queue can be replaced without loss, and what the user must know first.
+
+mod holding;
+mod inflow;
+
+use rehop_core::{BrokerVersion, Safety};
+use rehop_model::{
+    Parent, Policies, QueueSettings, Role, names,
+    objects::{ObjectName, Queue, QueueKind},
+};
+
+use super::{Facts, Sheet};
+use crate::{
+    Difference, QueueLoad, StepKind,
+    plan::{Action, Limits, Migration, Stage, Start, count, shown},
+};
+
+/// Why a migration is refused, and the way out.
+struct Objection {
+    reason: String,
+    help: String,
+}
+
+type Check = Safety<Objection>;
+
+/// An allowance for the properties of a message, whose size no statistic gives.
+const PROPERTY_BYTES: u64 = 1024;
+
+const RENAME: &str = "declare the new queue under another name";
+
+fn objection(reason: impl Into<String>, help: impl Into<String>) -> Objection {
+    Objection {
+        reason: reason.into(),
+        help: help.into(),
+    }
+}
+
+pub(super) fn plan(
+    facts: &Facts<'_>,
+    sheet: &mut Sheet,
+    name: &str,
+    target: &Queue,
+    differences: Vec<Difference>,
+) {
+    let policies = Policies::new(&facts.policies_set, facts.version);
+    let settings = policies.queue(name, target);
+    let holding_name = names::holding(name);
+    let (live, held) = (
+        facts.live.queues.get(name),
+        facts.live.queues.get(&holding_name),
+    );
+    let old = live.filter(|_| !differences.is_empty());
+    let holding = held
+        .cloned()
+        .unwrap_or_else(|| holding::definition(old, target, &settings));
+    let loads = [live.map(|_| name), held.map(|_| holding_name.as_str())];
+    let load = loads
+        .into_iter()
+        .flatten()
+        .map(|queue| sheet.load(facts, queue))
+        .reduce(QueueLoad::plus);
+    let limits = Limits::of(&policies, name, target);
+    let feeders = old.map_or(Vec::new(), |_| inflow::feeders(facts, &policies, name));
+
+    // The holding queue is a quorum queue if the old or the new one is.
+    let counts_properties =
+        facts.version >= BrokerVersion::new(4, 3, 0) && holding.kind == QueueKind::Quorum;
+    let overhead = match counts_properties {
+        true => PROPERTY_BYTES,
+        false => 0,
+    };
+
+    let mut safety = old.map_or(Safety::Verified, |old| can_be_drained(facts, old));
+    // One that has begun is not refused: its messages are safer in the queue than where they are.
+    if let (Some(old), Some(load), None) = (old, load, held) {
+        let checks = [
+            has_statistics(facts),
+            hides_no_messages(load),
+            survives_a_kill(facts, &policies, name, old, load),
+            backlog_fits(limits, load, overhead),
+            holding::keeps_messages(facts, &policies, &holding_name, &holding, load),
+            inflow::bindings_can_move(facts, name),
+            inflow::is_not_federated(facts, &policies, name, old),
+            inflow::feeders_can_be_held(facts, sheet, &feeders, limits),
+        ];
+        safety = safety.and(checks.into_iter().collect());
+    }
+    let object = ObjectName::Queue(name.to_owned());
+    if let Err(Objection { reason, help }) = safety.require() {
+        let message = format!("queue {name} cannot be migrated: {reason}");
+        sheet.conflict(facts, object, message, help).differences = differences;
+        return;
+    }
+
+    let role = facts.origin_of_queue(name).map(|origin| origin.role);
+    let migration = Migration {
+        queue: name.to_owned(),
+        target: target.clone(),
+        limits,
+        holding_limits: Limits::of(&policies, &holding_name, &holding),
+        resumes: held.is_some(),
+        start: match (old, held) {
+            (Some(old), _) => Start::MoveOut(old.kind, Limits::of(&policies, name, old)),
+            (None, Some(_)) => Start::MoveBack,
+            (None, None) => Start::CleanUp,
+        },
+        feeders: inflow::holdable(facts, sheet, &feeders),
+        counts_for: match (role, facts.parent(&object)) {
+            (Some(Role::WorkQueue | Role::Rung(_)), Some(Parent::WorkQueue(queue))) => {
+                Some(queue.clone())
+            }
+            _ => None,
+        },
+        is_parking_lot: role == Some(Role::ParkingLot),
+        counts_properties,
+        holding: holding.clone(),
+    };
+    let mut cautions = cautions(&migration, &settings, load);
+    cautions.extend(holding::caution(&policies, &holding_name, &holding));
+    let action = Action::Migrate(Box::new(migration));
+    let step = sheet.step(
+        StepKind::Migrate,
+        Stage::Migrations,
+        &facts.group(&object),
+        action,
+    );
+    (step.differences, step.at_stake, step.cautions) = (differences, load, cautions);
+}
+
+fn can_be_drained(facts: &Facts<'_>, old: &Queue) -> Check {
+    Safety::Unsafe(match facts.other_owner(&old.arguments) {
+        Some(owner) => objection(
+            format!("it belongs to {owner}"),
+            "migrate it from that owner's file",
+        ),
+        None if old.kind == QueueKind::Stream => objection("a stream cannot be emptied", RENAME),
+        None if old.auto_delete => objection(
+            "it is auto-delete, so an interrupted move would delete it with its messages",
+            RENAME,
+        ),
+        None => return Safety::Verified,
+    })
+}
+
+fn has_statistics(facts: &Facts<'_>) -> Check {
+    match facts.observed.lacks_statistics {
+        true => Safety::Unknown(objection(
+            "the broker gives no statistics, so nothing can prove the old queue empty",
+            format!("turn the management plugin's statistics on, or {RENAME}"),
+        )),
+        false => Safety::Verified,
+    }
+}
+
+fn hides_no_messages(load: QueueLoad) -> Check {
+    match load.delayed {
+        Some(delayed @ 1..) => Safety::Unsafe(objection(
+            format!(
+                "the broker's delayed retry keeps {} from every consumer",
+                count(delayed, "message")
+            ),
+            "wait until they are due",
+        )),
+        _ => Safety::Verified,
+    }
+}
+
+/// A queue does not say how often its messages have been returned already.
+fn survives_a_kill(
+    facts: &Facts<'_>,
+    policies: &Policies<'_>,
+    name: &str,
+    old: &Queue,
+    load: QueueLoad,
+) -> Check {
+    let limits = Limits::of(policies, name, old);
+    let Some(limit) = limits.deliveries.filter(|_| limits.takes_few_back()) else {
+        return Safety::Verified;
+    };
+    // A wait queue that sends it back closes a cycle, which the broker drops.
+    let is_final = |queue: &String| {
+        let live = facts.live.queues.get(queue);
+        live.is_some_and(|live| {
+            let settings = policies.queue(queue, live);
+            settings.message_ttl.is_none() || settings.dead_letter_exchange.is_none()
+        })
+    };
+    let routes = facts.dead_letter_routes().iter();
+    let mut routes = routes
+        .filter(|route| route.from == name && route.is_past_delivery_limit)
+        .peekable();
+    let is_kept = routes.peek().is_some() && routes.all(|route| route.sure.iter().any(is_final));
+    if is_kept || (load.messages() == 0 && limit > 0) {
+        return Safety::Verified;
+    }
+    Safety::Unknown(objection(
+        format!(
+            "it drops a message that is returned more than {}, and an interrupted move returns \
+             what it holds",
+            count(limit, "time")
+        ),
+        "let consumers empty it first, or give it a parking lot first with `attach: policy`",
+    ))
+}
+
+/// The move waits for room, which only consumers make.
+fn backlog_fits(limits: Limits, load: QueueLoad, overhead: u64) -> Check {
+    let is_read = load.consumers.is_some_and(|consumers| consumers > 0);
+    let sizes = [
+        (Some(load.messages()), limits.messages, "message"),
+        (
+            load.bytes.map(|bodies| bodies + overhead * load.messages()),
+            limits.bytes,
+            "byte",
+        ),
+    ];
+    let checks = sizes.into_iter().map(|sizes| match sizes {
+        (_, Some(0), unit) => Safety::Unsafe(objection(
+            format!("the new queue would hold no {unit}"),
+            "raise the limit",
+        )),
+        (Some(size), Some(limit), unit) if size > limit && !is_read => Safety::Unsafe(objection(
+            format!(
+                "it has {}, and the new queue would hold {limit}",
+                count(size, unit)
+            ),
+            "let consumers work the backlog down first, or raise the limit",
+        )),
+        _ => Safety::Verified,
+    });
+    checks.collect()
+}
+
+fn cautions(
+    migration: &Migration,
+    settings: &QueueSettings<'_>,
+    load: Option<QueueLoad>,
+) -> Vec<String> {
+    let mut cautions = Vec::new();
+    let deletes = matches!(migration.start, Start::MoveOut(..));
+    if deletes {
+        cautions.push(format!(
+            "not protected: what is published to {} through the default exchange, in the gap \
+             between deleting and declaring it",
+            migration.queue
+        ));
+    }
+    if !migration.feeders.is_empty() {
+        cautions.push(format!(
+            "the messages of {} are kept from expiring until the queue is replaced; a kill in \
+             that gap lets them go",
+            shown::some_of(&migration.feeders)
+        ));
+    }
+    cautions
+        .push("duplicates are possible while both queues are bound, and after a kill".to_owned());
+    if deletes
+        && load
+            .and_then(|load| load.consumers)
+            .is_some_and(|consumers| consumers > 0)
+    {
+        cautions.push("its consumers are cancelled, and must subscribe again".to_owned());
+    }
+    if settings.message_ttl.is_some() {
+        cautions.push("the time to live of moved messages starts again".to_owned());
+    }
+    if settings.length_limit().is_some() {
+        cautions.push("the backlog moves in only as far as the length limit has room".to_owned());
+    }
+    cautions
+}

@@ -1,0 +1,214 @@
+//! Policies to set, and which of them wins for each queue.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rehop_model::{
+    Attach, Policies,
+    objects::{ObjectName, Objects, Policy},
+    owner,
+};
+
+use super::{Facts, Sheet};
+use crate::{
+    Difference, NoteKind, QueueLoad, StepKind,
+    plan::{Action, PolicyEffect, Properties, Stage, count, shown},
+};
+
+/// The keys with which a policy can take messages out of a queue that already has them.
+const DROPPING_KEYS: [&str; 4] = ["message-ttl", "max-length", "max-length-bytes", "expires"];
+
+pub(super) fn set(facts: &Facts<'_>, sheet: &mut Sheet) {
+    for (name, wanted) in &facts.wanted.policies {
+        set_one(facts, sheet, name, wanted);
+    }
+    if facts.sees_bindings() {
+        refuse_silent_displacement(facts, sheet);
+    }
+}
+
+fn set_one(facts: &Facts<'_>, sheet: &mut Sheet, name: &str, wanted: &Policy) {
+    let object = ObjectName::Policy(name.to_owned());
+    if let Some(probed) = &facts.observed.probed {
+        let message = format!("policy {name} cannot be set over AMQP");
+        let help = format!(
+            "name the management API with --management-url ({})",
+            probed.why
+        );
+        sheet.conflict(facts, object, message, help);
+        return;
+    }
+    let live = facts.live.policies.get(name);
+    let differences = live.map(|live| wanted.differences_on(live));
+    let other_owner = live.and_then(owner::of_policy);
+    let other_owner = other_owner.filter(|mark| Some(mark.as_str()) != facts.topology.owner());
+    let is_hosts = |it: &Difference| {
+        let added = it.broker.as_ref().filter(|_| it.file.is_none());
+        added.is_some_and(|value| Policies::host_adds(facts.live, &it.property, value))
+    };
+    match (differences, other_owner) {
+        (Some(differences), _) if differences.is_empty() => sheet.plan.unchanged.push(object),
+        (Some(differences), _) if differences.iter().all(is_hosts) => {
+            let message = format!(
+                "the mirroring keys of policy {name}, since a hosted broker adds them to every \
+                 policy; to be rid of them elsewhere, delete the policy and apply again"
+            );
+            sheet.note(NoteKind::Kept, Some(&facts.group(&object)), message);
+            sheet.plan.unchanged.push(object);
+        }
+        (differences, Some(other)) => {
+            let message = format!("policy {name} belongs to {other}, and differs from the file");
+            let help = "give this policy another name";
+            sheet.conflict(facts, object, message, help).differences =
+                differences.unwrap_or_default();
+        }
+        (differences, None) => {
+            let mark = |owner| owner::marked_policy(wanted, owner);
+            let policy = facts.topology.owner().map_or_else(|| wanted.clone(), mark);
+            let kind = if live.is_some() {
+                StepKind::Change
+            } else {
+                StepKind::Create
+            };
+            let action = Action::SetPolicy(name.to_owned(), policy);
+            let step = sheet.step(kind, Stage::Policies, &facts.group(&object), action);
+            step.differences = differences.unwrap_or_default();
+        }
+    }
+}
+
+/// Only one user policy applies to a queue, so a ladder's policy takes away all keys of another.
+fn refuse_silent_displacement(facts: &Facts<'_>, sheet: &mut Sheet) {
+    let now = Policies::new(&facts.policies_now, facts.version);
+    let then = Policies::new(&facts.policies_set, facts.version);
+    for queue in facts.topology.work_queues() {
+        let Attach::Policy {
+            name: ladder,
+            displaces,
+            ..
+        } = queue.attach()
+        else {
+            continue;
+        };
+        let name = queue.name();
+        let Some(definition) = facts
+            .live
+            .queues
+            .get(name)
+            .or(facts.wanted.queues.get(name))
+        else {
+            continue;
+        };
+        let (before, after) = (
+            now.queue(name, definition).policy,
+            then.queue(name, definition).policy,
+        );
+        if before.applied == Some(ladder) || after.applied != Some(ladder) {
+            continue;
+        }
+        for other in before
+            .applied
+            .into_iter()
+            .chain(before.tied)
+            .chain(before.undecided)
+        {
+            if displaces.iter().any(|allowed| allowed == other) || other == ladder {
+                continue;
+            }
+            let keys = keys_of(&facts.policies_now.policies, other);
+            let message =
+                format!("policy {ladder} would take queue {name} from policy {other} ({keys})");
+            let help = format!(
+                "copy the keys that the queue still needs into its `policy.definition`, and name \
+                 {other} in its `policy.displaces`"
+            );
+            sheet.conflict(facts, ObjectName::Policy(ladder.clone()), message, help);
+        }
+    }
+}
+
+/// Records the winner for the topology's queues, and for every other queue that a step affects.
+pub(super) fn describe_effects(facts: &Facts<'_>, sheet: &mut Sheet) {
+    let mut after = facts.policies_set.clone();
+    let mut set = BTreeSet::new();
+    for step in &sheet.plan.steps {
+        match &step.action {
+            Action::DeletePolicy(name) => drop(after.policies.remove(name)),
+            Action::SetPolicy(name, _) => drop(set.insert(name.clone())),
+            _ => {}
+        }
+    }
+    let now = Policies::new(&facts.policies_now, facts.version);
+    let then = Policies::new(&after, facts.version);
+    let others = facts
+        .live
+        .queues
+        .iter()
+        .filter(|(name, _)| !facts.wanted.queues.contains_key(*name));
+    let mut governed = BTreeMap::<&str, Vec<&str>>::new();
+    for (name, queue) in facts.wanted.queues.iter().chain(others) {
+        let settings = then.queue(name, queue);
+        let (winner, operator) = (settings.policy.applied, settings.operator_policy.applied);
+        let live = facts.live.queues.get(name);
+        let before = live.map_or(winner, |live| now.queue(name, live).policy.applied);
+        let is_affected = before != winner || winner.is_some_and(|policy| set.contains(policy));
+        if let Some(policy) = winner.filter(|_| is_affected && live.is_some()) {
+            governed.entry(policy).or_default().push(name);
+        }
+        if is_affected || (winner.or(operator).is_some() && facts.wanted.queues.contains_key(name))
+        {
+            sheet.plan.policies.push(PolicyEffect {
+                queue: name.clone(),
+                before: before.map(str::to_owned),
+                after: winner.map(str::to_owned),
+                operator_policy: operator.map(str::to_owned),
+                sets: what_is_set(&after, winner, operator),
+            });
+        }
+    }
+    weigh(facts, sheet, &governed);
+}
+
+/// Says of each new limit how many messages it comes down on.
+fn weigh(facts: &Facts<'_>, sheet: &mut Sheet, governed: &BTreeMap<&str, Vec<&str>>) {
+    for index in 0..sheet.plan.steps.len() {
+        let Action::SetPolicy(name, policy) = &sheet.plan.steps[index].action else {
+            continue;
+        };
+        let drops = DROPPING_KEYS
+            .iter()
+            .any(|key| policy.definition.contains_key(*key));
+        let Some(queues) = governed.get(name.as_str()).filter(|_| drops) else {
+            continue;
+        };
+        let total = queues
+            .iter()
+            .map(|queue| sheet.load(facts, queue))
+            .reduce(QueueLoad::plus);
+        let step = &mut sheet.plan.steps[index];
+        step.at_stake = total;
+        let queues = count(queues.len(), "existing queue");
+        step.cautions
+            .push(format!("its limits apply at once to {queues}"));
+    }
+}
+
+fn what_is_set(policies: &Objects, user: Option<&str>, operator: Option<&str>) -> String {
+    let user = user.map(|name| format!("{name} ({})", keys_of(&policies.policies, name)));
+    let operator = operator.map(|name| {
+        format!(
+            "operator policy {name} ({})",
+            keys_of(&policies.operator_policies, name)
+        )
+    });
+    user.into_iter()
+        .chain(operator)
+        .collect::<Vec<_>>()
+        .join(" and ")
+}
+
+fn keys_of(policies: &BTreeMap<String, Policy>, name: &str) -> String {
+    let policy = policies.get(name);
+    policy
+        .map(|policy| shown::arguments(&policy.definition))
+        .unwrap_or_default()
+}

@@ -1,0 +1,237 @@
+//! Generated exchanges that must lead one way only: those that pick a rung or a wait queue, and
+//! a timer's way out. An old binding left beside a new one would copy every message.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rehop_model::{
+    Delay, Scheduler, WorkQueue,
+    names::TimerNames,
+    objects::{Binding, Destination, ObjectName},
+    owner,
+};
+
+use super::{Facts, Sheet, bindings, facts::bindings_from, retire};
+use crate::{
+    StepKind,
+    plan::{Action, Overlap, Stage},
+};
+
+pub(super) fn plan(facts: &Facts<'_>, sheet: &mut Sheet) {
+    let topology = facts.topology;
+    if !facts.sees_bindings() {
+        topology
+            .work_queues()
+            .for_each(|queue| guard_ladder(facts, sheet, queue));
+        topology
+            .delays()
+            .for_each(|delay| guard_delay(facts, sheet, delay));
+        return;
+    }
+    for queue in topology.work_queues() {
+        ladder(facts, sheet, queue);
+    }
+    for name in topology
+        .delays()
+        .map(Delay::name)
+        .chain(topology.schedulers().map(Scheduler::name))
+    {
+        timer(facts, sheet, name);
+    }
+}
+
+fn ladder(facts: &Facts<'_>, sheet: &mut Sheet, queue: &WorkQueue) {
+    let names = queue.names();
+    let (retry, first) = (names.retry_exchange(), names.first_retry_exchange());
+    let old_rungs = retire::old_rungs(facts, queue);
+    let is_in_ladder = |binding: &&Binding| match &binding.destination {
+        Destination::Queue(name) => {
+            names.parse_rung_queue(name).is_some() || *name == names.parked_queue()
+        }
+        Destination::Exchange(name) => *name == names.parking_exchange(),
+    };
+
+    // What comes back from an old rung past the ladder's end goes where the last rung's key leads.
+    let mut wanted: Vec<Binding> = bindings_from(&facts.wanted.bindings, &retry)
+        .cloned()
+        .collect();
+    let last = queue
+        .retry()
+        .rungs()
+        .next_back()
+        .map_or(0, |rung| rung.number());
+    let end = wanted
+        .iter()
+        .find(|binding| binding.key == names.after_key(last))
+        .cloned();
+    let past_the_end: BTreeSet<u32> = old_rungs
+        .values()
+        .copied()
+        .filter(|number| *number > last)
+        .collect();
+    let mut old_keys = BTreeMap::new();
+    if let Some(end) = end {
+        for number in past_the_end {
+            let key = names.after_key(number);
+            let mut old = end.clone();
+            old.key = key;
+            old_keys.insert(number, old);
+        }
+    }
+    wanted.extend(old_keys.values().cloned());
+
+    let mut by_key = BTreeMap::<&str, (Vec<&Binding>, Vec<&Binding>)>::new();
+    for binding in &wanted {
+        by_key.entry(&binding.key).or_default().0.push(binding);
+    }
+    for binding in facts.bindings_from(&retry).filter(is_in_ladder) {
+        if names.parse_after_key(&binding.key).is_some() {
+            by_key.entry(&binding.key).or_default().1.push(binding);
+        }
+    }
+    let mut is_changing = false;
+    for (wanted, live) in by_key.into_values() {
+        is_changing |= switch(facts, sheet, queue.name(), wanted, live, Overlap::Neither);
+    }
+    // Here a gap would send first failures straight to the parking lot.
+    let wanted = bindings_from(&facts.wanted.bindings, &first).collect();
+    let live = facts.bindings_from(&first).filter(is_in_ladder).collect();
+    is_changing |= switch(facts, sheet, queue.name(), wanted, live, Overlap::Both);
+
+    retire::rungs(
+        facts,
+        sheet,
+        queue.name(),
+        &old_rungs,
+        old_keys,
+        is_changing,
+    );
+}
+
+fn timer(facts: &Facts<'_>, sheet: &mut Sheet, name: &str) {
+    let names = TimerNames(name);
+    let leads_into_timer = |binding: &&Binding| {
+        let (Destination::Queue(to) | Destination::Exchange(to)) = &binding.destination;
+        names.is_wait(to) || *to == names.due_exchange()
+    };
+    let mut is_changing = false;
+    for source in [
+        name.to_owned(),
+        names.due_exchange(),
+        names.routes_exchange(),
+    ] {
+        if !facts.wanted.exchanges.contains_key(&source) {
+            continue;
+        }
+        let wanted = bindings_from(&facts.wanted.bindings, &source).collect();
+        let live = facts.bindings_from(&source);
+        let live = live
+            .filter(|binding| source != name || leads_into_timer(binding))
+            .collect();
+        let changes = switch(facts, sheet, name, wanted, live, Overlap::Both);
+        is_changing |= changes && source == name;
+    }
+    retire::waits(facts, sheet, name, is_changing);
+}
+
+/// Makes `live` into `wanted`, and says whether that takes a binding away. Where none is in the
+/// way, a missing binding of the topology is left to be added like any other.
+fn switch(
+    facts: &Facts<'_>,
+    sheet: &mut Sheet,
+    group: &str,
+    wanted: Vec<&Binding>,
+    live: Vec<&Binding>,
+    overlap: Overlap,
+) -> bool {
+    if wanted == live {
+        let own = live
+            .into_iter()
+            .filter(|binding| !facts.wanted.bindings.contains(binding));
+        sheet.settled_bindings.extend(own.cloned());
+        return false;
+    }
+    let wanted: BTreeSet<&Binding> = wanted.into_iter().collect();
+    let is_wanted = |live: &Binding| wanted.contains(&owner::unmarked_binding(live));
+    let (right, old): (Vec<Binding>, Vec<_>) = live.into_iter().cloned().partition(is_wanted);
+    let right: BTreeSet<Binding> = right.iter().map(owner::unmarked_binding).collect();
+    let missing = wanted.iter().filter(|binding| !right.contains(binding));
+    let new: Vec<Binding> = missing
+        .filter(|binding| !old.is_empty() || !facts.wanted.bindings.contains(binding))
+        .map(|&binding| binding.clone())
+        .collect();
+    let not_the_topologys = right
+        .into_iter()
+        .filter(|binding| !facts.wanted.bindings.contains(binding));
+    sheet
+        .settled_bindings
+        .extend(old.iter().chain(&new).cloned().chain(not_the_topologys));
+    let mark = |binding: &Binding| bindings::marked(facts, binding);
+    let new: Vec<Binding> = new.iter().map(mark).collect();
+
+    let takes_away = !old.is_empty();
+    if old.is_empty() {
+        for binding in new {
+            sheet.step(
+                StepKind::Create,
+                Stage::DeadLetterRoutes,
+                group,
+                Action::Bind(binding),
+            );
+        }
+    } else if new.is_empty() {
+        for binding in old {
+            sheet.step(
+                StepKind::Retire,
+                Stage::Switches,
+                group,
+                Action::Unbind(binding),
+            );
+        }
+    } else {
+        let action = Action::Rebind { old, new, overlap };
+        let step = sheet.step(StepKind::Change, Stage::Switches, group, action);
+        if overlap == Overlap::Both {
+            step.cautions
+                .push("a message that comes while both are bound may be copied".to_owned());
+        }
+    }
+    takes_away
+}
+
+/// Over AMQP alone the old bindings of a ladder cannot be seen, so none is added beside them.
+fn guard_ladder(facts: &Facts<'_>, sheet: &mut Sheet, queue: &WorkQueue) {
+    let names = queue.names();
+    let switches = [names.retry_exchange(), names.first_retry_exchange()];
+    let standing = switches
+        .iter()
+        .filter(|name| facts.live.exchanges.contains_key(*name));
+    let standing: Vec<_> = standing.collect();
+    if standing.is_empty() || !facts.live.queues.contains_key(queue.name()) {
+        return;
+    }
+    for source in standing {
+        sheet
+            .settled_bindings
+            .extend(bindings_from(&facts.wanted.bindings, source).cloned());
+    }
+    let mut rungs = queue.retry().rungs().map(|rung| names.rung_queue(rung));
+    if let Some(rung) = rungs.find(|rung| !facts.live.queues.contains_key(rung)) {
+        let message = format!(
+            "queue {} has no rung {rung}, so its retry policy has changed",
+            queue.name()
+        );
+        sheet.conflict(facts, ObjectName::Queue(rung), message, NAME_THE_API);
+    }
+}
+
+fn guard_delay(facts: &Facts<'_>, sheet: &mut Sheet, delay: &Delay) {
+    let name = delay.name();
+    let wait = TimerNames(name).wait_queue(delay.after());
+    if facts.live.exchanges.contains_key(name) && !facts.live.queues.contains_key(&wait) {
+        let message = format!("delay {name} has no queue {wait}, so its time has changed");
+        sheet.conflict(facts, ObjectName::Queue(wait), message, NAME_THE_API);
+    }
+}
+
+const NAME_THE_API: &str = "name the management API with --management-url: without it the old \
+                            bindings cannot be found, and they would copy every message";

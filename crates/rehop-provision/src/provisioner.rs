@@ -1,0 +1,432 @@
+//! The way in: plan, or lock and apply.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use rehop_broker::{
+    Broker, Chain, ConnectError,
+    management::{Management, Overview},
+};
+use rehop_model::{Topology, names};
+
+use crate::{
+    ApplyProgress, ApplyReport, Plan, PlanStep, ProvisionError, execute,
+    observe::{self, Observed},
+    planner::{self, Wishes},
+    progress::Listener,
+    session::{Lock, Session},
+};
+
+/// Plans and applies topologies on one broker.
+///
+/// ```no_run
+/// use rehop_broker::{Broker, management::Management};
+/// use rehop_model::Topology;
+/// use rehop_provision::Provisioner;
+///
+/// # async fn run() -> Result<(), Box<dyn std::error::Error>> {
+/// let broker = Broker::new("amqp://guest:guest@localhost")?;
+/// let management = Management::new(&broker, None)?;
+/// let provisioner = Provisioner::new(broker).with_management(management);
+/// let report = provisioner.apply(&Topology::load("topology.yaml")?).await?;
+/// println!("{} changes", report.changes());
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Debug, Clone)]
+pub struct Provisioner {
+    broker: Broker,
+    management: Option<Management>,
+    wishes: Wishes,
+    lock_timeout: Duration,
+    listener: Listener,
+}
+
+/// A plan made under the vhost's lock, for a caller that wants to see it before it is applied.
+/// Dropping it releases the lock.
+pub struct PreparedApply<'a> {
+    provisioner: &'a Provisioner,
+    topology: &'a Topology,
+    plan: Plan,
+    site: Site,
+}
+
+/// One vhost, and the ways into it.
+struct Site {
+    /// `None` where the vhost does not exist.
+    session: Option<Session>,
+    lock: Option<Lock>,
+    /// The API, or why there is none.
+    api: Result<(Management, Overview), String>,
+}
+
+impl Provisioner {
+    /// How long an apply waits for another one, unless told otherwise.
+    #[doc(hidden)]
+    pub const DEFAULT_LOCK_TIMEOUT: Duration = Duration::from_secs(120);
+
+    /// A provisioner that speaks AMQP alone. It then sees no bindings and no policies, and cannot
+    /// change a retry policy; its plans say so.
+    pub fn new(broker: Broker) -> Self {
+        Self {
+            broker,
+            management: None,
+            wishes: Wishes::default(),
+            lock_timeout: Self::DEFAULT_LOCK_TIMEOUT,
+            listener: Listener::default(),
+        }
+    }
+
+    /// Also uses the management API. If its address was guessed and nothing answers there, the
+    /// provisioner goes on without it.
+    #[must_use]
+    pub fn with_management(self, management: Management) -> Self {
+        Self {
+            management: Some(management),
+            ..self
+        }
+    }
+
+    /// Whether to remove what has the topology's owner mark and is no longer in it. A queue with
+    /// messages or consumers always stays.
+    #[must_use]
+    pub fn with_prune(mut self, prune: bool) -> Self {
+        self.wishes.prune = prune;
+        self
+    }
+
+    /// Whether to replace a queue that differs, moving its messages by way of a holding queue.
+    /// Otherwise such a queue is a conflict.
+    #[must_use]
+    pub fn with_migrate(mut self, migrate: bool) -> Self {
+        self.wishes.migrate = migrate;
+        self
+    }
+
+    /// How long to wait for another apply in the same vhost.
+    #[must_use]
+    pub fn with_lock_timeout(self, lock_timeout: Duration) -> Self {
+        Self {
+            lock_timeout,
+            ..self
+        }
+    }
+
+    /// Calls this as an apply goes on. It must not block.
+    #[must_use]
+    pub fn with_progress(self, call: impl Fn(ApplyProgress<'_>) + Send + Sync + 'static) -> Self {
+        Self {
+            listener: Listener(Some(Arc::new(call))),
+            ..self
+        }
+    }
+
+    /// Says what an apply would do. It changes nothing and takes no lock.
+    pub async fn plan(&self, topology: &Topology) -> Result<Plan, ProvisionError> {
+        let site = self.enter(topology, self.management.is_none()).await?;
+        let plan = self.plan_at(&site, topology, self.wishes).await;
+        site.leave().await;
+        plan
+    }
+
+    /// Makes the broker match the topology, or changes nothing if there is a conflict.
+    pub async fn apply(&self, topology: &Topology) -> Result<ApplyReport, ProvisionError> {
+        self.prepare(topology).await?.apply().await
+    }
+
+    /// Takes the vhost's lock, and plans.
+    pub async fn prepare<'a>(
+        &'a self,
+        topology: &'a Topology,
+    ) -> Result<PreparedApply<'a>, ProvisionError> {
+        let mut site = self.enter(topology, true).await?;
+        let locked = match self.lock(&mut site).await {
+            Err(error @ ProvisionError::QueueLimit { .. }) => Err(error),
+            locked => Ok(locked?),
+        };
+        let plan = self.plan_at(&site, topology, self.wishes).await?;
+        // The lock is a queue, and nobody else has it. Pruning is the way back under the limit, and
+        // its proofs hold without the lock.
+        if plan.conflicts.is_empty() && plan.steps.iter().any(PlanStep::declares_a_queue) {
+            locked?;
+        }
+        Ok(PreparedApply {
+            provisioner: self,
+            topology,
+            plan,
+            site,
+        })
+    }
+
+    fn broker_for(&self, topology: &Topology) -> Result<Broker, ProvisionError> {
+        let vhost = topology.vhost().unwrap_or(self.broker.vhost());
+        Ok(self.broker.clone().with_vhost(vhost)?)
+    }
+
+    async fn enter(&self, topology: &Topology, asks_much: bool) -> Result<Site, ProvisionError> {
+        self.wishes.suit(topology)?;
+        let broker = self.broker_for(topology)?;
+        let opening = async {
+            match asks_much {
+                true => Session::open_wide(broker.clone(), "rehop provisioner").await,
+                false => Session::open(broker.clone(), "rehop provisioner").await,
+            }
+        };
+        let (session, api) = futures::join!(opening, self.api(broker.vhost()));
+        let (session, api) = match (session, api) {
+            (Err(refused @ ProvisionError::Connect(ConnectError::VhostRefused { .. })), api) => {
+                match api? {
+                    Ok(api) if !api.0.vhost_exists().await? => (None, Ok(api)),
+                    _ => return Err(refused),
+                }
+            }
+            (session, api) => (Some(session?), api?),
+        };
+        match (&api, self.wishes.work_that_needs_management()) {
+            (Ok(api), _) => self.compare_clusters(session.as_ref(), api).await?,
+            (Err(reason), Some(work)) => {
+                return Err(ProvisionError::NeedsManagement {
+                    work,
+                    reason: reason.clone(),
+                });
+            }
+            (Err(_), None) => {}
+        }
+        Ok(Site {
+            session,
+            lock: None,
+            api,
+        })
+    }
+
+    async fn api(
+        &self,
+        vhost: &str,
+    ) -> Result<Result<(Management, Overview), String>, ProvisionError> {
+        let Some(management) = &self.management else {
+            return Ok(Err("no address is known for it".to_owned()));
+        };
+        match management.overview().await {
+            Ok(overview) => Ok(Ok((management.with_vhost(vhost), overview))),
+            Err(error) if management.is_guessed() && error.is_unavailable() => {
+                Ok(Err(Chain(&error).to_string()))
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// A first check, which needs no permission. Names do not always tell brokers apart, so an
+    /// apply also looks for its lock.
+    async fn compare_clusters(
+        &self,
+        session: Option<&Session>,
+        (management, overview): &(Management, Overview),
+    ) -> Result<(), ProvisionError> {
+        let name = match session {
+            Some(session) => session.server().cluster_name.clone(),
+            None => match Session::open(self.broker.clone(), "rehop provisioner").await {
+                Ok(in_own_vhost) => {
+                    in_own_vhost.close().await;
+                    in_own_vhost.server().cluster_name.clone()
+                }
+                Err(_) => None,
+            },
+        };
+        match name {
+            Some(name) if are_two_clusters(&name, &overview.cluster_name) => Err(self
+                .different_brokers(
+                    management,
+                    format!(
+                        "one is cluster {name:?}, the other {:?}",
+                        overview.cluster_name
+                    ),
+                )),
+            _ => Ok(()),
+        }
+    }
+
+    async fn lock(&self, site: &mut Site) -> Result<(), ProvisionError> {
+        let Some(session) = &site.session else {
+            return Ok(());
+        };
+        let management = site.management();
+        let lock = Lock::acquire(
+            session,
+            names::LOCK,
+            self.lock_timeout,
+            management,
+            &self.listener,
+        )
+        .await?;
+        if let Some(management) = management
+            && !lock.is_visible_to(management).await?
+        {
+            let evidence = "a queue declared through one does not show in the other";
+            return Err(self.different_brokers(management, evidence.to_owned()));
+        }
+        site.lock = Some(lock);
+        Ok(())
+    }
+
+    fn different_brokers(&self, management: &Management, evidence: String) -> ProvisionError {
+        ProvisionError::DifferentBrokers {
+            amqp: self.broker.to_string(),
+            management: management.address().to_owned(),
+            evidence,
+        }
+    }
+
+    async fn plan_at(
+        &self,
+        site: &Site,
+        topology: &Topology,
+        wishes: Wishes,
+    ) -> Result<Plan, ProvisionError> {
+        let mut observed = Observed {
+            vhost: self.broker_for(topology)?.vhost().to_owned(),
+            vhost_is_missing: site.session.is_none(),
+            ..Observed::default()
+        };
+        if let Ok((_, overview)) = &site.api {
+            observed.version = overview.version.parse().ok();
+            observed.cluster = Some(overview.cluster_name.clone());
+            observed.exchange_types = Some(overview.exchange_types.clone());
+        }
+        let Some(session) = &site.session else {
+            return Ok(planner::draft(topology, &observed, wishes).finish());
+        };
+        observed.version = session.server().version.or(observed.version);
+        observed.cluster = observed
+            .cluster
+            .or_else(|| session.server().cluster_name.clone());
+        match &site.api {
+            Ok((management, _)) => {
+                observed.objects = management.definitions().await?.into_marked_objects()
+            }
+            Err(why) => observe::probe(session, topology, why.clone(), &mut observed).await?,
+        }
+
+        // Counting is slow, so a first draft says which queues are worth it.
+        let at_stake = {
+            let draft = planner::draft(topology, &observed, wishes);
+            if draft.queues_at_stake().is_empty() {
+                return Ok(draft.finish());
+            }
+            draft.queues_at_stake().clone()
+        };
+        observe::loads(session, site.management(), &at_stake, &mut observed).await?;
+        Ok(planner::draft(topology, &observed, wishes).finish())
+    }
+}
+
+impl PreparedApply<'_> {
+    /// What [`apply`](Self::apply) will do.
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    /// Releases the lock before it returns, where dropping only has the broker release it soon.
+    #[doc(hidden)]
+    pub async fn abandon(self) {
+        self.site.leave().await;
+    }
+
+    /// Carries the plan out, and releases the lock.
+    pub async fn apply(self) -> Result<ApplyReport, ProvisionError> {
+        self.apply_until(std::future::pending()).await
+    }
+
+    /// As [`apply`](Self::apply), but once `stop` ends no further step begins, and the error is
+    /// [`ProvisionError::Stopped`], or a [`ProvisionError::Migration`] caused by it.
+    pub async fn apply_until(
+        mut self,
+        stop: impl Future<Output = ()>,
+    ) -> Result<ApplyReport, ProvisionError> {
+        let is_stopped = AtomicBool::new(false);
+        let stopping = async {
+            stop.await;
+            is_stopped.store(true, Ordering::Relaxed);
+            std::future::pending().await
+        };
+        let report = tokio::select! {
+            biased;
+            never = stopping => never,
+            report = self.carry_out(&is_stopped) => report,
+        };
+        self.site.leave().await;
+        report
+    }
+
+    async fn carry_out(&mut self, stop: &AtomicBool) -> Result<ApplyReport, ProvisionError> {
+        let provisioner = self.provisioner;
+        let mut plan = std::mem::take(&mut self.plan);
+        if self.site.session.is_none() && plan.conflicts.is_empty() {
+            plan = self.create_vhost(plan).await?;
+        }
+        match &self.site.session {
+            Some(session) if plan.conflicts.is_empty() => {
+                let context = execute::Context {
+                    session,
+                    management: self.site.management(),
+                    listener: &provisioner.listener,
+                    lock_timeout: provisioner.lock_timeout,
+                    stop,
+                };
+                execute::run(context, plan).await
+            }
+            _ => Err(ProvisionError::Conflicts(Box::new(plan))),
+        }
+    }
+
+    /// There was no vhost to lock, so another apply may have got in first: plan again.
+    async fn create_vhost(&mut self, first: Plan) -> Result<Plan, ProvisionError> {
+        let provisioner = self.provisioner;
+        if let Some(management) = self.site.management()
+            && let Err(error) = management.create_vhost().await
+            && !management.vhost_exists().await?
+        {
+            return Err(error.into());
+        }
+        let broker = provisioner.broker_for(self.topology)?;
+        self.site.session = Some(Session::open_wide(broker, "rehop provisioner").await?);
+        provisioner.lock(&mut self.site).await?;
+        let mut plan = provisioner
+            .plan_at(&self.site, self.topology, Wishes::default())
+            .await?;
+        plan.steps.splice(..0, first.steps.into_iter().take(1));
+        Ok(plan)
+    }
+}
+
+impl std::fmt::Debug for PreparedApply<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("PreparedApply")
+            .field("plan", &self.plan)
+            .finish_non_exhaustive()
+    }
+}
+
+impl Site {
+    fn management(&self) -> Option<&Management> {
+        self.api.as_ref().ok().map(|(management, _)| management)
+    }
+
+    async fn leave(self) {
+        if let Some(session) = &self.session {
+            if let Some(lock) = self.lock {
+                lock.release(session).await;
+            }
+            session.close().await;
+        }
+    }
+}
+
+/// Until a cluster is given a name, each of its nodes answers with its own, like `rabbit@host`.
+fn are_two_clusters(one: &str, other: &str) -> bool {
+    one != other && !(one.contains('@') && other.contains('@'))
+}
