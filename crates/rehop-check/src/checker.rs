@@ -1,9 +1,5 @@
 //! Runs the rules over a vhost's objects.
 
-mod context;
-mod finding;
-mod rule;
-
 use std::{cmp::Reverse, collections::HashSet};
 
 use rehop_core::BrokerVersion;
@@ -14,12 +10,11 @@ use rehop_model::{
     routing::Network,
 };
 
-pub(crate) use self::{context::Context, finding::Draft};
-pub use self::{
-    finding::Finding,
-    rule::{Rule, Severity},
+use crate::{
+    Finding, Rule,
+    flow::Flow,
+    rule::{Allowed, Context, Source},
 };
-use crate::flow::Flow;
 
 /// Finds the ways in which a topology could lose a message, without a broker.
 ///
@@ -39,14 +34,7 @@ use crate::flow::Flow;
 #[must_use]
 pub struct Checker {
     version: BrokerVersion,
-    /// Each rule with the name of an object, or with none for all.
-    allowed: Vec<(&'static str, Option<String>)>,
-}
-
-#[derive(Clone, Copy)]
-enum Source<'a> {
-    Topology(&'a Topology),
-    Definitions(&'a VhostDefinitions),
+    allowed: Allowed,
 }
 
 impl Checker {
@@ -57,19 +45,19 @@ impl Checker {
     pub fn new(version: BrokerVersion) -> Self {
         Self {
             version,
-            allowed: Vec::new(),
+            allowed: Allowed::default(),
         }
     }
 
     /// Turns a rule off for every object.
     pub fn allow(mut self, rule: &Rule) -> Self {
-        self.allowed.push((rule.name, None));
+        self.allowed.0.push((rule.name, None));
         self
     }
 
     /// Turns a rule off for the objects of this name, as `allow` does in a topology file.
     pub fn allow_for(mut self, rule: &Rule, object: impl Into<String>) -> Self {
-        self.allowed.push((rule.name, Some(object.into())));
+        self.allowed.0.push((rule.name, Some(object.into())));
         self
     }
 
@@ -92,17 +80,12 @@ impl Checker {
         self.run(&network, Source::Definitions(vhost))
     }
 
-    fn allows(&self, rule: &str, object: &str) -> bool {
-        (self.allowed.iter())
-            .any(|(name, only)| *name == rule && only.as_ref().is_none_or(|only| only == object))
-    }
-
     fn run<'a>(&self, network: &Network<'a>, source: Source<'a>) -> Vec<Finding> {
         let context = Context {
             network,
             flow: &Flow::explore(network),
             parts: &Parts::of(network.objects),
-            checker: self,
+            allowed: &self.allowed,
             source,
         };
         let mut findings = Vec::new();
@@ -125,7 +108,7 @@ impl Checker {
                         Some(advice) => draft.help(advice),
                         None => draft,
                     };
-                    findings.push(draft.finish(rule, place));
+                    findings.push(Finding::new(rule, draft, place));
                 }
             }
         }

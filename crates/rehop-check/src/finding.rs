@@ -1,11 +1,10 @@
 use std::fmt;
 
 use rehop_core::text::{escape, truncate};
-use rehop_model::{Location, SetBy, objects::ObjectName};
+use rehop_model::{Location, objects::ObjectName};
 use serde::{Serialize, Serializer, ser::SerializeStruct};
 
-use super::{Rule, Severity};
-use crate::Hop;
+use crate::{Hop, Rule, Severity, rule::Draft};
 
 const MAX_TEXT_BYTES: usize = 2_000;
 
@@ -20,21 +19,19 @@ pub struct Finding {
     location: Option<Location>,
 }
 
-/// A finding as a rule words it.
-#[derive(Debug)]
-pub(crate) struct Draft {
-    pub(super) object: ObjectName,
-    /// It is about a policy's effect on objects that the rule has already found to be of concern.
-    pub(super) for_others: bool,
-    pub(super) location: Option<Location>,
-    /// The operator policy that is to blame, against which the usual advice is of no use.
-    pub(super) operator_policy: Option<String>,
-    message: String,
-    help: Option<String>,
-    path: Vec<Hop>,
-}
-
 impl Finding {
+    pub(crate) fn new(rule: &'static Rule, draft: Draft, place: Option<&Location>) -> Self {
+        let printable = |text: &str| escape(&truncate(text, MAX_TEXT_BYTES)).into_owned();
+        Self {
+            rule,
+            object: draft.object,
+            message: printable(&draft.message),
+            help: printable(draft.help.as_deref().unwrap_or(rule.help)),
+            path: draft.path,
+            location: draft.location.or_else(|| place.cloned()),
+        }
+    }
+
     /// The rule that found it.
     pub fn rule(&self) -> &'static Rule {
         self.rule
@@ -68,82 +65,6 @@ impl Finding {
     /// Where a file has the object. One that is only on the broker has no place.
     pub fn location(&self) -> Option<&Location> {
         self.location.as_ref()
-    }
-}
-
-impl Draft {
-    pub(crate) fn new(object: ObjectName, message: String) -> Self {
-        Self {
-            object,
-            for_others: false,
-            location: None,
-            operator_policy: None,
-            message,
-            help: None,
-            path: Vec::new(),
-        }
-    }
-
-    pub(crate) fn queue(name: &str, message: String) -> Self {
-        Self::new(ObjectName::Queue(name.to_owned()), message)
-    }
-
-    pub(crate) fn exchange(name: &str, message: String) -> Self {
-        Self::new(ObjectName::Exchange(name.to_owned()), message)
-    }
-
-    pub(crate) fn policy(name: &str, message: String) -> Self {
-        Self::new(ObjectName::Policy(name.to_owned()), message)
-    }
-
-    pub(crate) fn for_others(self) -> Self {
-        Self {
-            for_others: true,
-            ..self
-        }
-    }
-
-    pub(crate) fn at(self, location: &Location) -> Self {
-        Self {
-            location: Some(location.clone()),
-            ..self
-        }
-    }
-
-    /// Replaces the rule's general advice, where there is something better to say.
-    pub(crate) fn help(self, help: impl Into<Option<String>>) -> Self {
-        Self {
-            help: help.into(),
-            ..self
-        }
-    }
-
-    /// Says what set the value that is at fault.
-    pub(crate) fn caused_by(self, set_by: SetBy<'_>) -> Self {
-        let operator_policy = match set_by {
-            SetBy::OperatorPolicy(name) => Some(name.to_owned()),
-            _ => None,
-        };
-        Self {
-            operator_policy,
-            ..self
-        }
-    }
-
-    pub(crate) fn path(self, path: Vec<Hop>) -> Self {
-        Self { path, ..self }
-    }
-
-    pub(super) fn finish(self, rule: &'static Rule, place: Option<&Location>) -> Finding {
-        let printable = |text: &str| escape(&truncate(text, MAX_TEXT_BYTES)).into_owned();
-        Finding {
-            rule,
-            object: self.object,
-            message: printable(&self.message),
-            help: printable(self.help.as_deref().unwrap_or(rule.help)),
-            path: self.path,
-            location: self.location.or_else(|| place.cloned()),
-        }
     }
 }
 

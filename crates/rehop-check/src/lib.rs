@@ -12,18 +12,22 @@
 //! [`Rule::all`] lists what is looked for. [`Graph`] draws a topology, and [`Export`] writes a
 //! vhost's objects as a topology file.
 
-mod check;
+mod checker;
 mod export;
+mod finding;
 #[cfg(test)]
 mod fixture;
 mod flow;
 mod graph;
 mod listing;
+mod rule;
 mod rules;
 
-pub use check::{Checker, Finding, Rule, Severity};
+pub use checker::Checker;
 pub use export::Export;
+pub use finding::Finding;
 #[doc(hidden)]
 pub use flow::DeadLetterRoute;
 pub use flow::Hop;
 pub use graph::Graph;
+pub use rule::{Rule, Severity};

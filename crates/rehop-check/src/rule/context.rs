@@ -1,12 +1,12 @@
 use rehop_core::BrokerVersion;
 use rehop_model::{
-    Location, Role, Topology,
+    Location, Role, Topology, VhostDefinitions,
     objects::{ObjectName, Objects},
     parts::Parts,
     routing::{Network, QueueNode},
 };
 
-use super::{Checker, Draft, Source};
+use super::Draft;
 use crate::flow::Flow;
 
 /// What a rule can look at.
@@ -14,8 +14,25 @@ pub(crate) struct Context<'c, 'a> {
     pub(crate) network: &'c Network<'a>,
     pub(crate) flow: &'c Flow<'c, 'a>,
     pub(crate) parts: &'c Parts<'a>,
-    pub(super) checker: &'c Checker,
-    pub(super) source: Source<'a>,
+    pub(crate) allowed: &'c Allowed,
+    pub(crate) source: Source<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Source<'a> {
+    Topology(&'a Topology),
+    Definitions(&'a VhostDefinitions),
+}
+
+/// The rules that are turned off, each with the name of an object, or with none for all.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Allowed(pub(crate) Vec<(&'static str, Option<String>)>);
+
+impl Allowed {
+    fn covers(&self, rule: &str, object: &str) -> bool {
+        (self.0.iter())
+            .any(|(name, only)| *name == rule && only.as_ref().is_none_or(|only| only == object))
+    }
 }
 
 impl<'c, 'a> Context<'c, 'a> {
@@ -73,12 +90,12 @@ impl<'c, 'a> Context<'c, 'a> {
         };
         let by_file = self.topology().and_then(|topology| topology.origin(object));
         by_file.is_some_and(|origin| origin.allows(rule))
-            || self.checker.allows(rule, object.name())
-            || part.is_some_and(|part| self.checker.allows(rule, part.parent))
+            || self.allowed.covers(rule, object.name())
+            || part.is_some_and(|part| self.allowed.covers(rule, part.parent))
     }
 
     /// The two ways on where an operator policy is at fault.
-    pub(super) fn operator_advice(&self, rule: &str, draft: &Draft) -> Option<String> {
+    pub(crate) fn operator_advice(&self, rule: &str, draft: &Draft) -> Option<String> {
         let (policy, ObjectName::Queue(queue)) = (draft.operator_policy.as_ref()?, &draft.object)
         else {
             return None;
@@ -94,7 +111,7 @@ impl<'c, 'a> Context<'c, 'a> {
         ))
     }
 
-    pub(super) fn location(&self, object: &ObjectName) -> Option<&'a Location> {
+    pub(crate) fn location(&self, object: &ObjectName) -> Option<&'a Location> {
         match self.source {
             Source::Topology(topology) => Some(topology.origin(object)?.location()),
             Source::Definitions(vhost) => vhost.location(object),

@@ -1,9 +1,16 @@
+//! What a rule is, what it can look at, and what it gives back.
+
+mod context;
+mod draft;
+
 use std::fmt;
 
 use serde::Serialize;
 
-use super::{Context, Draft};
-use crate::rules;
+pub(crate) use self::{
+    context::{Allowed, Context, Source},
+    draft::Draft,
+};
 
 /// One kind of fault that [`Checker`](crate::Checker) looks for.
 pub struct Rule {
@@ -27,16 +34,6 @@ pub enum Severity {
 }
 
 impl Rule {
-    /// Every rule.
-    pub fn all() -> &'static [Self] {
-        rules::ALL
-    }
-
-    /// The rule of this name.
-    pub fn from_name(name: &str) -> Option<&'static Self> {
-        Self::all().iter().find(|rule| rule.name == name)
-    }
-
     /// Its name, as it is written in `allow`.
     pub fn name(&self) -> &'static str {
         self.name

@@ -48,10 +48,10 @@ use rehop_model::{
     routing::QueueNode,
 };
 
-use crate::check::{Context, Draft, Rule, Severity};
+use crate::rule::{Context, Draft, Rule, Severity};
 
 /// In the order in which they run and are reported. The last tells what the others gave up on.
-pub(crate) static ALL: &[Rule] = &[
+static ALL: &[Rule] = &[
     missing_dead_letter_exchange::RULE,
     unroutable_dead_letter::RULE,
     partly_routable_dead_letter::RULE,
@@ -88,6 +88,18 @@ pub(crate) static ALL: &[Rule] = &[
     ladder_on_old_broker::RULE,
     unproven_route::RULE,
 ];
+
+impl Rule {
+    /// Every rule.
+    pub fn all() -> &'static [Self] {
+        ALL
+    }
+
+    /// The rule of this name.
+    pub fn from_name(name: &str) -> Option<&'static Self> {
+        Self::all().iter().find(|rule| rule.name == name)
+    }
+}
 
 fn all_policies<'a>(context: &Context<'_, 'a>) -> impl Iterator<Item = (&'a String, &'a Policy)> {
     let objects = context.objects();

@@ -4,6 +4,7 @@ mod cause;
 mod headers;
 mod keys;
 mod network;
+mod probe;
 mod router;
 mod trace;
 mod walk;
@@ -12,7 +13,8 @@ pub use self::{
     cause::Cause,
     keys::{Key, Mood},
     network::{ExchangeNode, Knowledge, Network, QueueNode, Routing, Target, is_built_in},
-    walk::{Death, LAST_DEATH_SINCE, Probe, Walk},
+    probe::{Death, LAST_DEATH_SINCE, Probe},
+    walk::Walk,
 };
 pub use self::{
     router::{Envelope, Router},

@@ -7,6 +7,7 @@ mod migration;
 mod remark;
 mod step;
 mod text;
+mod wording;
 
 use rehop_model::objects::{Binding, ObjectName};
 use serde::Serialize;
@@ -14,7 +15,7 @@ use serde::Serialize;
 pub(crate) use self::action::{Action, Overlap, Stage};
 pub(crate) use self::difference::Properties;
 pub(crate) use self::migration::{Limits, Migration, Start};
-pub(crate) use self::text::{apply_to, count, shown};
+pub(crate) use self::wording::{apply_to, count, shown};
 pub use self::{
     difference::Difference,
     load::QueueLoad,

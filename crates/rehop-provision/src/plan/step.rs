@@ -4,7 +4,7 @@ use rehop_core::text::escape;
 use rehop_model::objects::{Binding, Destination, ObjectName};
 use serde::{Serialize, ser::SerializeStruct};
 
-use super::{Action, Difference, QueueLoad, Stage, Start, text};
+use super::{Action, Difference, QueueLoad, Stage, Start, wording};
 
 /// One change to the broker.
 #[derive(Debug, Clone)]
@@ -96,25 +96,27 @@ impl PlanStep {
         let name = self
             .object()
             .as_ref()
-            .map(text::shown::object)
+            .map(wording::shown::object)
             .unwrap_or_default();
         match &self.action {
             Action::CreateVhost => "the vhost".to_owned(),
-            Action::CreateExchange(_, exchange) => format!("{name} ({})", text::exchange(exchange)),
-            Action::CreateQueue(_, queue) => format!("{name} ({})", text::queue(queue)),
-            Action::SetPolicy(_, policy) if self.differences.is_empty() => {
-                format!("{name} ({})", text::policy(policy))
+            Action::CreateExchange(_, exchange) => {
+                format!("{name} ({})", wording::exchange(exchange))
             }
-            Action::Bind(binding) | Action::Unbind(binding) => text::shown::binding(binding),
+            Action::CreateQueue(_, queue) => format!("{name} ({})", wording::queue(queue)),
+            Action::SetPolicy(_, policy) if self.differences.is_empty() => {
+                format!("{name} ({})", wording::policy(policy))
+            }
+            Action::Bind(binding) | Action::Unbind(binding) => wording::shown::binding(binding),
             Action::Rebind { old, new, .. } => match (&old[..], &new[..]) {
                 ([old], [new]) if (&old.key, &old.arguments) == (&new.key, &new.arguments) => {
-                    let before = text::shown::destination(&old.destination);
-                    format!("{}, instead of {before}", text::shown::binding(new))
+                    let before = wording::shown::destination(&old.destination);
+                    format!("{}, instead of {before}", wording::shown::binding(new))
                 }
                 _ => format!(
                     "{}, instead of {}",
-                    text::bindings(new),
-                    text::bindings(old)
+                    wording::bindings(new),
+                    wording::bindings(old)
                 ),
             },
             Action::Migrate(migration)

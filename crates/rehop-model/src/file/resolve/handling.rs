@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use rehop_core::{HaltPolicy, HaltPolicyError};
 
-use super::{queue::Layers, triage_faults};
+use super::{layers::Layers, triage_faults};
 use crate::file::{
     Alerts, Escalation, Location, Origin, TriageAction, TriageMatch, TriageRule,
     report::Report,

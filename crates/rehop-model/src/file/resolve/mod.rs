@@ -2,6 +2,7 @@
 
 mod exchange;
 mod handling;
+mod layers;
 mod queue;
 mod queue_arguments;
 mod references;

@@ -2,70 +2,22 @@
 
 use rehop_core::{Names, RetryPolicy};
 
-use super::{Resolver, handling, origin, queue_arguments::TYPE};
+use super::{
+    Resolver, handling,
+    layers::{Layers, attachment, ladder_keys},
+    origin,
+};
 use crate::{
     file::{
-        Attach, Location, Origin, Parent, Role, WorkQueue,
+        Attach, Origin, Parent, Role, WorkQueue,
         expand::{DEAD_LETTER_EXCHANGE, DEAD_LETTER_KEY, DELIVERY_LIMIT, OVERFLOW, ladder},
-        syntax::{self, At, Attachment, Field, Flag, OrFalse, RawArguments},
+        syntax::{self, At, Attachment, Field, Flag, RawArguments},
     },
-    objects::{ApplyTo, Arguments, Destination, Policy, Queue, QueueKind, Value},
+    objects::{ApplyTo, Arguments, Destination, Policy, Queue, QueueKind},
 };
 
 /// The priority of a ladder's policy, above those that people usually write.
 const POLICY_PRIORITY: i64 = 100;
-
-/// What a queue says itself, and what it inherits.
-pub(super) struct Layers<'a> {
-    pub(super) own: &'a syntax::Queue,
-    pub(super) defaults: &'a syntax::Queue,
-    pub(super) kind: QueueKind,
-    /// Whether the queue has a parking lot.
-    pub(super) parks: bool,
-}
-
-impl<'a> Layers<'a> {
-    fn new(own: &'a syntax::Queue, defaults: &'a syntax::Queue) -> Self {
-        let kind = kind_of(own)
-            .or(kind_of(defaults))
-            .unwrap_or(QueueKind::Quorum);
-        let plain = is_false(own.parking.or(&defaults.parking))
-            || own
-                .dead_letter
-                .or(&defaults.dead_letter)
-                .enabled()
-                .is_some();
-        let refuses = is_false(&own.parking) || own.dead_letter.enabled().is_some();
-        let parks = kind != QueueKind::Stream
-            && if asks_for_ladder(own) {
-                !refuses
-            } else {
-                !plain
-            };
-        Self {
-            own,
-            defaults,
-            kind,
-            parks,
-        }
-    }
-
-    pub(super) fn get<T>(&self, key: fn(&syntax::Queue) -> &Field<T>) -> &'a Field<T> {
-        key(self.own).or(key(self.defaults))
-    }
-
-    /// A default that the queue's type lacks passes by a queue that chose its own type.
-    pub(super) fn has_own_kind(&self) -> bool {
-        kind_of(self.own).is_some()
-    }
-
-    /// Whether a mistake hides what sort of queue this is, so that no key can be judged by that.
-    pub(super) fn is_uncertain(&self) -> bool {
-        matches!(self.get(|queue| &queue.r#type), Field::Unreadable)
-            || matches!(self.get(|queue| &queue.parking), Field::Unreadable)
-            || matches!(self.get(|queue| &queue.dead_letter), Field::Unreadable)
-    }
-}
 
 impl Resolver<'_> {
     pub(super) fn queue(
@@ -298,55 +250,4 @@ impl Resolver<'_> {
             self.add(at, format!("`{key}` needs a parking lot, and {why}"), help);
         }
     }
-}
-
-/// The keys of a queue that mean nothing without a parking lot.
-fn ladder_keys(queue: &syntax::Queue) -> impl Iterator<Item = (&'static str, &Location)> {
-    let keys = [
-        ("retry", queue.retry.enabled_key()),
-        ("parking", queue.parking.enabled_key()),
-        (
-            "attach",
-            queue
-                .attach
-                .key()
-                .filter(|_| attachment(&queue.attach) == Attachment::Policy),
-        ),
-        ("policy", queue.policy.key()),
-        ("halt", queue.halt.enabled_key()),
-        ("alerts", queue.alerts.enabled_key()),
-        (
-            "triage",
-            queue
-                .triage
-                .key()
-                .filter(|_| !queue.triage.items().is_empty()),
-        ),
-    ];
-    keys.into_iter().filter_map(|(key, at)| Some((key, at?)))
-}
-
-pub(super) fn asks_for_ladder(queue: &syntax::Queue) -> bool {
-    ladder_keys(queue).any(|(key, _)| matches!(key, "retry" | "parking" | "attach"))
-}
-
-fn attachment(field: &Field<syntax::AttachBy>) -> Attachment {
-    field.value().map_or(Attachment::Arguments, |by| by.0)
-}
-
-fn is_false<T>(field: &Field<OrFalse<T>>) -> bool {
-    matches!(field.value(), Some(OrFalse(None)))
-}
-
-fn kind_of(queue: &syntax::Queue) -> Option<QueueKind> {
-    let raw = || {
-        queue
-            .arguments
-            .value()?
-            .get(TYPE)
-            .map(|(value, _)| value)
-            .and_then(Value::as_text)
-            .and_then(QueueKind::from_name)
-    };
-    queue.r#type.value().map(|kind| kind.0).or_else(raw)
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{
     Resolver,
-    queue::{Layers, asks_for_ladder},
+    layers::{Layers, TYPE, asks_for_ladder},
 };
 use crate::{
     file::{
@@ -17,8 +17,6 @@ use crate::{
     },
     objects::{Arguments, Destination, Value},
 };
-
-pub(super) const TYPE: &str = "x-queue-type";
 
 /// One argument, as one layer sets it.
 struct Setting<'a> {

@@ -1,7 +1,7 @@
 use super::{
     Binding, Queue, RawArguments, RetryPolicy,
     read::{At, Measured, Named, Read, mismatch},
-    scalars::{Flag, Text, Time, Whole},
+    scalars::{Flag, Priority, Text, Time, Whole},
 };
 use crate::{
     file::{
@@ -127,8 +127,6 @@ record! {
         allow: Vec<At<Text>>,
     }
 }
-
-pub(super) type Priority = Whole<{ i64::MIN }, { i64::MAX }>;
 
 words! {
     ApplyTo(objects::ApplyTo) as "a kind of object" {

@@ -1,8 +1,7 @@
 //! What is done about parked messages: alerts and triage.
 
 use super::{
-    OrTrue,
-    read::{Named, OrFalse},
+    read::{Named, OrFalse, OrTrue},
     scalars::{Count, Flag, Percentage, Text, Texts, Time},
 };
 

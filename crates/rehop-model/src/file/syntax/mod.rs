@@ -14,7 +14,7 @@ pub(super) use document::*;
 pub(super) use handling::*;
 pub(super) use queue::*;
 pub(super) use raw::RawArguments;
-pub(super) use read::{At, Field, Named, OrFalse};
+pub(super) use read::{At, Field, Named, OrFalse, OrTrue};
 pub(super) use scalars::{Flag, Text, Time};
 #[cfg(feature = "schema")]
 pub use schema::json_schema;

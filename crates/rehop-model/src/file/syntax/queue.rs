@@ -2,9 +2,8 @@ use rehop_core::HaltCount;
 
 use super::{
     Alerts, RawArguments, TriageRule,
-    document::Priority,
-    read::{At, OrFalse, Read, mismatch},
-    scalars::{Bytes, Count, Flag, Number, Percentage, Text, Time, Whole, flag},
+    read::{At, OrFalse, OrTrue, Read, flag, mismatch},
+    scalars::{Bytes, Count, Flag, Number, Percentage, Priority, Text, Time, Whole},
 };
 use crate::{
     file::{
@@ -194,9 +193,6 @@ pub(in crate::file) enum Retry {
     Inline(Box<RetryPolicy>),
 }
 
-/// A map, or `true` for one with every default.
-pub(in crate::file) struct OrTrue<T>(pub(in crate::file) T);
-
 impl Read for Retry {
     fn read(node: &Node, report: &mut Report) -> Option<Self> {
         match (&node.content, node.text()) {
@@ -210,15 +206,6 @@ impl Read for Retry {
                 "write `{delays: [5s, 1m]}`, a name from `retry_policies`, or `false`",
                 report,
             ),
-        }
-    }
-}
-
-impl<T: Read + Default> Read for OrTrue<T> {
-    fn read(node: &Node, report: &mut Report) -> Option<Self> {
-        match flag(node) {
-            Some(true) => Some(Self(T::default())),
-            _ => T::read(node, report).map(Self),
         }
     }
 }

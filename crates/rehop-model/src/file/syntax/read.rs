@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 
-use super::scalars::flag;
 use crate::file::{
     Location,
     node::{Content, Node},
@@ -119,7 +118,7 @@ macro_rules! words {
             }
 
             fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-                super::schema::or_variable(schemars::json_schema!({"enum": [$($word),*]}))
+                super::read::or_variable(schemars::json_schema!({"enum": [$($word),*]}))
             }
         }
     };
@@ -392,4 +391,36 @@ impl<T: Read> Read for Measured<T> {
             size: node.size,
         })
     }
+}
+
+/// A map, or `true` for one with every default.
+pub(in crate::file) struct OrTrue<T>(pub(in crate::file) T);
+
+impl<T: Read + Default> Read for OrTrue<T> {
+    fn read(node: &Node, report: &mut Report) -> Option<Self> {
+        match flag(node) {
+            Some(true) => Some(Self(T::default())),
+            _ => T::read(node, report).map(Self),
+        }
+    }
+}
+
+/// True or false, also in the words of YAML 1.1.
+pub(super) fn flag(node: &Node) -> Option<bool> {
+    let is = |words: [&str; 3]| {
+        node.text()
+            .is_some_and(|text| words.iter().any(|word| word.eq_ignore_ascii_case(text)))
+    };
+    [
+        (["true", "yes", "on"], true),
+        (["false", "no", "off"], false),
+    ]
+    .into_iter()
+    .find_map(|(words, flag)| is(words).then_some(flag))
+}
+
+/// Any value may come from the environment.
+#[cfg(feature = "schema")]
+pub(super) fn or_variable(schema: schemars::Schema) -> schemars::Schema {
+    schemars::json_schema!({"anyOf": [schema, {"type": "string", "pattern": r"\$\{"}]})
 }

@@ -8,7 +8,7 @@ use rehop_core::{
     duration::{self, DurationError},
 };
 
-use super::read::{Read, mismatch};
+use super::read::{Read, flag, mismatch};
 use crate::file::{
     node::{Content, Node},
     report::Report,
@@ -16,6 +16,8 @@ use crate::file::{
 
 /// A whole number within these bounds.
 pub(in crate::file) struct Whole<const MIN: i64, const MAX: i64>(pub(in crate::file) i64);
+
+pub(super) type Priority = Whole<{ i64::MIN }, { i64::MAX }>;
 
 /// A whole number from `MIN` up that fits 32 bits, signed or not.
 pub(in crate::file) type Count<const MIN: i64> = Whole<MIN, { i32::MAX as i64 }>;
@@ -34,20 +36,6 @@ impl<const MIN: i64> Count<MIN> {
     pub(in crate::file) fn get(&self) -> u32 {
         u32::try_from(self.0).unwrap_or_default()
     }
-}
-
-/// True or false, also in the words of YAML 1.1.
-pub(super) fn flag(node: &Node) -> Option<bool> {
-    let is = |words: [&str; 3]| {
-        node.text()
-            .is_some_and(|text| words.iter().any(|word| word.eq_ignore_ascii_case(text)))
-    };
-    [
-        (["true", "yes", "on"], true),
-        (["false", "no", "off"], false),
-    ]
-    .into_iter()
-    .find_map(|(words, flag)| is(words).then_some(flag))
 }
 
 fn parsed<T>(node: &Node, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {

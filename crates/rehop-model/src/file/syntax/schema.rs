@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use schemars::{JsonSchema, Schema, SchemaGenerator, generate::SchemaSettings, json_schema};
 
 use super::{
-    Document, ExchangeType, OrTrue, RawArguments, Retry, RetryPolicy,
-    read::{At, Field, Measured, Named, OrFalse},
+    Document, ExchangeType, RawArguments, Retry, RetryPolicy,
+    read::{At, Field, Measured, Named, OrFalse, OrTrue, or_variable},
     scalars::{Bytes, Flag, Number, Percentage, Text, Texts, Time, Whole},
 };
 
@@ -20,11 +20,6 @@ pub fn json_schema() -> String {
     // The order must not depend on whether another crate turns on serde_json's `preserve_order`.
     value.sort_all_objects();
     format!("{value:#}\n")
-}
-
-/// Any value may come from the environment.
-pub(super) fn or_variable(schema: Schema) -> Schema {
-    json_schema!({"anyOf": [schema, {"type": "string", "pattern": r"\$\{"}]})
 }
 
 macro_rules! schema {

@@ -8,15 +8,13 @@ use rehop_model::{
     objects::{Arguments, Queue, QueueKind},
 };
 
-use super::{Check, Facts, inflow, objection};
+use super::{Check, Facts, SPARE_MESSAGES, inflow, objection};
 use crate::{QueueLoad, plan::Limits};
 
 /// The holding queue is on as many nodes as the old queue and the new.
 const GROUP_SIZE: &str = "x-quorum-initial-group-size";
 const DEFAULT_GROUP_SIZE: i64 = 3;
 
-/// The room that is wanted beyond the backlog, for what is published meanwhile.
-pub(super) const SPARE_MESSAGES: u64 = 5_000;
 const SPARE_BYTES: u64 = 64 << 20;
 /// Leaves the time to notice a killed migration, and to run it again.
 const LEAST_EXPIRY: Duration = Duration::from_secs(24 * 3600);

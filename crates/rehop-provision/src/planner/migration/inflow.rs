@@ -8,7 +8,7 @@ use rehop_model::{
     objects::{Binding, Destination, ExchangeKind, Queue},
 };
 
-use super::{Check, Facts, RENAME, Sheet, holding::SPARE_MESSAGES, objection};
+use super::{Check, Facts, RENAME, SPARE_MESSAGES, Sheet, objection};
 use crate::{
     plan::{Limits, count, shown},
     planner::facts::text,

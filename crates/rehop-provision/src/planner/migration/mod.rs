@@ -26,6 +26,8 @@ type Check = Safety<Objection>;
 /// An allowance for the properties of a message, whose size no statistic gives.
 const PROPERTY_BYTES: u64 = 1024;
 
+/// The room that is wanted beyond the backlog, for what is published meanwhile.
+const SPARE_MESSAGES: u64 = 5_000;
 const RENAME: &str = "declare the new queue under another name";
 
 fn objection(reason: impl Into<String>, help: impl Into<String>) -> Objection {
