@@ -91,7 +91,7 @@ impl Checker {
         let mut findings = Vec::new();
         for rule in Rule::all() {
             // What is wrong with one rung or level is wrong with the others too.
-            let mut told = HashSet::new();
+            let mut reported = HashSet::new();
             for draft in (rule.find)(&context) {
                 let wanted = match draft.for_others {
                     true => !context.allows(rule.name, &draft.object),
@@ -102,7 +102,7 @@ impl Checker {
                     _ => None,
                 };
                 let siblings = part.filter(|p| matches!(p.role, Role::Rung(_) | Role::WaitQueue));
-                if wanted && siblings.is_none_or(|part| told.insert(part.parent)) {
+                if wanted && siblings.is_none_or(|part| reported.insert(part.parent)) {
                     let place = context.location(&draft.object);
                     let draft = match context.operator_advice(rule.name, &draft) {
                         Some(advice) => draft.help(advice),

@@ -120,7 +120,7 @@ type Callback = dyn Fn(ApplyProgress<'_>) + Send + Sync;
 pub(crate) struct Listener(pub(crate) Option<Arc<Callback>>);
 
 impl Listener {
-    pub(crate) fn tell(&self, progress: ApplyProgress<'_>) {
+    pub(crate) fn report(&self, progress: ApplyProgress<'_>) {
         if let Some(callback) = &self.0 {
             callback(progress);
         }

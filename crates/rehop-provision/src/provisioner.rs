@@ -17,9 +17,9 @@ use rehop_model::{Topology, names};
 use crate::{
     ApplyProgress, ApplyReport, Plan, PlanStep, ProvisionError, execute,
     observe::{self, Observed},
-    planner::{self, Wishes},
+    planner::{self, ApplyOptions},
     progress::Listener,
-    session::{Lock, Session},
+    session::{AdminSession, Lock},
 };
 
 /// Plans and applies topologies on one broker.
@@ -42,7 +42,7 @@ use crate::{
 pub struct Provisioner {
     broker: Broker,
     management: Option<Management>,
-    wishes: Wishes,
+    options: ApplyOptions,
     lock_timeout: Duration,
     listener: Listener,
 }
@@ -53,13 +53,13 @@ pub struct PreparedApply<'a> {
     provisioner: &'a Provisioner,
     topology: &'a Topology,
     plan: Plan,
-    site: Site,
+    clients: VhostClients,
 }
 
 /// One vhost, and the ways into it.
-struct Site {
+struct VhostClients {
     /// `None` where the vhost does not exist.
-    session: Option<Session>,
+    session: Option<AdminSession>,
     lock: Option<Lock>,
     /// The API, or why there is none.
     api: Result<(Management, Overview), String>,
@@ -76,7 +76,7 @@ impl Provisioner {
         Self {
             broker,
             management: None,
-            wishes: Wishes::default(),
+            options: ApplyOptions::default(),
             lock_timeout: Self::DEFAULT_LOCK_TIMEOUT,
             listener: Listener::default(),
         }
@@ -96,7 +96,7 @@ impl Provisioner {
     /// messages or consumers always stays.
     #[must_use]
     pub fn with_prune(mut self, prune: bool) -> Self {
-        self.wishes.prune = prune;
+        self.options.prune = prune;
         self
     }
 
@@ -104,7 +104,7 @@ impl Provisioner {
     /// Otherwise such a queue is a conflict.
     #[must_use]
     pub fn with_migrate(mut self, migrate: bool) -> Self {
-        self.wishes.migrate = migrate;
+        self.options.migrate = migrate;
         self
     }
 
@@ -128,9 +128,9 @@ impl Provisioner {
 
     /// Says what an apply would do. It changes nothing and takes no lock.
     pub async fn plan(&self, topology: &Topology) -> Result<Plan, ProvisionError> {
-        let site = self.enter(topology, self.management.is_none()).await?;
-        let plan = self.plan_at(&site, topology, self.wishes).await;
-        site.leave().await;
+        let clients = self.enter(topology, self.management.is_none()).await?;
+        let plan = self.plan_at(&clients, topology, self.options).await;
+        clients.leave().await;
         plan
     }
 
@@ -144,12 +144,12 @@ impl Provisioner {
         &'a self,
         topology: &'a Topology,
     ) -> Result<PreparedApply<'a>, ProvisionError> {
-        let mut site = self.enter(topology, true).await?;
-        let locked = match self.lock(&mut site).await {
+        let mut clients = self.enter(topology, true).await?;
+        let locked = match self.lock(&mut clients).await {
             Err(error @ ProvisionError::QueueLimit { .. }) => Err(error),
             locked => Ok(locked?),
         };
-        let plan = self.plan_at(&site, topology, self.wishes).await?;
+        let plan = self.plan_at(&clients, topology, self.options).await?;
         // The lock is a queue, and nobody else has it. Pruning is the way back under the limit, and
         // its proofs hold without the lock.
         if plan.conflicts.is_empty() && plan.steps.iter().any(PlanStep::declares_a_queue) {
@@ -159,7 +159,7 @@ impl Provisioner {
             provisioner: self,
             topology,
             plan,
-            site,
+            clients,
         })
     }
 
@@ -168,13 +168,17 @@ impl Provisioner {
         Ok(self.broker.clone().with_vhost(vhost)?)
     }
 
-    async fn enter(&self, topology: &Topology, asks_much: bool) -> Result<Site, ProvisionError> {
-        self.wishes.suit(topology)?;
+    async fn enter(
+        &self,
+        topology: &Topology,
+        asks_much: bool,
+    ) -> Result<VhostClients, ProvisionError> {
+        self.options.validate(topology)?;
         let broker = self.broker_for(topology)?;
         let opening = async {
             match asks_much {
-                true => Session::open_wide(broker.clone(), "rehop provisioner").await,
-                false => Session::open(broker.clone(), "rehop provisioner").await,
+                true => AdminSession::open_wide(broker.clone(), "rehop provisioner").await,
+                false => AdminSession::open(broker.clone(), "rehop provisioner").await,
             }
         };
         let (session, api) = futures::join!(opening, self.api(broker.vhost()));
@@ -187,7 +191,7 @@ impl Provisioner {
             }
             (session, api) => (Some(session?), api?),
         };
-        match (&api, self.wishes.work_that_needs_management()) {
+        match (&api, self.options.work_that_needs_management()) {
             (Ok(api), _) => self.compare_clusters(session.as_ref(), api).await?,
             (Err(reason), Some(work)) => {
                 return Err(ProvisionError::NeedsManagement {
@@ -197,7 +201,7 @@ impl Provisioner {
             }
             (Err(_), None) => {}
         }
-        Ok(Site {
+        Ok(VhostClients {
             session,
             lock: None,
             api,
@@ -224,12 +228,12 @@ impl Provisioner {
     /// apply also looks for its lock.
     async fn compare_clusters(
         &self,
-        session: Option<&Session>,
+        session: Option<&AdminSession>,
         (management, overview): &(Management, Overview),
     ) -> Result<(), ProvisionError> {
         let name = match session {
             Some(session) => session.server().cluster_name.clone(),
-            None => match Session::open(self.broker.clone(), "rehop provisioner").await {
+            None => match AdminSession::open(self.broker.clone(), "rehop provisioner").await {
                 Ok(in_own_vhost) => {
                     in_own_vhost.close().await;
                     in_own_vhost.server().cluster_name.clone()
@@ -250,11 +254,11 @@ impl Provisioner {
         }
     }
 
-    async fn lock(&self, site: &mut Site) -> Result<(), ProvisionError> {
-        let Some(session) = &site.session else {
+    async fn lock(&self, clients: &mut VhostClients) -> Result<(), ProvisionError> {
+        let Some(session) = &clients.session else {
             return Ok(());
         };
-        let management = site.management();
+        let management = clients.management();
         let lock = Lock::acquire(
             session,
             names::LOCK,
@@ -269,7 +273,7 @@ impl Provisioner {
             let evidence = "a queue declared through one does not show in the other";
             return Err(self.different_brokers(management, evidence.to_owned()));
         }
-        site.lock = Some(lock);
+        clients.lock = Some(lock);
         Ok(())
     }
 
@@ -283,28 +287,28 @@ impl Provisioner {
 
     async fn plan_at(
         &self,
-        site: &Site,
+        clients: &VhostClients,
         topology: &Topology,
-        wishes: Wishes,
+        options: ApplyOptions,
     ) -> Result<Plan, ProvisionError> {
         let mut observed = Observed {
             vhost: self.broker_for(topology)?.vhost().to_owned(),
-            vhost_is_missing: site.session.is_none(),
+            vhost_is_missing: clients.session.is_none(),
             ..Observed::default()
         };
-        if let Ok((_, overview)) = &site.api {
+        if let Ok((_, overview)) = &clients.api {
             observed.version = overview.version.parse().ok();
             observed.cluster = Some(overview.cluster_name.clone());
             observed.exchange_types = Some(overview.exchange_types.clone());
         }
-        let Some(session) = &site.session else {
-            return Ok(planner::draft(topology, &observed, wishes).finish());
+        let Some(session) = &clients.session else {
+            return Ok(planner::draft(topology, &observed, options).finish());
         };
         observed.version = session.server().version.or(observed.version);
         observed.cluster = observed
             .cluster
             .or_else(|| session.server().cluster_name.clone());
-        match &site.api {
+        match &clients.api {
             Ok((management, _)) => {
                 observed.objects = management.definitions().await?.into_marked_objects()
             }
@@ -313,14 +317,14 @@ impl Provisioner {
 
         // Counting is slow, so a first draft says which queues are worth it.
         let at_stake = {
-            let draft = planner::draft(topology, &observed, wishes);
+            let draft = planner::draft(topology, &observed, options);
             if draft.queues_at_stake().is_empty() {
                 return Ok(draft.finish());
             }
             draft.queues_at_stake().clone()
         };
-        observe::loads(session, site.management(), &at_stake, &mut observed).await?;
-        Ok(planner::draft(topology, &observed, wishes).finish())
+        observe::loads(session, clients.management(), &at_stake, &mut observed).await?;
+        Ok(planner::draft(topology, &observed, options).finish())
     }
 }
 
@@ -333,7 +337,7 @@ impl PreparedApply<'_> {
     /// Releases the lock before it returns, where dropping only has the broker release it soon.
     #[doc(hidden)]
     pub async fn abandon(self) {
-        self.site.leave().await;
+        self.clients.leave().await;
     }
 
     /// Carries the plan out, and releases the lock.
@@ -358,21 +362,21 @@ impl PreparedApply<'_> {
             never = stopping => never,
             report = self.carry_out(&is_stopped) => report,
         };
-        self.site.leave().await;
+        self.clients.leave().await;
         report
     }
 
     async fn carry_out(&mut self, stop: &AtomicBool) -> Result<ApplyReport, ProvisionError> {
         let provisioner = self.provisioner;
         let mut plan = std::mem::take(&mut self.plan);
-        if self.site.session.is_none() && plan.conflicts.is_empty() {
+        if self.clients.session.is_none() && plan.conflicts.is_empty() {
             plan = self.create_vhost(plan).await?;
         }
-        match &self.site.session {
+        match &self.clients.session {
             Some(session) if plan.conflicts.is_empty() => {
                 let context = execute::Context {
                     session,
-                    management: self.site.management(),
+                    management: self.clients.management(),
                     listener: &provisioner.listener,
                     lock_timeout: provisioner.lock_timeout,
                     stop,
@@ -386,17 +390,17 @@ impl PreparedApply<'_> {
     /// There was no vhost to lock, so another apply may have got in first: plan again.
     async fn create_vhost(&mut self, first: Plan) -> Result<Plan, ProvisionError> {
         let provisioner = self.provisioner;
-        if let Some(management) = self.site.management()
+        if let Some(management) = self.clients.management()
             && let Err(error) = management.create_vhost().await
             && !management.vhost_exists().await?
         {
             return Err(error.into());
         }
         let broker = provisioner.broker_for(self.topology)?;
-        self.site.session = Some(Session::open_wide(broker, "rehop provisioner").await?);
-        provisioner.lock(&mut self.site).await?;
+        self.clients.session = Some(AdminSession::open_wide(broker, "rehop provisioner").await?);
+        provisioner.lock(&mut self.clients).await?;
         let mut plan = provisioner
-            .plan_at(&self.site, self.topology, Wishes::default())
+            .plan_at(&self.clients, self.topology, ApplyOptions::default())
             .await?;
         plan.steps.splice(..0, first.steps.into_iter().take(1));
         Ok(plan)
@@ -411,7 +415,7 @@ impl std::fmt::Debug for PreparedApply<'_> {
     }
 }
 
-impl Site {
+impl VhostClients {
     fn management(&self) -> Option<&Management> {
         self.api.as_ref().ok().map(|(management, _)| management)
     }

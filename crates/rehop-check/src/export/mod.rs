@@ -145,7 +145,8 @@ fn folding_notes(
             draining.to_vec(),
         ),
     ];
-    let told = notes.into_iter().filter(|(_, names)| !names.is_empty());
-    told.map(|(note, names)| format!("{note}: {}", list(&names)))
+    let reported = notes.into_iter().filter(|(_, names)| !names.is_empty());
+    reported
+        .map(|(note, names)| format!("{note}: {}", list(&names)))
         .collect()
 }

@@ -3,7 +3,7 @@
 use rehop_core::BrokerVersion;
 use rehop_model::{
     objects::{ObjectName, Objects},
-    routing::{Cause, Mood, Network},
+    routing::{Cause, MatchMode, Network},
 };
 
 use super::Flow;
@@ -28,7 +28,7 @@ impl DeadLetterRoute {
         let queue = |id: usize| network.queues[id].name.to_owned();
         let exchange = |id: usize| network.exchanges[id].name.to_owned();
         let routes = flow.edges.iter().map(|edge| {
-            let walk = flow.walk(edge, Mood::Possibly);
+            let walk = flow.walk(edge, MatchMode::Possibly);
             let queues = (walk.queues.iter()).map(|&(id, _)| ObjectName::Queue(queue(id)));
             let passed = (walk.exchanges.iter()).map(|&(id, _)| ObjectName::Exchange(exchange(id)));
             Self {

@@ -1,6 +1,6 @@
 //! Which messages come into each queue, as far as its bindings tell.
 
-use rehop_model::routing::{Key, Mood, Probe, Routing, Target};
+use rehop_model::routing::{Key, MatchMode, Probe, Routing, Target};
 
 use super::{Flow, State};
 
@@ -109,7 +109,7 @@ impl Flow<'_, '_> {
                         first_death: None,
                         last_death: None,
                     };
-                    (network.walk(network.exchanges[next].name, &probe, Mood::Surely)).queues
+                    (network.walk(network.exchanges[next].name, &probe, MatchMode::Surely)).queues
                 }
             };
             self.budget = self.budget.saturating_sub(queues.len());

@@ -14,7 +14,7 @@ use std::{cell::Cell, collections::HashMap, ops::Range};
 use rehop_model::{
     QueueSettings,
     objects::Arguments,
-    routing::{Cause, Death, Key, Knowledge, Mood, Network, Probe, Walk},
+    routing::{Cause, Death, Key, Knowledge, MatchMode, Network, Probe, Walk},
 };
 
 pub use self::dead_letters::DeadLetterRoute;
@@ -129,13 +129,13 @@ impl<'n, 'a> Flow<'n, 'a> {
         match (self.exchange(edge), self.key(edge)) {
             ("", Key::Sample { .. }) => true,
             _ => {
-                let walk = self.walk(edge, Mood::Possibly);
+                let walk = self.walk(edge, MatchMode::Possibly);
                 !walk.queues.is_empty() || self.doubt(&walk) == Some(Knowledge::External)
             }
         }
     }
 
-    fn walk(&self, edge: &Edge, mood: Mood) -> Walk {
+    fn walk(&self, edge: &Edge, mode: MatchMode) -> Walk {
         let state = self.states[edge.from];
         let death = self.death(edge);
         let probe = Probe {
@@ -144,7 +144,7 @@ impl<'n, 'a> Flow<'n, 'a> {
             first_death: state.first_death.or(Some(death)),
             last_death: Some(death),
         };
-        self.network.walk(self.exchange(edge), &probe, mood)
+        self.network.walk(self.exchange(edge), &probe, mode)
     }
 
     fn death(&self, edge: &Edge) -> Death<'a> {
@@ -212,7 +212,7 @@ impl<'n, 'a> Flow<'n, 'a> {
     }
 
     fn follow(&mut self, mut edge: Edge) {
-        let walk = self.walk(&edge, Mood::Surely);
+        let walk = self.walk(&edge, MatchMode::Surely);
         let cost = 1 + walk.exchanges.len() + walk.queues.len();
         self.budget = self.budget.saturating_sub(cost);
         let before = self.states[edge.from];

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use rehop_core::text::escape;
-use rehop_model::{objects::ObjectName, routing::Mood};
+use rehop_model::{objects::ObjectName, routing::MatchMode};
 use serde::Serialize;
 
 use super::{Edge, Flow};
@@ -53,7 +53,7 @@ impl Flow<'_, '_> {
         for (index, edge) in edges.iter().enumerate() {
             hops.push(queue(self.source(edge), Some(edge.cause.name())));
             let next = edges.get(index + 1).map(|next| self.source(next)).or(end);
-            let walk = self.walk(edge, Mood::Surely);
+            let walk = self.walk(edge, MatchMode::Surely);
             let last = match walk.queues.iter().find(|(id, _)| Some(*id) == next) {
                 Some(&(_, last)) => last,
                 None => walk.exchanges.len().checked_sub(1),

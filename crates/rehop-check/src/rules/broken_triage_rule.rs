@@ -25,7 +25,7 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
 /// What the loader noted, where it had the place of each value.
 pub(super) fn faults(context: &Context<'_, '_>, kind: TriageFaultKind) -> Vec<Draft> {
     // All queues may share the rules in `defaults`.
-    let mut told = HashSet::new();
+    let mut reported = HashSet::new();
     let mut found = Vec::new();
     for queue in context
         .topology()
@@ -38,7 +38,7 @@ pub(super) fn faults(context: &Context<'_, '_>, kind: TriageFaultKind) -> Vec<Dr
         }
         for rule in queue.triage() {
             for fault in rule.faults.iter().filter(|fault| fault.kind == kind) {
-                if told.insert((fault.at.file(), fault.at.span(), &fault.message)) {
+                if reported.insert((fault.at.file(), fault.at.span(), &fault.message)) {
                     let message = format!(
                         "triage rule `{}` of queue `{}` {}",
                         rule.name,

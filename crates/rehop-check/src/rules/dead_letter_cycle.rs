@@ -27,7 +27,7 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
     let mut queues: Vec<_> = (0..near.len()).filter(|&queue| near[queue]).collect();
     // A cycle is told once, and of a queue that has consumers if it has one.
     queues.sort_by_key(|&queue| context.only_waits(queue));
-    let mut told = HashSet::new();
+    let mut reported = HashSet::new();
     let mut found = Vec::new();
     for queue in queues {
         let Some(cycle) = flow.cycles(queue).find(|cycle| is_fault(context, cycle)) else {
@@ -36,7 +36,7 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
         let edges = cycle.edges();
         let mut members: Vec<_> = edges.iter().map(|edge| flow.source(edge)).collect();
         members.sort_unstable();
-        if told.insert(members) {
+        if reported.insert(members) {
             let name = context.queue_name(queue);
             let message = format!(
                 "a message that {} in queue `{name}` comes back to it without being rejected, and is {} as a cycle",

@@ -66,7 +66,7 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
         })
         .collect();
 
-    let (mut told, mut advice) = (BTreeSet::new(), BTreeMap::new());
+    let (mut reported, mut advice) = (BTreeSet::new(), BTreeMap::new());
     let mut found = Vec::new();
     for (object, policy) in &federated {
         let Some((kind, name, part)) = part_of(context, object) else {
@@ -81,7 +81,7 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
             }
             _ => "so it gets a copy of another site's retried, parked or due messages",
         };
-        if context.concerns(RULE.name, object) && told.insert((part.parent, *policy)) {
+        if context.concerns(RULE.name, object) && reported.insert((part.parent, *policy)) {
             let help = advice.entry(policy).or_insert_with(|| {
                 let pattern = narrowed(context, policy, &doubled)?;
                 Some(format!(
@@ -99,7 +99,7 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
 /// The policy is on the other broker. All that shows here is the exchange that its link binds.
 fn upstream_links(context: &Context<'_, '_>) -> Vec<Draft> {
     let objects = context.objects();
-    let mut told = BTreeSet::new();
+    let mut reported = BTreeSet::new();
     let found = objects.bindings.iter().filter_map(|binding| {
         let (source, link) = (&binding.source, name_of(&binding.destination));
         let part = context.parts.exchange(source)?;
@@ -109,7 +109,7 @@ fn upstream_links(context: &Context<'_, '_>) -> Vec<Draft> {
         let is_new = is_link
             && part.role != Role::TimerEntrance
             && context.concerns(RULE.name, &object)
-            && told.insert(part.parent);
+            && reported.insert(part.parent);
         is_new.then(|| {
             let message = format!(
                 "another site federates exchange `{source}`, and gets a copy of its retried, parked or due messages"

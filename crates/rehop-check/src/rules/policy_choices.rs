@@ -98,7 +98,7 @@ impl<'r, 'c, 'a, K: Ord> Groups<'r, 'c, 'a, K> {
         }
     }
 
-    pub(super) fn tell(self, word: impl Fn(K, &[&str]) -> Draft) -> Vec<Draft> {
+    pub(super) fn report(self, word: impl Fn(K, &[&str]) -> Draft) -> Vec<Draft> {
         let groups = self.objects.into_iter();
         groups
             .map(|(fault, objects)| word(fault, &objects).for_others())

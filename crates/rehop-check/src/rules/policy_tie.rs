@@ -38,7 +38,7 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
             }
         }
     }
-    groups.tell(|(first, second), objects| {
+    groups.report(|(first, second), objects| {
         let message = format!("policies `{first}` and `{second}` have the same priority and both match {}, so either may apply", wording::list(objects));
         Draft::policy(first, message)
     })

@@ -40,7 +40,7 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
             }
         }
     }
-    groups.tell(|(hidden, applied, lost), objects| {
+    groups.report(|(hidden, applied, lost), objects| {
         let message = format!(
             "policy `{hidden}` does not set {} on {}, where `{applied}` applies instead",
             wording::list(&lost),

@@ -34,7 +34,7 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
             }
         }
     }
-    groups.tell(|(policy, lacking, kind, lost), objects| {
+    groups.report(|(policy, lacking, kind, lost), objects| {
         let message = format!(
             "policy `{policy}` does not set {} on {}: a {kind} queue has no `{lacking}`, so the whole policy is skipped",
             wording::list(&lost),

@@ -19,12 +19,12 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
     };
     let mut guesses = guess::Guesses::default();
     // Generated objects share their parent's list, and all queues may share that of `defaults`.
-    let mut told = HashSet::new();
+    let mut reported = HashSet::new();
     let mut found = Vec::new();
     for (object, origin) in topology.origins() {
         for allowance in origin.allowances() {
             let (rule, at) = (allowance.rule(), allowance.location());
-            if Rule::from_name(rule).is_none() && told.insert((at.file(), at.span())) {
+            if Rule::from_name(rule).is_none() && reported.insert((at.file(), at.span())) {
                 let help = guesses.help(rule, Rule::all().iter().map(Rule::name));
                 let message = format!("there is no rule `{rule}`");
                 found.push(

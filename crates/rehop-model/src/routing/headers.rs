@@ -1,6 +1,6 @@
 //! A message's headers against the bindings of one headers exchange.
 
-use super::{Mood, Probe};
+use super::{MatchMode, Probe};
 use crate::objects::{Binding, Value};
 
 /// What one binding asks of a message.
@@ -28,13 +28,13 @@ impl<'a> Conditions<'a> {
         self.wanted.iter().map(|(name, _)| *name)
     }
 
-    pub(super) fn hold(&self, probe: &Probe<'_>, mood: Mood) -> bool {
+    pub(super) fn hold(&self, probe: &Probe<'_>, mode: MatchMode) -> bool {
         let holds = |&(name, wanted): &(&str, &Value)| {
             // A binding's value of "none" asks only that the header is there.
             let any_value = *wanted == Value::Null;
             match death_header(probe, name) {
                 Some(Some(text)) => any_value || wanted.as_text() == Some(text),
-                None if mood == Mood::Possibly => true,
+                None if mode == MatchMode::Possibly => true,
                 _ => (probe.headers.and_then(|headers| headers.get(name)))
                     .is_some_and(|value| any_value || value == wanted),
             }

@@ -18,7 +18,7 @@ pub enum Key<'a> {
 
 /// Whether to ask where a message surely goes, or where one like it might.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Mood {
+pub enum MatchMode {
     Surely,
     Possibly,
 }
@@ -67,16 +67,18 @@ impl<'a> Key<'a> {
         exact.into_iter().chain(lengths.iter().map(sample))
     }
 
-    fn words(self, mood: Mood) -> Vec<Word<'a>> {
-        match (self, mood) {
+    fn words(self, mode: MatchMode) -> Vec<Word<'a>> {
+        match (self, mode) {
             (Self::Exact(key), _) => split(key).map(Word::Literal).collect(),
-            (Self::Sample { pattern, .. }, Mood::Possibly) => split(pattern).map(parse).collect(),
+            (Self::Sample { pattern, .. }, MatchMode::Possibly) => {
+                split(pattern).map(parse).collect()
+            }
             (
                 Self::Sample {
                     pattern,
                     hash_words,
                 },
-                Mood::Surely,
+                MatchMode::Surely,
             ) => split(pattern)
                 .flat_map(|word| match parse(word) {
                     Word::AnyOne => std::iter::repeat_n(Word::Fresh, 1),
@@ -103,13 +105,13 @@ impl<'a> KeyTree<'a> {
     }
 
     /// Adds the bindings that match, by their place in the list that the tree was made from.
-    pub(super) fn matches(&self, key: Key<'_>, mood: Mood, found: &mut Vec<usize>) {
+    pub(super) fn matches(&self, key: Key<'_>, mode: MatchMode, found: &mut Vec<usize>) {
         if let (Key::Exact(key), false) = (key, self.wildcards) {
             let end = split(key).try_fold(0, |at, word| self.nodes[at].literal.get(word).copied());
             found.extend(end.iter().flat_map(|&end| &self.nodes[end].bindings));
             return;
         }
-        let words = key.words(mood);
+        let words = key.words(mode);
         let mut seen = BTreeSet::new();
         let mut open = vec![(0, 0)];
         while let Some((at, used)) = open.pop() {
@@ -180,9 +182,9 @@ mod tests {
     use super::*;
     use crate::fixture::seeded;
 
-    fn matches(pattern: &str, key: Key<'_>, mood: Mood) -> bool {
+    fn matches(pattern: &str, key: Key<'_>, mode: MatchMode) -> bool {
         let mut found = Vec::new();
-        KeyTree::new([pattern].into_iter(), true).matches(key, mood, &mut found);
+        KeyTree::new([pattern].into_iter(), true).matches(key, mode, &mut found);
         !found.is_empty()
     }
 
@@ -208,8 +210,8 @@ mod tests {
             ("#.eu", "us.*.uk", false, false),
             ("a.#", "#.b", false, true),
         ] {
-            let all = |mood| Key::samples(inherited).all(|key| matches(bound, key, mood));
-            let verdicts = (all(Mood::Surely), all(Mood::Possibly));
+            let all = |mode| Key::samples(inherited).all(|key| matches(bound, key, mode));
+            let verdicts = (all(MatchMode::Surely), all(MatchMode::Possibly));
             assert_eq!(verdicts, (surely, possibly), "{inherited} on {bound}");
         }
     }
@@ -217,7 +219,7 @@ mod tests {
     #[test]
     fn a_pattern_of_many_hashes_does_not_blow_up() {
         let (pattern, key) = ("#.a.".repeat(60) + "b", "a.".repeat(120) + "c");
-        assert!(!matches(&pattern, Key::Exact(&key), Mood::Surely));
+        assert!(!matches(&pattern, Key::Exact(&key), MatchMode::Surely));
     }
 
     proptest! {
@@ -230,7 +232,7 @@ mod tests {
         ) {
             let words = |text| split(text).collect::<Vec<_>>();
             let expected = by_definition(&words(&pattern), &words(&key));
-            prop_assert_eq!(matches(&pattern, Key::Exact(&key), Mood::Surely), expected);
+            prop_assert_eq!(matches(&pattern, Key::Exact(&key), MatchMode::Surely), expected);
         }
     }
 }

@@ -11,7 +11,7 @@ mod walk;
 
 pub use self::{
     cause::Cause,
-    keys::{Key, Mood},
+    keys::{Key, MatchMode},
     network::{ExchangeNode, Knowledge, Network, QueueNode, Routing, Target, is_built_in},
     probe::{Death, LAST_DEATH_SINCE, Probe},
     walk::Walk,

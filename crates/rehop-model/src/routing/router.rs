@@ -1,6 +1,6 @@
 use rehop_core::{BrokerVersion, DeathReason};
 
-use super::{Cause, Death, Key, LAST_DEATH_SINCE, Mood, Network, Probe, Walk};
+use super::{Cause, Death, Key, LAST_DEATH_SINCE, MatchMode, Network, Probe, Walk};
 use crate::{
     Topology,
     objects::{Arguments, Objects, Value},
@@ -184,7 +184,8 @@ impl<'a> Router<'a> {
             first_death: message.deaths.first().map(seen),
             last_death: message.deaths.last().map(seen),
         };
-        self.network.walk(&message.exchange, &probe, Mood::Surely)
+        self.network
+            .walk(&message.exchange, &probe, MatchMode::Surely)
     }
 }
 

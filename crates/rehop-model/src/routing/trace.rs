@@ -37,7 +37,7 @@ struct Failure {
 
 #[derive(Debug, Clone, Default, Serialize)]
 struct Story {
-    steps: Vec<Step>,
+    steps: Vec<TraceStep>,
     /// It comes back to where it has been, and the steps go round.
     repeats: bool,
     /// There were too many steps to list.
@@ -45,7 +45,7 @@ struct Story {
 }
 
 #[derive(Debug, Clone, Serialize)]
-struct Step {
+struct TraceStep {
     /// The queue that it dies in; none for the publish.
     from: Option<String>,
     reason: Option<&'static str>,
@@ -151,10 +151,10 @@ impl Router<'_> {
         &self,
         message: Envelope,
         death: Option<(usize, Cause)>,
-    ) -> (Step, Envelope, Vec<usize>) {
+    ) -> (TraceStep, Envelope, Vec<usize>) {
         let network = &self.network;
         let source = death.map(|(queue, cause)| (&network.queues[queue], cause));
-        let mut step = Step {
+        let mut step = TraceStep {
             from: source.map(|(node, _)| node.name.to_owned()),
             reason: source.map(|(_, cause)| cause.name()),
             label: source.map_or_else(String::new, |(node, cause)| label(node.settings(), cause)),

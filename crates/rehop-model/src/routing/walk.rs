@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{
-    Key, Knowledge, LAST_DEATH_SINCE, Mood, Network, Probe, Target,
+    Key, Knowledge, LAST_DEATH_SINCE, MatchMode, Network, Probe, Target,
     network::{ExchangeNode, Matcher},
 };
 
@@ -16,7 +16,7 @@ pub struct Walk {
 }
 
 impl<'a> Network<'a> {
-    pub fn walk(&self, exchange: &str, probe: &Probe<'_>, mood: Mood) -> Walk {
+    pub fn walk(&self, exchange: &str, probe: &Probe<'_>, mode: MatchMode) -> Walk {
         let mut probe = *probe;
         if self.version < LAST_DEATH_SINCE {
             probe.last_death = None;
@@ -38,10 +38,11 @@ impl<'a> Network<'a> {
         while let Some(&(id, _)) = walk.exchanges.get(place) {
             let node = &self.exchanges[id];
             matched.clear();
-            node.matches(&probe, mood, &mut matched);
+            node.matches(&probe, mode, &mut matched);
             // One binding that matches is enough to keep a message from the alternate exchange,
             // even if it leads to an exchange that routes the message nowhere.
-            let may_miss = matched.is_empty() || (mood == Mood::Possibly && node.may_miss(&probe));
+            let may_miss =
+                matched.is_empty() || (mode == MatchMode::Possibly && node.may_miss(&probe));
             let alternate = (node.alternate.filter(|_| may_miss))
                 .and_then(|alternate| self.exchange_id(alternate.value));
             let targets = matched.iter().map(|&binding| node.bindings[binding].1);
@@ -80,15 +81,15 @@ impl<'a> Network<'a> {
 }
 
 impl ExchangeNode<'_> {
-    fn matches(&self, probe: &Probe<'_>, mood: Mood, found: &mut Vec<usize>) {
+    fn matches(&self, probe: &Probe<'_>, mode: MatchMode, found: &mut Vec<usize>) {
         match &self.matcher {
             Matcher::Key(tree) | Matcher::Pattern(tree) => {
                 for &key in probe.keys {
-                    tree.matches(key, mood, found);
+                    tree.matches(key, mode, found);
                 }
             }
             Matcher::Headers(all) => {
-                found.extend((0..all.len()).filter(|&index| all[index].hold(probe, mood)));
+                found.extend((0..all.len()).filter(|&index| all[index].hold(probe, mode)));
             }
             Matcher::All => found.extend(0..self.bindings.len()),
         }
@@ -97,7 +98,7 @@ impl ExchangeNode<'_> {
     /// Whether a message like this one may match no binding.
     fn may_miss(&self, probe: &Probe<'_>) -> bool {
         let mut certain = Vec::new();
-        self.matches(probe, Mood::Surely, &mut certain);
+        self.matches(probe, MatchMode::Surely, &mut certain);
         certain.is_empty()
     }
 }

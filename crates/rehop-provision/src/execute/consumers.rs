@@ -14,7 +14,7 @@ use lapin::{
 
 use crate::{
     ProvisionError,
-    session::{Doing, Session, short},
+    session::{AdminSession, ErrorContext, short},
 };
 
 /// Hosted brokers allow no more.
@@ -33,7 +33,7 @@ pub(super) enum Priority {
 }
 
 pub(super) struct QueueConsumers<'a> {
-    session: &'a Session,
+    session: &'a AdminSession,
     prefetch: u16,
     priority: Priority,
     most_channels: usize,
@@ -50,7 +50,7 @@ struct Subscriptions {
 impl<'a> QueueConsumers<'a> {
     /// `prefetch` is for each consumer. They are spread over up to `most_channels`.
     pub(super) fn new(
-        session: &'a Session,
+        session: &'a AdminSession,
         prefetch: u16,
         priority: Priority,
         most_channels: usize,
@@ -74,7 +74,7 @@ impl<'a> QueueConsumers<'a> {
     }
 
     pub(super) async fn add(&self, queue: &str) -> Result<(), ProvisionError> {
-        let doing = Doing {
+        let context = ErrorContext {
             verb: "consume from queue",
             object: queue,
             needs: "the `read` permission on it",
@@ -89,7 +89,7 @@ impl<'a> QueueConsumers<'a> {
         let Subscriptions { channel, consumers } = self.least_used(&mut channels).await?;
         let consuming =
             channel.basic_consume(short(queue)?, "".into(), Default::default(), arguments);
-        let consumer = self.session.answer(doing, consuming).await?;
+        let consumer = self.session.answer(context, consuming).await?;
         let queue = Arc::<str>::from(queue);
         consumers.push((queue.clone(), consumer.tag()));
         let stream = consumer.map(move |delivery| (queue.clone(), delivery));
@@ -108,7 +108,7 @@ impl<'a> QueueConsumers<'a> {
     /// Cancels one consumer of this queue, and says whether there was one. What it holds stays
     /// unacked.
     pub(super) async fn cancel_one(&self, queue: &str) -> Result<bool, ProvisionError> {
-        let doing = Doing {
+        let context = ErrorContext {
             verb: "stop consuming from queue",
             object: queue,
             needs: "",
@@ -116,7 +116,11 @@ impl<'a> QueueConsumers<'a> {
         for Subscriptions { channel, consumers } in self.channels.lock().await.iter_mut() {
             if let Some(last) = consumers.iter().rposition(|(on, _)| **on == *queue) {
                 let cancelling = channel.basic_cancel(consumers.remove(last).1, Default::default());
-                return self.session.answer(doing, cancelling).await.map(|()| true);
+                return self
+                    .session
+                    .answer(context, cancelling)
+                    .await
+                    .map(|()| true);
             }
         }
         Ok(false)
@@ -125,13 +129,13 @@ impl<'a> QueueConsumers<'a> {
     /// Gives back, in order, whatever was delivered and not acked.
     pub(super) async fn close(&self) {
         for Subscriptions { channel, .. } in self.channels.lock().await.drain(..) {
-            let doing = Doing {
+            let context = ErrorContext {
                 verb: "close a channel in vhost",
                 object: self.session.broker().vhost(),
                 needs: "",
             };
             let closing = channel.close(200, "done".into());
-            let _ = self.session.answer(doing, closing).await;
+            let _ = self.session.answer(context, closing).await;
         }
     }
 
@@ -146,13 +150,13 @@ impl<'a> QueueConsumers<'a> {
             return Ok(&mut channels[index]);
         }
         let channel = self.session.channel().await?;
-        let doing = Doing {
+        let context = ErrorContext {
             verb: "set a prefetch in vhost",
             object: self.session.broker().vhost(),
             needs: "permissions in it",
         };
         let setting = channel.basic_qos(self.prefetch, Default::default());
-        self.session.answer(doing, setting).await?;
+        self.session.answer(context, setting).await?;
         Ok(channels.push_mut(Subscriptions {
             channel,
             consumers: Vec::new(),

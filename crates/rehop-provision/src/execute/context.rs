@@ -9,11 +9,11 @@ use std::{
 use rehop_broker::management::{BindingInfo, Management, as_listed};
 use rehop_model::objects::{Binding, Destination};
 
-use crate::{ProvisionError, progress::Listener, session::Session};
+use crate::{ProvisionError, progress::Listener, session::AdminSession};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Context<'a> {
-    pub(crate) session: &'a Session,
+    pub(crate) session: &'a AdminSession,
     pub(crate) management: Option<&'a Management>,
     pub(crate) listener: &'a Listener,
     pub(crate) lock_timeout: Duration,

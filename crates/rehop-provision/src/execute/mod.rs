@@ -25,7 +25,7 @@ pub(crate) use self::context::Context;
 use self::migration::Checked;
 use crate::{
     ApplyProgress, ApplyReport, NoteKind, Plan, PlanNote, PlanStep, ProvisionError,
-    plan::{Action, Migration, Overlap, Stage, apply_to, shown},
+    plan::{Migration, Overlap, PlanAction, Stage, apply_to, shown},
     session::{at_most, concurrently},
 };
 
@@ -34,7 +34,7 @@ const MIGRATIONS_AT_ONCE: usize = 8;
 /// To take messages, to send them, and for the lock of a parking lot.
 const CHANNELS_PER_MIGRATION: usize = 3;
 
-struct Run<'a> {
+struct Execution<'a> {
     context: Context<'a>,
     /// Queues whose bindings an unfinished migration has taken, or is taking, to a holding queue.
     held: BTreeSet<&'a str>,
@@ -59,10 +59,10 @@ type Job<'a> = BoxFuture<'a, Result<Ending, ProvisionError>>;
 
 pub(crate) async fn run(context: Context<'_>, plan: Plan) -> Result<ApplyReport, ProvisionError> {
     let resumed = plan.steps.iter().filter_map(|step| match &step.action {
-        Action::Migrate(migration) if migration.resumes => Some(migration.queue.as_str()),
+        PlanAction::Migrate(migration) if migration.resumes => Some(migration.queue.as_str()),
         _ => None,
     });
-    let mut run = Run {
+    let mut execution = Execution {
         context,
         held: resumed.collect(),
         kept_units: BTreeSet::new(),
@@ -81,14 +81,14 @@ pub(crate) async fn run(context: Context<'_>, plan: Plan) -> Result<ApplyReport,
     let (mut changes, mut notes) = (0, Vec::new());
     for (stage, (steps, unseen)) in stages {
         let endings = match stage {
-            Stage::Migrations => run.migrate(std::mem::take(&mut migrations)).await?,
-            Stage::QueueRemoval => run.remove(&steps).await?,
-            _ => concurrently(run.jobs(steps, unseen)).await?,
+            Stage::Migrations => execution.migrate(std::mem::take(&mut migrations)).await?,
+            Stage::QueueRemoval => execution.remove(&steps).await?,
+            _ => concurrently(execution.jobs(steps, unseen)).await?,
         };
         for ending in endings {
             changes += ending.changes;
             notes.extend(ending.notes);
-            run.kept_units.extend(ending.kept_unit);
+            execution.kept_units.extend(ending.kept_unit);
         }
     }
     drop(migrations);
@@ -105,7 +105,7 @@ async fn check_migrations<'a>(
 ) -> Result<Vec<Cleared<'a>>, ProvisionError> {
     let mut checks = Vec::new();
     for step in &plan.steps {
-        if let Action::Migrate(migration) = &step.action {
+        if let PlanAction::Migrate(migration) = &step.action {
             let checking = migration::check(context, migration);
             checks.push(
                 checking
@@ -117,7 +117,7 @@ async fn check_migrations<'a>(
     at_most(MIGRATIONS_AT_ONCE, checks).await
 }
 
-impl Run<'_> {
+impl Execution<'_> {
     fn jobs<'b>(&'b self, steps: Vec<&'b PlanStep>, unseen: Vec<&'b Binding>) -> Vec<Job<'b>> {
         let mut jobs = Vec::new();
         for step in steps {
@@ -163,7 +163,7 @@ impl Run<'_> {
 
     async fn remove(&self, steps: &[&PlanStep]) -> Result<Vec<Ending>, ProvisionError> {
         self.context.check_stop()?;
-        self.context.listener.tell(ApplyProgress::ProvingEmpty {
+        self.context.listener.report(ApplyProgress::ProvingEmpty {
             queues: steps.len(),
         });
         removal::remove(self.context, steps, &|step| self.finished(step)).await
@@ -189,28 +189,28 @@ impl Run<'_> {
         };
         match &step.action {
             // The first was needed to connect, and the others have stages of their own.
-            Action::CreateVhost | Action::Migrate(_) | Action::DeleteQueue { .. } => {}
-            Action::CreateExchange(name, exchange) => {
+            PlanAction::CreateVhost | PlanAction::Migrate(_) | PlanAction::DeleteQueue { .. } => {}
+            PlanAction::CreateExchange(name, exchange) => {
                 session.declare_exchange(name, exchange).await?
             }
-            Action::CreateQueue(name, queue) => session.declare_queue(name, queue).await?,
-            Action::SetPolicy(name, policy) => {
+            PlanAction::CreateQueue(name, queue) => session.declare_queue(name, queue).await?,
+            PlanAction::SetPolicy(name, policy) => {
                 self.context
                     .api()?
                     .put_policy(&policy_info(name, policy))
                     .await?;
             }
-            Action::Bind(binding) => self.bind(binding).await?,
-            Action::Unbind(binding) => self.unbind(binding).await?,
-            Action::Rebind { old, new, overlap } => self.rebind(old, new, *overlap).await?,
-            Action::DeletePolicy(_) if !self.kept_units.is_empty() => {
+            PlanAction::Bind(binding) => self.bind(binding).await?,
+            PlanAction::Unbind(binding) => self.unbind(binding).await?,
+            PlanAction::Rebind { old, new, overlap } => self.rebind(old, new, *overlap).await?,
+            PlanAction::DeletePolicy(_) if !self.kept_units.is_empty() => {
                 return kept("a queue stays that it may apply to");
             }
-            Action::DeletePolicy(name) => self.context.api()?.delete_policy(name).await?,
-            Action::DeleteExchange { unit, .. } if self.kept_units.contains(unit) => {
+            PlanAction::DeletePolicy(name) => self.context.api()?.delete_policy(name).await?,
+            PlanAction::DeleteExchange { unit, .. } if self.kept_units.contains(unit) => {
                 return kept("its queues stay");
             }
-            Action::DeleteExchange { name, unbind, .. } => {
+            PlanAction::DeleteExchange { name, unbind, .. } => {
                 for binding in unbind {
                     self.unbind(binding).await?;
                 }
@@ -275,7 +275,7 @@ impl Run<'_> {
         let (done, total) = (self.done.fetch_add(1, Ordering::Relaxed) + 1, self.total);
         self.context
             .listener
-            .tell(ApplyProgress::Finished { step, done, total });
+            .report(ApplyProgress::Finished { step, done, total });
     }
 }
 

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     NoteKind, PlanNote, PlanStep, ProvisionError,
-    plan::{Action, count},
+    plan::{PlanAction, count},
     session::{at_most, concurrently},
 };
 
@@ -95,7 +95,7 @@ pub(super) fn loss_warning(lost: u32, queue: &str, group: Option<&str>) -> Optio
 fn units<'a>(steps: &[&'a PlanStep]) -> Vec<Unit<'a>> {
     let mut units = BTreeMap::new();
     for &step in steps {
-        if let Action::DeleteQueue {
+        if let PlanAction::DeleteQueue {
             name,
             kind,
             unbind,

@@ -24,7 +24,7 @@ use super::{
     consumers::{Arrivals, Priority, QueueConsumers},
     emptiness::{self, Emptiness},
 };
-use crate::{ApplyProgress, ProvisionError, session::Session};
+use crate::{ApplyProgress, ProvisionError, session::AdminSession};
 
 const POLL: Duration = Duration::from_millis(500);
 /// Longer than a node's restart.
@@ -46,7 +46,7 @@ pub(super) struct Replicas<'a> {
 
 /// Whether all nodes ran at the first look.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Attendance {
+pub(super) enum NodeAvailability {
     Full,
     SomeCameLate,
 }
@@ -80,14 +80,14 @@ impl<'a> Replicas<'a> {
     }
 
     /// For before a delete. After one, the wait is a part of it.
-    pub(super) async fn wait_unless_stopped(&self) -> Result<Attendance, ProvisionError> {
+    pub(super) async fn wait_unless_stopped(&self) -> Result<NodeAvailability, ProvisionError> {
         tokio::select! {
-            attendance = self.wait_for_all() => attendance,
+            availability = self.wait_for_all() => availability,
             stopped = self.context.until_stopped() => Err(stopped),
         }
     }
 
-    async fn wait_for_all(&self) -> Result<Attendance, ProvisionError> {
+    async fn wait_for_all(&self) -> Result<NodeAvailability, ProvisionError> {
         let (started, mut awaited) = (Instant::now(), None);
         while let Some(node) = self.absentee().await? {
             if started.elapsed() > ABSENCE_LIMIT {
@@ -97,11 +97,11 @@ impl<'a> Replicas<'a> {
             }
             if awaited.replace(node) != Some(node) {
                 let progress = ApplyProgress::WaitingForNode { node };
-                self.context.listener.tell(progress);
+                self.context.listener.report(progress);
             }
             sleep(POLL).await;
         }
-        Ok(awaited.map_or(Attendance::Full, |_| Attendance::SomeCameLate))
+        Ok(awaited.map_or(NodeAvailability::Full, |_| NodeAvailability::SomeCameLate))
     }
 
     /// Deletes empty queues whose nodes were just seen to run, and says of each how many messages
@@ -121,7 +121,7 @@ impl<'a> Replicas<'a> {
             lost.push(deleted?);
         }
         // Only now, since the proofs of the later queues would grow old in a wait.
-        if self.wait_for_all().await? == Attendance::SomeCameLate {
+        if self.wait_for_all().await? == NodeAvailability::SomeCameLate {
             for (&(name, kind), lost) in queues.iter().zip(&mut lost) {
                 if is_replicated(kind) {
                     *lost += self.end_leftovers(name).await?;
@@ -138,7 +138,7 @@ impl<'a> Replicas<'a> {
             return;
         };
         let progress = ApplyProgress::FinishingDelete { queue: &name };
-        self.context.listener.tell(progress);
+        self.context.listener.report(progress);
         let started = Instant::now();
         // The management API may be on that node too.
         while self.delete_if_broken(&name).await.is_err() && started.elapsed() < ABSENCE_LIMIT {
@@ -162,7 +162,7 @@ impl<'a> Replicas<'a> {
     /// Whether the broker keeps saying, while all nodes run, that none has a replica. Then the
     /// queue holds no message, and takes none. Silence proves nothing.
     async fn has_no_replica(&self, name: &str) -> Result<bool, ProvisionError> {
-        let consuming = async |aside: &Session| {
+        let consuming = async |aside: &AdminSession| {
             let (consumers, _deliveries) = QueueConsumers::new(aside, 1, Priority::Last, 1);
             if aside.look_at(name).await?.is_none_or(|it| it.ready > 0) {
                 return Ok(false);
@@ -175,7 +175,7 @@ impl<'a> Replicas<'a> {
         };
         let started = Instant::now();
         while self.aside(consuming).await? {
-            if self.wait_for_all().await? == Attendance::SomeCameLate {
+            if self.wait_for_all().await? == NodeAvailability::SomeCameLate {
                 return Box::pin(self.has_no_replica(name)).await;
             } else if started.elapsed() > RECOVERY_TIME {
                 return Ok(true);
@@ -199,17 +199,20 @@ impl<'a> Replicas<'a> {
         loop {
             // Fails once the lock is lost.
             self.context.session.look_at(names::LOCK).await?;
-            let declaring = async |aside: &Session| aside.declare_queue(name, &placeholder()).await;
+            let declaring =
+                async |aside: &AdminSession| aside.declare_queue(name, &placeholder()).await;
             let deleted = match self.aside(declaring).await {
                 Ok(()) => self.delete_if_empty(name).await,
                 // Someone else has taken the name.
                 Err(error) if error.is(RefusalKind::PreconditionFailed) => Ok(None),
                 Err(error) => Err(error),
             };
-            let attendance = self.wait_for_all().await?;
+            let availability = self.wait_for_all().await?;
             match deleted {
                 Ok(None) => return Ok(lost),
-                Ok(Some(count)) if attendance == Attendance::Full => return Ok(lost + count),
+                Ok(Some(count)) if availability == NodeAvailability::Full => {
+                    return Ok(lost + count);
+                }
                 Ok(Some(count)) => lost += count,
                 Err(error) if started.elapsed() > ABSENCE_LIMIT => return Err(error),
                 Err(_) => sleep(POLL).await,
@@ -220,7 +223,7 @@ impl<'a> Replicas<'a> {
     /// Even a queue that turns messages down takes the first, so it needs a proof like any other.
     /// `None` where it stays, for a later apply to empty.
     async fn delete_if_empty(&self, name: &str) -> Result<Option<u32>, ProvisionError> {
-        let deleting = async |aside: &Session| {
+        let deleting = async |aside: &AdminSession| {
             let (consumers, deliveries) = QueueConsumers::new(aside, 1, Priority::First, 1);
             let arrivals = Arrivals::default();
             let context = Context {
@@ -246,17 +249,18 @@ impl<'a> Replicas<'a> {
     }
 
     async fn delete_aside(&self, name: &str) -> Result<u32, ProvisionError> {
-        let deleting = async |aside: &Session| aside.delete_queue(name, QueueKind::Quorum).await;
+        let deleting =
+            async |aside: &AdminSession| aside.delete_queue(name, QueueKind::Quorum).await;
         self.aside(deleting).await
     }
 
     /// A request on a connection of its own, since a broken queue ends the connection that asked.
     async fn aside<T>(
         &self,
-        request: impl AsyncFnOnce(&Session) -> Result<T, ProvisionError>,
+        request: impl AsyncFnOnce(&AdminSession) -> Result<T, ProvisionError>,
     ) -> Result<T, ProvisionError> {
         let broker = self.context.session.broker().clone();
-        let aside = Session::open(broker, "rehop provisioner").await?;
+        let aside = AdminSession::open(broker, "rehop provisioner").await?;
         let answer = request(&aside).await;
         aside.close().await;
         answer

@@ -11,7 +11,7 @@ use rehop_model::objects::{ObjectName, Objects};
 pub(crate) use self::probe::probe;
 use crate::{
     Difference, ProvisionError, QueueLoad,
-    session::{Session, concurrently},
+    session::{AdminSession, concurrently},
 };
 
 /// Up to here a request for each queue is cheaper than a list of all.
@@ -72,7 +72,7 @@ pub(crate) async fn statistics(
 
 /// Adds the loads of these queues: ready messages and consumers live, the rest from statistics.
 pub(crate) async fn loads(
-    session: &Session,
+    session: &AdminSession,
     management: Option<&Management>,
     queues: &BTreeSet<String>,
     observed: &mut Observed,

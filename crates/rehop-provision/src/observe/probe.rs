@@ -11,7 +11,7 @@ use super::{Mismatch, Observed, Probed};
 use crate::{
     Difference, ProvisionError,
     plan::Properties,
-    session::{Session, concurrently},
+    session::{AdminSession, concurrently},
 };
 
 enum Seen {
@@ -22,7 +22,7 @@ enum Seen {
 }
 
 pub(crate) async fn probe(
-    session: &Session,
+    session: &AdminSession,
     topology: &Topology,
     why: String,
     observed: &mut Observed,
@@ -84,7 +84,7 @@ pub(crate) async fn probe(
 }
 
 async fn probe_exchange(
-    session: &Session,
+    session: &AdminSession,
     name: &str,
     exchange: &Exchange,
 ) -> Result<Seen, ProvisionError> {
@@ -96,7 +96,7 @@ async fn probe_exchange(
 
 /// Also says whether a migration of the queue is unfinished.
 async fn probe_queue(
-    session: &Session,
+    session: &AdminSession,
     name: &str,
     queue: &Queue,
 ) -> Result<(Seen, bool), ProvisionError> {

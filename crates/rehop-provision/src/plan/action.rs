@@ -36,7 +36,7 @@ pub(crate) enum Stage {
 }
 
 #[derive(Debug, Clone)]
-pub(crate) enum Action {
+pub(crate) enum PlanAction {
     CreateVhost,
     CreateExchange(String, Exchange),
     CreateQueue(String, Queue),
@@ -73,7 +73,7 @@ pub(crate) enum Overlap {
     Neither,
 }
 
-impl Action {
+impl PlanAction {
     /// Makes in memory the change that the broker would make, but for bindings that it leaves loose.
     pub(crate) fn apply_to(&self, objects: &mut Objects) {
         match self {

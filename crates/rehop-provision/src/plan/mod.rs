@@ -12,7 +12,7 @@ mod wording;
 use rehop_model::objects::{Binding, ObjectName};
 use serde::Serialize;
 
-pub(crate) use self::action::{Action, Overlap, Stage};
+pub(crate) use self::action::{Overlap, PlanAction, Stage};
 pub(crate) use self::difference::Properties;
 pub(crate) use self::migration::{Limits, Migration, Start};
 pub(crate) use self::wording::{apply_to, count, shown};

@@ -4,14 +4,14 @@ use rehop_core::text::escape;
 use rehop_model::objects::{Binding, Destination, ObjectName};
 use serde::{Serialize, ser::SerializeStruct};
 
-use super::{Action, Difference, QueueLoad, Stage, Start, wording};
+use super::{Difference, PlanAction, QueueLoad, Stage, Start, wording};
 
 /// One change to the broker.
 #[derive(Debug, Clone)]
 pub struct PlanStep {
     pub(crate) kind: StepKind,
     pub(crate) stage: Stage,
-    pub(crate) action: Action,
+    pub(crate) action: PlanAction,
     pub(crate) group: String,
     pub(crate) differences: Vec<Difference>,
     pub(crate) at_stake: Option<QueueLoad>,
@@ -49,17 +49,20 @@ impl PlanStep {
     /// The queue, exchange or policy that it changes. `None` for a vhost and for bindings.
     pub fn object(&self) -> Option<ObjectName> {
         Some(match &self.action {
-            Action::CreateExchange(name, _) | Action::DeleteExchange { name, .. } => {
+            PlanAction::CreateExchange(name, _) | PlanAction::DeleteExchange { name, .. } => {
                 ObjectName::Exchange(name.clone())
             }
-            Action::CreateQueue(name, _) | Action::DeleteQueue { name, .. } => {
+            PlanAction::CreateQueue(name, _) | PlanAction::DeleteQueue { name, .. } => {
                 ObjectName::Queue(name.clone())
             }
-            Action::Migrate(migration) => ObjectName::Queue(migration.queue.clone()),
-            Action::SetPolicy(name, _) | Action::DeletePolicy(name) => {
+            PlanAction::Migrate(migration) => ObjectName::Queue(migration.queue.clone()),
+            PlanAction::SetPolicy(name, _) | PlanAction::DeletePolicy(name) => {
                 ObjectName::Policy(name.clone())
             }
-            Action::CreateVhost | Action::Bind(_) | Action::Unbind(_) | Action::Rebind { .. } => {
+            PlanAction::CreateVhost
+            | PlanAction::Bind(_)
+            | PlanAction::Unbind(_)
+            | PlanAction::Rebind { .. } => {
                 return None;
             }
         })
@@ -76,16 +79,19 @@ impl PlanStep {
     }
 
     pub(crate) fn declares_a_queue(&self) -> bool {
-        matches!(self.action, Action::CreateQueue(..) | Action::Migrate(_))
+        matches!(
+            self.action,
+            PlanAction::CreateQueue(..) | PlanAction::Migrate(_)
+        )
     }
 
     /// The bindings that it adds, and those that it removes.
     fn bindings(&self) -> (&[Binding], &[Binding]) {
         match &self.action {
-            Action::Bind(binding) => (std::slice::from_ref(binding), &[]),
-            Action::Unbind(binding) => (&[], std::slice::from_ref(binding)),
-            Action::Rebind { old, new, .. } => (new, old),
-            Action::DeleteQueue { unbind, .. } | Action::DeleteExchange { unbind, .. } => {
+            PlanAction::Bind(binding) => (std::slice::from_ref(binding), &[]),
+            PlanAction::Unbind(binding) => (&[], std::slice::from_ref(binding)),
+            PlanAction::Rebind { old, new, .. } => (new, old),
+            PlanAction::DeleteQueue { unbind, .. } | PlanAction::DeleteExchange { unbind, .. } => {
                 (&[], unbind)
             }
             _ => (&[], &[]),
@@ -99,16 +105,18 @@ impl PlanStep {
             .map(wording::shown::object)
             .unwrap_or_default();
         match &self.action {
-            Action::CreateVhost => "the vhost".to_owned(),
-            Action::CreateExchange(_, exchange) => {
+            PlanAction::CreateVhost => "the vhost".to_owned(),
+            PlanAction::CreateExchange(_, exchange) => {
                 format!("{name} ({})", wording::exchange(exchange))
             }
-            Action::CreateQueue(_, queue) => format!("{name} ({})", wording::queue(queue)),
-            Action::SetPolicy(_, policy) if self.differences.is_empty() => {
+            PlanAction::CreateQueue(_, queue) => format!("{name} ({})", wording::queue(queue)),
+            PlanAction::SetPolicy(_, policy) if self.differences.is_empty() => {
                 format!("{name} ({})", wording::policy(policy))
             }
-            Action::Bind(binding) | Action::Unbind(binding) => wording::shown::binding(binding),
-            Action::Rebind { old, new, .. } => match (&old[..], &new[..]) {
+            PlanAction::Bind(binding) | PlanAction::Unbind(binding) => {
+                wording::shown::binding(binding)
+            }
+            PlanAction::Rebind { old, new, .. } => match (&old[..], &new[..]) {
                 ([old], [new]) if (&old.key, &old.arguments) == (&new.key, &new.arguments) => {
                     let before = wording::shown::destination(&old.destination);
                     format!("{}, instead of {before}", wording::shown::binding(new))
@@ -119,14 +127,16 @@ impl PlanStep {
                     wording::bindings(old)
                 ),
             },
-            Action::Migrate(migration)
+            PlanAction::Migrate(migration)
                 if migration.resumes || migration.start == Start::CleanUp =>
             {
                 format!("{name}: finish its migration")
             }
-            Action::Migrate(_) => format!("{name}: migrate, by way of a holding queue"),
-            Action::DeleteQueue { .. } => format!("{name}, once it is provably empty"),
-            Action::SetPolicy(..) | Action::DeleteExchange { .. } | Action::DeletePolicy(_) => name,
+            PlanAction::Migrate(_) => format!("{name}: migrate, by way of a holding queue"),
+            PlanAction::DeleteQueue { .. } => format!("{name}, once it is provably empty"),
+            PlanAction::SetPolicy(..)
+            | PlanAction::DeleteExchange { .. }
+            | PlanAction::DeletePolicy(_) => name,
         }
     }
 }

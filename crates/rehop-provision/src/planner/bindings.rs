@@ -9,96 +9,96 @@ use rehop_model::{
 };
 
 use super::{
-    Facts, Sheet,
+    PlanBuilder, PlanInput,
     declarations::stage_of_queue,
-    facts::{bindings_from, object_at, text},
+    input::{bindings_from, object_at, text},
 };
 use crate::{
     NoteKind, StepKind,
-    plan::{Action, Stage, shown},
+    plan::{PlanAction, Stage, shown},
 };
 
-pub(super) fn add_missing(facts: &Facts<'_>, sheet: &mut Sheet) {
-    let present = present(facts);
-    let carriers = dead_letter_carriers(facts);
-    for binding in &facts.wanted.bindings {
-        if sheet.settled_bindings.contains(binding) {
+pub(super) fn add_missing(input: &PlanInput<'_>, builder: &mut PlanBuilder) {
+    let present = present(input);
+    let carriers = dead_letter_carriers(input);
+    for binding in &input.wanted.bindings {
+        if builder.settled_bindings.contains(binding) {
             continue;
         }
-        if facts.bindings.contains(binding) || present.contains(binding) {
-            sheet.plan.unchanged_bindings += 1;
+        if input.bindings.contains(binding) || present.contains(binding) {
+            builder.plan.unchanged_bindings += 1;
             continue;
         }
-        let (stage, marked) = (stage(facts, &carriers, binding), marked(facts, binding));
+        let (stage, marked) = (stage(input, &carriers, binding), marked(input, binding));
         let ends = [
             &Destination::Exchange(binding.source.clone()),
             &binding.destination,
         ];
         let has_new_end = ends
             .iter()
-            .any(|end| facts.is_wanted(end) && !facts.exists(end));
-        if facts.sees_bindings() || has_new_end {
-            let group = facts.group_of_binding(binding);
-            sheet.step(StepKind::Create, stage, &group, Action::Bind(marked));
+            .any(|end| input.is_wanted(end) && !input.exists(end));
+        if input.sees_bindings() || has_new_end {
+            let group = input.group_of_binding(binding);
+            builder.step(StepKind::Create, stage, &group, PlanAction::Bind(marked));
         } else {
-            sheet.plan.unseen.push((stage, marked));
+            builder.plan.unseen.push((stage, marked));
         }
     }
 }
 
 /// Reports bindings to the topology's queues and exchanges that it lacks, and prunes its own.
-pub(super) fn find_extra(facts: &Facts<'_>, sheet: &mut Sheet) {
-    for binding in facts.bindings.iter() {
-        if is_wanted(facts, binding) || sheet.settled_bindings.contains(binding) {
+pub(super) fn find_extra(input: &PlanInput<'_>, builder: &mut PlanBuilder) {
+    for binding in input.bindings.iter() {
+        if is_wanted(input, binding) || builder.settled_bindings.contains(binding) {
             continue;
         }
-        let (group, shown) = (facts.group_of_binding(binding), shown::binding(binding));
-        match (facts.is_ours(&binding.arguments), facts.wishes.prune) {
+        let (group, shown) = (input.group_of_binding(binding), shown::binding(binding));
+        match (input.is_ours(&binding.arguments), input.options.prune) {
             (true, true) => {
-                sheet.step(
+                builder.step(
                     StepKind::Prune,
                     Stage::Unbinding,
                     &group,
-                    Action::Unbind(binding.clone()),
+                    PlanAction::Unbind(binding.clone()),
                 );
             }
             (true, false) => {
                 let message = format!("{shown} is no longer in the file; --prune removes it");
-                sheet.note(NoteKind::Extra, Some(&group), message);
+                builder.note(NoteKind::Extra, Some(&group), message);
             }
-            _ if facts.is_wanted(&binding.destination)
+            _ if input.is_wanted(&binding.destination)
                 && owner::of(&binding.arguments).is_none() =>
             {
                 let message =
                     format!("{shown} is not in the file; it has no owner's mark, so it stays");
-                sheet.note(NoteKind::Extra, Some(&group), message);
+                builder.note(NoteKind::Extra, Some(&group), message);
             }
             _ => {}
         }
     }
 }
 
-pub(super) fn is_wanted(facts: &Facts<'_>, live: &Binding) -> bool {
-    let wanted = &facts.wanted.bindings;
+pub(super) fn is_wanted(input: &PlanInput<'_>, live: &Binding) -> bool {
+    let wanted = &input.wanted.bindings;
     wanted.contains(live)
         || (owner::of(&live.arguments).is_some() && wanted.contains(&owner::unmarked_binding(live)))
 }
 
 /// Whether a marked binding does for the topology's. Another owner's does not, since that owner
 /// may prune it.
-pub(super) fn counts(facts: &Facts<'_>, live: &Binding) -> bool {
-    facts.topology.owner().is_none() || facts.other_owner(&live.arguments).is_none()
+pub(super) fn counts(input: &PlanInput<'_>, live: &Binding) -> bool {
+    input.topology.owner().is_none() || input.other_owner(&live.arguments).is_none()
 }
 
 /// The binding as it is declared: with the owner's mark, where that cannot change its meaning.
 /// Those within one ladder or timer need none, since they go when their exchanges go.
-pub(super) fn marked(facts: &Facts<'_>, binding: &Binding) -> Binding {
-    let Some(owner) = facts.topology.owner() else {
+pub(super) fn marked(input: &PlanInput<'_>, binding: &Binding) -> Binding {
+    let Some(owner) = input.topology.owner() else {
         return binding.clone();
     };
-    let parent = facts.parent(&ObjectName::Exchange(binding.source.clone()));
-    let is_inner = parent.is_some() && parent == facts.parent(&object_at(&binding.destination));
-    let source = [facts.wanted, facts.live].map(|objects| objects.exchanges.get(&binding.source));
+    let parent = input.parent(&ObjectName::Exchange(binding.source.clone()));
+    let is_inner = parent.is_some() && parent == input.parent(&object_at(&binding.destination));
+    let source = [input.wanted, input.live].map(|objects| objects.exchanges.get(&binding.source));
     let is_plugins =
         (source.iter().flatten()).any(|source| matches!(source.kind, ExchangeKind::Plugin(_)));
     let would_match_mark =
@@ -110,20 +110,20 @@ pub(super) fn marked(facts: &Facts<'_>, binding: &Binding) -> Binding {
 }
 
 /// The broker's marked bindings that do for the topology's, without their marks.
-fn present(facts: &Facts<'_>) -> BTreeSet<Binding> {
-    let marked = facts
+fn present(input: &PlanInput<'_>) -> BTreeSet<Binding> {
+    let marked = input
         .bindings
         .iter()
         .filter(|live| owner::of(&live.arguments).is_some());
     marked
-        .filter(|live| counts(facts, live))
+        .filter(|live| counts(input, live))
         .map(owner::unmarked_binding)
         .collect()
 }
 
 /// The written exchanges that dead letters or unrouted messages can pass through.
-fn dead_letter_carriers<'a>(facts: &Facts<'a>) -> BTreeSet<&'a str> {
-    let wanted = facts.wanted;
+fn dead_letter_carriers<'a>(input: &PlanInput<'a>) -> BTreeSet<&'a str> {
+    let wanted = input.wanted;
     let of_queues = wanted
         .queues
         .values()
@@ -142,7 +142,7 @@ fn dead_letter_carriers<'a>(facts: &Facts<'a>) -> BTreeSet<&'a str> {
         .collect();
     let mut carriers = BTreeSet::new();
     while let Some(exchange) = next.pop() {
-        if facts.role_of_exchange(exchange) == Role::Declared && carriers.insert(exchange) {
+        if input.role_of_exchange(exchange) == Role::Declared && carriers.insert(exchange) {
             for binding in bindings_from(&wanted.bindings, exchange) {
                 if let Destination::Exchange(further) = &binding.destination {
                     next.push(further);
@@ -153,14 +153,14 @@ fn dead_letter_carriers<'a>(facts: &Facts<'a>) -> BTreeSet<&'a str> {
     carriers
 }
 
-fn stage(facts: &Facts<'_>, carriers: &BTreeSet<&str>, binding: &Binding) -> Stage {
-    let is_way_out = match facts.role_of_exchange(&binding.source) {
+fn stage(input: &PlanInput<'_>, carriers: &BTreeSet<&str>, binding: &Binding) -> Stage {
+    let is_way_out = match input.role_of_exchange(&binding.source) {
         Role::TimerEntrance => return Stage::Inflow,
         Role::Declared => carriers.contains(binding.source.as_str()),
         _ => true,
     };
     match (&binding.destination, is_way_out) {
-        (Destination::Queue(queue), true) if stage_of_queue(facts, queue) == Stage::Sources => {
+        (Destination::Queue(queue), true) if stage_of_queue(input, queue) == Stage::Sources => {
             Stage::Returns
         }
         (_, true) => Stage::DeadLetterRoutes,

@@ -5,93 +5,93 @@ use rehop_model::{
     objects::{Arguments, Exchange, ExchangeKind, ObjectName, Queue},
 };
 
-use super::{Facts, Sheet, migration};
+use super::{PlanBuilder, PlanInput, migration};
 use crate::{
     Difference, NoteKind, StepKind,
     error::missing_plugin,
     observe::Mismatch,
-    plan::{Action, Properties, Stage, shown},
+    plan::{PlanAction, Properties, Stage, shown},
 };
 
-pub(super) fn plan(facts: &Facts<'_>, sheet: &mut Sheet) {
-    for (name, exchange) in &facts.wanted.exchanges {
-        plan_exchange(facts, sheet, name, exchange);
+pub(super) fn plan(input: &PlanInput<'_>, builder: &mut PlanBuilder) {
+    for (name, exchange) in &input.wanted.exchanges {
+        plan_exchange(input, builder, name, exchange);
     }
-    for (name, queue) in &facts.wanted.queues {
-        plan_queue(facts, sheet, name, queue);
+    for (name, queue) in &input.wanted.queues {
+        plan_queue(input, builder, name, queue);
     }
-    for (name, kind) in facts.topology.external_exchanges() {
-        check_external(facts, sheet, name, kind);
+    for (name, kind) in input.topology.external_exchanges() {
+        check_external(input, builder, name, kind);
     }
 }
 
-fn plan_exchange(facts: &Facts<'_>, sheet: &mut Sheet, name: &str, wanted: &Exchange) {
+fn plan_exchange(input: &PlanInput<'_>, builder: &mut PlanBuilder, name: &str, wanted: &Exchange) {
     let object = ObjectName::Exchange(name.to_owned());
-    let Some(live) = facts.live.exchanges.get(name) else {
-        let stage = match (&wanted.kind, facts.role_of_exchange(name)) {
-            (ExchangeKind::Plugin(kind), _) if lacks_type(facts, kind) => {
+    let Some(live) = input.live.exchanges.get(name) else {
+        let stage = match (&wanted.kind, input.role_of_exchange(name)) {
+            (ExchangeKind::Plugin(kind), _) if lacks_type(input, kind) => {
                 let message = format!("exchange {name} cannot be declared");
-                sheet.conflict(facts, object, message, missing_plugin(kind));
+                builder.conflict(input, object, message, missing_plugin(kind));
                 return;
             }
             (ExchangeKind::Plugin(_), _) => Stage::PluginExchanges,
             (_, Role::TimerEntrance) => Stage::TimerEntrances,
             _ => Stage::Exchanges,
         };
-        let action = Action::CreateExchange(name.to_owned(), wanted.clone());
-        sheet.step(StepKind::Create, stage, &facts.group(&object), action);
+        let action = PlanAction::CreateExchange(name.to_owned(), wanted.clone());
+        builder.step(StepKind::Create, stage, &input.group(&object), action);
         return;
     };
-    match mismatch(facts, &object, wanted, live) {
-        None => unchanged(facts, sheet, object, &live.arguments),
+    match mismatch(input, &object, wanted, live) {
+        None => unchanged(input, builder, object, &live.arguments),
         Some(mismatch) => {
             let help = "an exchange cannot be changed: write it in the file as the broker has it, \
                         give it a new name, or delete it while nothing publishes to it";
-            differs(facts, sheet, object, mismatch, help);
+            differs(input, builder, object, mismatch, help);
         }
     }
 }
 
-fn plan_queue(facts: &Facts<'_>, sheet: &mut Sheet, name: &str, wanted: &Queue) {
+fn plan_queue(input: &PlanInput<'_>, builder: &mut PlanBuilder, name: &str, wanted: &Queue) {
     let object = ObjectName::Queue(name.to_owned());
-    let live = facts.live.queues.get(name);
-    let mismatch = live.and_then(|live| mismatch(facts, &object, wanted, live));
+    let live = input.live.queues.get(name);
+    let mismatch = live.and_then(|live| mismatch(input, &object, wanted, live));
     let holding = names::holding(name);
-    let is_unfinished = facts.live.queues.contains_key(&holding)
-        || (live.is_some() && facts.live.exchanges.contains_key(&holding));
+    let is_unfinished = input.live.queues.contains_key(&holding)
+        || (live.is_some() && input.live.exchanges.contains_key(&holding));
     match (live, mismatch) {
-        (_, mismatch) if facts.wishes.migrate && (is_unfinished || mismatch.is_some()) => {
+        (_, mismatch) if input.options.migrate && (is_unfinished || mismatch.is_some()) => {
             let differences = mismatch.and_then(Result::ok).unwrap_or_default();
-            migration::plan(facts, sheet, name, wanted, differences);
+            migration::plan(input, builder, name, wanted, differences);
         }
         _ if is_unfinished => {
             let message = format!("the migration of queue {name} is unfinished, or still running");
             let help =
                 format!("`apply --migrate` finishes it; until then messages wait in {holding}");
-            sheet.conflict(facts, object, message, help);
+            builder.conflict(input, object, message, help);
         }
         (_, Some(mismatch)) => {
-            let help = help_for_queue(facts, name, &mismatch);
-            differs(facts, sheet, object, mismatch, help);
+            let help = help_for_queue(input, name, &mismatch);
+            differs(input, builder, object, mismatch, help);
         }
-        (Some(live), None) => unchanged(facts, sheet, object, &live.arguments),
+        (Some(live), None) => unchanged(input, builder, object, &live.arguments),
         (None, None) => {
-            let action = Action::CreateQueue(name.to_owned(), wanted.clone());
-            sheet.step(
+            let action = PlanAction::CreateQueue(name.to_owned(), wanted.clone());
+            builder.step(
                 StepKind::Create,
-                stage_of_queue(facts, name),
-                &facts.group(&object),
+                stage_of_queue(input, name),
+                &input.group(&object),
                 action,
             );
         }
     }
 }
 
-pub(super) fn stage_of_queue(facts: &Facts<'_>, name: &str) -> Stage {
+pub(super) fn stage_of_queue(input: &PlanInput<'_>, name: &str) -> Stage {
     let dead_letters = |queue: &Queue| queue.arguments.contains_key("x-dead-letter-exchange");
-    match facts.origin_of_queue(name).map(|origin| origin.role) {
+    match input.origin_of_queue(name).map(|origin| origin.role) {
         Some(Role::WorkQueue) => Stage::Sources,
-        Some(Role::Declared) if facts.wanted.queues.get(name).is_some_and(dead_letters) => {
+        Some(Role::Declared) if input.wanted.queues.get(name).is_some_and(dead_letters) => {
             Stage::Sources
         }
         _ => Stage::Targets,
@@ -102,12 +102,12 @@ pub(super) fn stage_of_queue(facts: &Facts<'_>, name: &str) -> Stage {
 type Differences = Result<Vec<Difference>, String>;
 
 fn mismatch<T: Properties>(
-    facts: &Facts<'_>,
+    input: &PlanInput<'_>,
     object: &ObjectName,
     wanted: &T,
     live: &T,
 ) -> Option<Differences> {
-    match &facts.observed.probed {
+    match &input.observed.probed {
         Some(probed) => probed
             .mismatches
             .get(object)
@@ -121,23 +121,29 @@ fn mismatch<T: Properties>(
     }
 }
 
-fn differs(facts: &Facts<'_>, sheet: &mut Sheet, object: ObjectName, how: Differences, help: &str) {
+fn differs(
+    input: &PlanInput<'_>,
+    builder: &mut PlanBuilder,
+    object: ObjectName,
+    how: Differences,
+    help: &str,
+) {
     let message = format!(
         "{} exists, and differs from the file",
         shown::object(&object)
     );
-    let conflict = sheet.conflict(facts, object, message, help);
+    let conflict = builder.conflict(input, object, message, help);
     match how {
         Ok(differences) => conflict.differences = differences,
         Err(words) => conflict.message = format!("{}: {words}", conflict.message),
     }
 }
 
-fn help_for_queue(facts: &Facts<'_>, name: &str, how: &Differences) -> &'static str {
+fn help_for_queue(input: &PlanInput<'_>, name: &str, how: &Differences) -> &'static str {
     let lacks_ladder = |difference: &Difference| {
         difference.property == "x-dead-letter-exchange" && difference.broker.is_none()
     };
-    if facts.topology.work_queue(name).is_some() && how.iter().flatten().any(lacks_ladder) {
+    if input.topology.work_queue(name).is_some() && how.iter().flatten().any(lacks_ladder) {
         "`apply --migrate` replaces it and keeps its messages; or write it in the file as the \
          broker has it, with `attach: policy`, which adds the ladder and replaces nothing"
     } else {
@@ -146,33 +152,43 @@ fn help_for_queue(facts: &Facts<'_>, name: &str, how: &Differences) -> &'static 
     }
 }
 
-fn unchanged(facts: &Facts<'_>, sheet: &mut Sheet, object: ObjectName, live: &Arguments) {
-    if let Some(other) = facts
+fn unchanged(
+    input: &PlanInput<'_>,
+    builder: &mut PlanBuilder,
+    object: ObjectName,
+    live: &Arguments,
+) {
+    if let Some(other) = input
         .other_owner(live)
-        .filter(|_| facts.topology.owner().is_some())
+        .filter(|_| input.topology.owner().is_some())
     {
         let message = format!(
             "{} belongs to {other}, who may prune it",
             shown::object(&object)
         );
-        sheet.note(NoteKind::Warning, Some(&facts.group(&object)), message);
+        builder.note(NoteKind::Warning, Some(&input.group(&object)), message);
     }
-    sheet.plan.unchanged.push(object);
+    builder.plan.unchanged.push(object);
 }
 
-fn lacks_type(facts: &Facts<'_>, kind: &str) -> bool {
-    let types = facts.observed.exchange_types.as_ref();
+fn lacks_type(input: &PlanInput<'_>, kind: &str) -> bool {
+    let types = input.observed.exchange_types.as_ref();
     types.is_some_and(|types| !types.iter().any(|known| known == kind))
 }
 
-fn check_external(facts: &Facts<'_>, sheet: &mut Sheet, name: &str, kind: Option<&ExchangeKind>) {
+fn check_external(
+    input: &PlanInput<'_>,
+    builder: &mut PlanBuilder,
+    name: &str,
+    kind: Option<&ExchangeKind>,
+) {
     let object = ObjectName::Exchange(name.to_owned());
-    match (facts.live.exchanges.get(name), kind) {
+    match (input.live.exchanges.get(name), kind) {
         _ if name.starts_with("amq.") => {}
         (None, _) => {
             let message = format!("exchange {name} is external, and does not exist");
             let help = "have its owner declare it first, or take `external` off to declare it here";
-            sheet.conflict(facts, object, message, help);
+            builder.conflict(input, object, message, help);
         }
         (Some(live), Some(kind)) if live.kind != *kind => {
             let difference = Difference {
@@ -181,7 +197,7 @@ fn check_external(facts: &Facts<'_>, sheet: &mut Sheet, name: &str, kind: Option
                 file: Some(kind.name().into()),
             };
             let help = "write its type in the file as the broker has it";
-            differs(facts, sheet, object, Ok(vec![difference]), help);
+            differs(input, builder, object, Ok(vec![difference]), help);
         }
         (Some(_), _) => {}
     }

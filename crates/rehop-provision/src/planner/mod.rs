@@ -2,7 +2,7 @@
 
 mod bindings;
 mod declarations;
-mod facts;
+mod input;
 mod migration;
 mod policies;
 mod prune;
@@ -20,31 +20,31 @@ use rehop_model::{
     objects::{Binding, ObjectName, Objects},
 };
 
-use self::facts::Facts;
+use self::input::PlanInput;
 use crate::{
     Conflict, NoteKind, Plan, PlanNote, PlanStep, ProvisionError, QueueLoad, StepKind,
     observe::Observed,
-    plan::{Action, Stage},
+    plan::{PlanAction, Stage},
 };
 
 const NO_STATISTICS: &str = "the broker gives no statistics, so nothing can prove it empty";
 
 /// What the user allows beyond creating and changing.
 #[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Wishes {
+pub(crate) struct ApplyOptions {
     pub(crate) prune: bool,
     pub(crate) migrate: bool,
 }
 
 /// A plan that has not been reviewed yet, and may have been made without the counts that it needs.
 pub(crate) struct Draft<'a> {
-    facts: Facts<'a>,
-    sheet: Sheet,
+    input: PlanInput<'a>,
+    builder: PlanBuilder,
 }
 
 /// What the parts of the planner write on.
 #[derive(Default)]
-struct Sheet {
+struct PlanBuilder {
     plan: Plan,
     at_stake: BTreeSet<String>,
     /// Bindings, the topology's or the broker's, that some part has already decided on.
@@ -53,8 +53,8 @@ struct Sheet {
     superseded: BTreeSet<ObjectName>,
 }
 
-impl Wishes {
-    pub(crate) fn suit(self, topology: &Topology) -> Result<(), ProvisionError> {
+impl ApplyOptions {
+    pub(crate) fn validate(self, topology: &Topology) -> Result<(), ProvisionError> {
         match topology.owner() {
             _ if !self.prune => Ok(()),
             _ if *topology.objects() == Objects::default() => Err(ProvisionError::PruneEverything),
@@ -71,50 +71,56 @@ impl Wishes {
 pub(crate) fn draft<'a>(
     topology: &'a Topology,
     observed: &'a Observed,
-    wishes: Wishes,
+    options: ApplyOptions,
 ) -> Draft<'a> {
-    let facts = Facts::new(topology, observed, wishes);
-    let mut sheet = Sheet::default();
+    let input = PlanInput::new(topology, observed, options);
+    let mut builder = PlanBuilder::default();
     if observed.vhost_is_missing {
-        sheet.step(
+        builder.step(
             StepKind::Create,
             Stage::Vhost,
             &observed.vhost,
-            Action::CreateVhost,
+            PlanAction::CreateVhost,
         );
     }
-    policies::set(&facts, &mut sheet);
-    declarations::plan(&facts, &mut sheet);
-    switches::plan(&facts, &mut sheet);
-    weights::plan(&facts, &mut sheet);
-    bindings::add_missing(&facts, &mut sheet);
-    prune::plan(&facts, &mut sheet);
-    bindings::find_extra(&facts, &mut sheet);
-    policies::describe_effects(&facts, &mut sheet);
-    Draft { facts, sheet }
+    policies::set(&input, &mut builder);
+    declarations::plan(&input, &mut builder);
+    switches::plan(&input, &mut builder);
+    weights::plan(&input, &mut builder);
+    bindings::add_missing(&input, &mut builder);
+    prune::plan(&input, &mut builder);
+    bindings::find_extra(&input, &mut builder);
+    policies::describe_effects(&input, &mut builder);
+    Draft { input, builder }
 }
 
 impl Draft<'_> {
     /// The queues whose loads the plan depends on.
     pub(crate) fn queues_at_stake(&self) -> &BTreeSet<String> {
-        &self.sheet.at_stake
+        &self.builder.at_stake
     }
 
     pub(crate) fn finish(self) -> Plan {
-        let Self { facts, mut sheet } = self;
-        sheet.plan.steps.sort_by_key(|step| step.stage);
-        review::review(&facts, &mut sheet);
+        let Self { input, mut builder } = self;
+        builder.plan.steps.sort_by_key(|step| step.stage);
+        review::review(&input, &mut builder);
         Plan {
-            vhost: facts.observed.vhost.clone(),
-            cluster: facts.observed.cluster.clone(),
-            broker_version: facts.observed.version.map(|version| version.to_string()),
-            ..sheet.plan
+            vhost: input.observed.vhost.clone(),
+            cluster: input.observed.cluster.clone(),
+            broker_version: input.observed.version.map(|version| version.to_string()),
+            ..builder.plan
         }
     }
 }
 
-impl Sheet {
-    fn step(&mut self, kind: StepKind, stage: Stage, group: &str, action: Action) -> &mut PlanStep {
+impl PlanBuilder {
+    fn step(
+        &mut self,
+        kind: StepKind,
+        stage: Stage,
+        group: &str,
+        action: PlanAction,
+    ) -> &mut PlanStep {
         self.plan.steps.push_mut(PlanStep {
             kind,
             stage,
@@ -128,13 +134,13 @@ impl Sheet {
 
     fn conflict(
         &mut self,
-        facts: &Facts<'_>,
+        input: &PlanInput<'_>,
         object: ObjectName,
         message: String,
         help: impl Into<String>,
     ) -> &mut Conflict {
         self.plan.conflicts.push_mut(Conflict {
-            group: facts.group(&object),
+            group: input.group(&object),
             object,
             message,
             differences: Vec::new(),
@@ -150,8 +156,8 @@ impl Sheet {
     }
 
     /// A queue's load. It is not known in a first draft, which only records the question.
-    fn load(&mut self, facts: &Facts<'_>, queue: &str) -> QueueLoad {
+    fn load(&mut self, input: &PlanInput<'_>, queue: &str) -> QueueLoad {
         self.at_stake.insert(queue.to_owned());
-        facts.observed.loads.get(queue).copied().unwrap_or_default()
+        input.observed.loads.get(queue).copied().unwrap_or_default()
     }
 }

@@ -8,79 +8,79 @@ use rehop_model::{
     owner,
 };
 
-use super::{Facts, Sheet};
+use super::{PlanBuilder, PlanInput};
 use crate::{
     Difference, NoteKind, QueueLoad, StepKind,
-    plan::{Action, PolicyEffect, Properties, Stage, count, shown},
+    plan::{PlanAction, PolicyEffect, Properties, Stage, count, shown},
 };
 
 /// The keys with which a policy can take messages out of a queue that already has them.
 const DROPPING_KEYS: [&str; 4] = ["message-ttl", "max-length", "max-length-bytes", "expires"];
 
-pub(super) fn set(facts: &Facts<'_>, sheet: &mut Sheet) {
-    for (name, wanted) in &facts.wanted.policies {
-        set_one(facts, sheet, name, wanted);
+pub(super) fn set(input: &PlanInput<'_>, builder: &mut PlanBuilder) {
+    for (name, wanted) in &input.wanted.policies {
+        set_one(input, builder, name, wanted);
     }
-    if facts.sees_bindings() {
-        refuse_silent_displacement(facts, sheet);
+    if input.sees_bindings() {
+        refuse_silent_displacement(input, builder);
     }
 }
 
-fn set_one(facts: &Facts<'_>, sheet: &mut Sheet, name: &str, wanted: &Policy) {
+fn set_one(input: &PlanInput<'_>, builder: &mut PlanBuilder, name: &str, wanted: &Policy) {
     let object = ObjectName::Policy(name.to_owned());
-    if let Some(probed) = &facts.observed.probed {
+    if let Some(probed) = &input.observed.probed {
         let message = format!("policy {name} cannot be set over AMQP");
         let help = format!(
             "name the management API with --management-url ({})",
             probed.why
         );
-        sheet.conflict(facts, object, message, help);
+        builder.conflict(input, object, message, help);
         return;
     }
-    let live = facts.live.policies.get(name);
+    let live = input.live.policies.get(name);
     let differences = live.map(|live| wanted.differences_on(live));
     let other_owner = live.and_then(owner::of_policy);
-    let other_owner = other_owner.filter(|mark| Some(mark.as_str()) != facts.topology.owner());
+    let other_owner = other_owner.filter(|mark| Some(mark.as_str()) != input.topology.owner());
     let is_hosts = |it: &Difference| {
         let added = it.broker.as_ref().filter(|_| it.file.is_none());
-        added.is_some_and(|value| Policies::host_adds(facts.live, &it.property, value))
+        added.is_some_and(|value| Policies::host_adds(input.live, &it.property, value))
     };
     match (differences, other_owner) {
-        (Some(differences), _) if differences.is_empty() => sheet.plan.unchanged.push(object),
+        (Some(differences), _) if differences.is_empty() => builder.plan.unchanged.push(object),
         (Some(differences), _) if differences.iter().all(is_hosts) => {
             let message = format!(
                 "the mirroring keys of policy {name}, since a hosted broker adds them to every \
                  policy; to be rid of them elsewhere, delete the policy and apply again"
             );
-            sheet.note(NoteKind::Kept, Some(&facts.group(&object)), message);
-            sheet.plan.unchanged.push(object);
+            builder.note(NoteKind::Kept, Some(&input.group(&object)), message);
+            builder.plan.unchanged.push(object);
         }
         (differences, Some(other)) => {
             let message = format!("policy {name} belongs to {other}, and differs from the file");
             let help = "give this policy another name";
-            sheet.conflict(facts, object, message, help).differences =
+            builder.conflict(input, object, message, help).differences =
                 differences.unwrap_or_default();
         }
         (differences, None) => {
             let mark = |owner| owner::marked_policy(wanted, owner);
-            let policy = facts.topology.owner().map_or_else(|| wanted.clone(), mark);
+            let policy = input.topology.owner().map_or_else(|| wanted.clone(), mark);
             let kind = if live.is_some() {
                 StepKind::Change
             } else {
                 StepKind::Create
             };
-            let action = Action::SetPolicy(name.to_owned(), policy);
-            let step = sheet.step(kind, Stage::Policies, &facts.group(&object), action);
+            let action = PlanAction::SetPolicy(name.to_owned(), policy);
+            let step = builder.step(kind, Stage::Policies, &input.group(&object), action);
             step.differences = differences.unwrap_or_default();
         }
     }
 }
 
 /// Only one user policy applies to a queue, so a ladder's policy takes away all keys of another.
-fn refuse_silent_displacement(facts: &Facts<'_>, sheet: &mut Sheet) {
-    let now = Policies::new(&facts.policies_now, facts.version);
-    let then = Policies::new(&facts.policies_set, facts.version);
-    for queue in facts.topology.work_queues() {
+fn refuse_silent_displacement(input: &PlanInput<'_>, builder: &mut PlanBuilder) {
+    let now = Policies::new(&input.policies_now, input.version);
+    let then = Policies::new(&input.policies_set, input.version);
+    for queue in input.topology.work_queues() {
         let Attach::Policy {
             name: ladder,
             displaces,
@@ -90,11 +90,11 @@ fn refuse_silent_displacement(facts: &Facts<'_>, sheet: &mut Sheet) {
             continue;
         };
         let name = queue.name();
-        let Some(definition) = facts
+        let Some(definition) = input
             .live
             .queues
             .get(name)
-            .or(facts.wanted.queues.get(name))
+            .or(input.wanted.queues.get(name))
         else {
             continue;
         };
@@ -114,49 +114,49 @@ fn refuse_silent_displacement(facts: &Facts<'_>, sheet: &mut Sheet) {
             if displaces.iter().any(|allowed| allowed == other) || other == ladder {
                 continue;
             }
-            let keys = keys_of(&facts.policies_now.policies, other);
+            let keys = keys_of(&input.policies_now.policies, other);
             let message =
                 format!("policy {ladder} would take queue {name} from policy {other} ({keys})");
             let help = format!(
                 "copy the keys that the queue still needs into its `policy.definition`, and name \
                  {other} in its `policy.displaces`"
             );
-            sheet.conflict(facts, ObjectName::Policy(ladder.clone()), message, help);
+            builder.conflict(input, ObjectName::Policy(ladder.clone()), message, help);
         }
     }
 }
 
 /// Records the winner for the topology's queues, and for every other queue that a step affects.
-pub(super) fn describe_effects(facts: &Facts<'_>, sheet: &mut Sheet) {
-    let mut after = facts.policies_set.clone();
+pub(super) fn describe_effects(input: &PlanInput<'_>, builder: &mut PlanBuilder) {
+    let mut after = input.policies_set.clone();
     let mut set = BTreeSet::new();
-    for step in &sheet.plan.steps {
+    for step in &builder.plan.steps {
         match &step.action {
-            Action::DeletePolicy(name) => drop(after.policies.remove(name)),
-            Action::SetPolicy(name, _) => drop(set.insert(name.clone())),
+            PlanAction::DeletePolicy(name) => drop(after.policies.remove(name)),
+            PlanAction::SetPolicy(name, _) => drop(set.insert(name.clone())),
             _ => {}
         }
     }
-    let now = Policies::new(&facts.policies_now, facts.version);
-    let then = Policies::new(&after, facts.version);
-    let others = facts
+    let now = Policies::new(&input.policies_now, input.version);
+    let then = Policies::new(&after, input.version);
+    let others = input
         .live
         .queues
         .iter()
-        .filter(|(name, _)| !facts.wanted.queues.contains_key(*name));
+        .filter(|(name, _)| !input.wanted.queues.contains_key(*name));
     let mut governed = BTreeMap::<&str, Vec<&str>>::new();
-    for (name, queue) in facts.wanted.queues.iter().chain(others) {
+    for (name, queue) in input.wanted.queues.iter().chain(others) {
         let settings = then.queue(name, queue);
         let (winner, operator) = (settings.policy.applied, settings.operator_policy.applied);
-        let live = facts.live.queues.get(name);
+        let live = input.live.queues.get(name);
         let before = live.map_or(winner, |live| now.queue(name, live).policy.applied);
         let is_affected = before != winner || winner.is_some_and(|policy| set.contains(policy));
         if let Some(policy) = winner.filter(|_| is_affected && live.is_some()) {
             governed.entry(policy).or_default().push(name);
         }
-        if is_affected || (winner.or(operator).is_some() && facts.wanted.queues.contains_key(name))
+        if is_affected || (winner.or(operator).is_some() && input.wanted.queues.contains_key(name))
         {
-            sheet.plan.policies.push(PolicyEffect {
+            builder.plan.policies.push(PolicyEffect {
                 queue: name.clone(),
                 before: before.map(str::to_owned),
                 after: winner.map(str::to_owned),
@@ -165,13 +165,13 @@ pub(super) fn describe_effects(facts: &Facts<'_>, sheet: &mut Sheet) {
             });
         }
     }
-    weigh(facts, sheet, &governed);
+    weigh(input, builder, &governed);
 }
 
 /// Says of each new limit how many messages it comes down on.
-fn weigh(facts: &Facts<'_>, sheet: &mut Sheet, governed: &BTreeMap<&str, Vec<&str>>) {
-    for index in 0..sheet.plan.steps.len() {
-        let Action::SetPolicy(name, policy) = &sheet.plan.steps[index].action else {
+fn weigh(input: &PlanInput<'_>, builder: &mut PlanBuilder, governed: &BTreeMap<&str, Vec<&str>>) {
+    for index in 0..builder.plan.steps.len() {
+        let PlanAction::SetPolicy(name, policy) = &builder.plan.steps[index].action else {
             continue;
         };
         let drops = DROPPING_KEYS
@@ -182,9 +182,9 @@ fn weigh(facts: &Facts<'_>, sheet: &mut Sheet, governed: &BTreeMap<&str, Vec<&st
         };
         let total = queues
             .iter()
-            .map(|queue| sheet.load(facts, queue))
+            .map(|queue| builder.load(input, queue))
             .reduce(QueueLoad::plus);
-        let step = &mut sheet.plan.steps[index];
+        let step = &mut builder.plan.steps[index];
         step.at_stake = total;
         let queues = count(queues.len(), "existing queue");
         step.cautions

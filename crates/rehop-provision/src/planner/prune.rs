@@ -10,60 +10,60 @@ use rehop_model::{
 };
 
 use super::{
-    Facts, NO_STATISTICS, Sheet,
-    facts::{object_at, text},
+    NO_STATISTICS, PlanBuilder, PlanInput,
+    input::{object_at, text},
 };
 use crate::{
     NoteKind, StepKind,
-    plan::{Action, Stage, shown},
+    plan::{PlanAction, Stage, shown},
 };
 
-pub(super) fn plan(facts: &Facts<'_>, sheet: &mut Sheet) {
-    let leftovers = leftovers(facts, sheet);
+pub(super) fn plan(input: &PlanInput<'_>, builder: &mut PlanBuilder) {
+    let leftovers = leftovers(input, builder);
     if leftovers.is_empty() {
         return;
     }
-    let carriers = carriers(facts, &leftovers);
-    let units = units(facts, &leftovers, &carriers);
+    let carriers = carriers(input, &leftovers);
+    let units = units(input, &leftovers, &carriers);
     let mut keeper = Keeper {
-        facts,
+        input,
         leftovers: &leftovers,
         kept: BTreeMap::new(),
         next: Vec::new(),
     };
-    keeper.keep_what_is_in_use(sheet);
+    keeper.keep_what_is_in_use(builder);
     keeper.keep_others_dead_letter_routes();
     let kept = keeper.spread();
 
     for object in &leftovers {
         let (group, shown) = (&units[object], shown::object(object));
-        let touching = bindings_of(facts, object);
+        let touching = bindings_of(input, object);
         if let Some(reason) = kept.get(object) {
             // A queue that stays keeps its bindings: someone still relies on what they bring.
             // So does a carrier, or the messages that pass through it would go nowhere.
             let needed = touching.filter(|binding| {
                 carriers.contains(object) || object_at(&binding.destination) == *object
             });
-            sheet.settled_bindings.extend(needed.cloned());
+            builder.settled_bindings.extend(needed.cloned());
             let message = format!("{shown} is no longer in the file, but {reason}");
-            sheet.note(NoteKind::Kept, Some(group), message);
+            builder.note(NoteKind::Kept, Some(group), message);
             continue;
         }
-        sheet.settled_bindings.extend(touching.cloned());
-        if facts.wishes.prune {
-            delete(facts, sheet, object, group, |other| {
+        builder.settled_bindings.extend(touching.cloned());
+        if input.options.prune {
+            delete(input, builder, object, group, |other| {
                 leftovers.contains(other) && !kept.contains_key(other)
             });
         } else {
             let message = format!("{shown} is no longer in the file; --prune removes it");
-            sheet.note(NoteKind::Extra, Some(group), message);
+            builder.note(NoteKind::Extra, Some(group), message);
         }
     }
 }
 
 fn delete(
-    facts: &Facts<'_>,
-    sheet: &mut Sheet,
+    input: &PlanInput<'_>,
+    builder: &mut PlanBuilder,
     object: &ObjectName,
     group: &str,
     goes: impl Fn(&ObjectName) -> bool,
@@ -71,11 +71,11 @@ fn delete(
     let unit = group.to_owned();
     let (stage, action, load) = match object.clone() {
         ObjectName::Queue(name) => {
-            let unbind = bindings_of(facts, object).cloned().collect();
-            let (load, kind) = (sheet.load(facts, &name), facts.live.queues[&name].kind);
+            let unbind = bindings_of(input, object).cloned().collect();
+            let (load, kind) = (builder.load(input, &name), input.live.queues[&name].kind);
             (
                 Stage::QueueRemoval,
-                Action::DeleteQueue {
+                PlanAction::DeleteQueue {
                     name,
                     kind,
                     unbind,
@@ -90,41 +90,41 @@ fn delete(
                 matches!(binding.destination, Destination::Queue(_))
                     && goes(&object_at(&binding.destination))
             };
-            let unbind = facts
+            let unbind = input
                 .bindings_from(&name)
                 .filter(|binding| !goes_with_queue(binding));
             let unbind = unbind.cloned().collect();
             (
                 Stage::ExchangeRemoval,
-                Action::DeleteExchange { name, unbind, unit },
+                PlanAction::DeleteExchange { name, unbind, unit },
                 None,
             )
         }
-        ObjectName::Policy(name) => (Stage::PolicyRemoval, Action::DeletePolicy(name), None),
+        ObjectName::Policy(name) => (Stage::PolicyRemoval, PlanAction::DeletePolicy(name), None),
         // Nothing says when another kind is safe to delete, so it stays.
         _ => return,
     };
-    sheet.step(StepKind::Prune, stage, group, action).at_stake = load;
+    builder.step(StepKind::Prune, stage, group, action).at_stake = load;
 }
 
-fn leftovers(facts: &Facts<'_>, sheet: &Sheet) -> BTreeSet<ObjectName> {
-    let (live, wanted) = (facts.live, facts.wanted);
-    let Some(owner) = facts.topology.owner() else {
+fn leftovers(input: &PlanInput<'_>, builder: &PlanBuilder) -> BTreeSet<ObjectName> {
+    let (live, wanted) = (input.live, input.wanted);
+    let Some(owner) = input.topology.owner() else {
         return BTreeSet::new();
     };
-    let external: BTreeSet<_> = facts
+    let external: BTreeSet<_> = input
         .topology
         .external_exchanges()
         .map(|(name, _)| name)
         .collect();
     let queues = (live.queues.iter())
         .filter(|(name, queue)| {
-            facts.is_ours(&queue.arguments) && !wanted.queues.contains_key(*name)
+            input.is_ours(&queue.arguments) && !wanted.queues.contains_key(*name)
         })
         .map(|(name, _)| ObjectName::Queue(name.clone()));
     let exchanges = (live.exchanges.iter())
         .filter(|(name, exchange)| {
-            facts.is_ours(&exchange.arguments) && !wanted.exchanges.contains_key(*name)
+            input.is_ours(&exchange.arguments) && !wanted.exchanges.contains_key(*name)
         })
         .filter(|(name, _)| !external.contains(name.as_str()))
         .map(|(name, _)| ObjectName::Exchange(name.clone()));
@@ -135,19 +135,19 @@ fn leftovers(facts: &Facts<'_>, sheet: &Sheet) -> BTreeSet<ObjectName> {
         })
         .map(|(name, _)| ObjectName::Policy(name.clone()));
     let all = queues.chain(exchanges).chain(policies);
-    all.filter(|object| !sheet.superseded.contains(object))
+    all.filter(|object| !builder.superseded.contains(object))
         .collect()
 }
 
 fn bindings_of<'a>(
-    facts: &'a Facts<'_>,
+    input: &'a PlanInput<'_>,
     object: &'a ObjectName,
 ) -> impl Iterator<Item = &'a Binding> {
     let (to, from) = match object {
-        ObjectName::Queue(name) => (facts.bindings_to(&Destination::Queue(name.clone())), None),
+        ObjectName::Queue(name) => (input.bindings_to(&Destination::Queue(name.clone())), None),
         ObjectName::Exchange(name) => (
-            facts.bindings_to(&Destination::Exchange(name.clone())),
-            Some(facts.bindings_from(name)),
+            input.bindings_to(&Destination::Exchange(name.clone())),
+            Some(input.bindings_from(name)),
         ),
         _ => (&[][..], None),
     };
@@ -187,8 +187,8 @@ fn onward(objects: [&Objects; 2], object: &ObjectName) -> Vec<ObjectName> {
 }
 
 /// The leftover exchanges that dead letters, delayed or unrouted messages can pass through.
-fn carriers(facts: &Facts<'_>, leftovers: &BTreeSet<ObjectName>) -> BTreeSet<ObjectName> {
-    let both = [facts.wanted, facts.live];
+fn carriers(input: &PlanInput<'_>, leftovers: &BTreeSet<ObjectName>) -> BTreeSet<ObjectName> {
+    let both = [input.wanted, input.live];
     let senders = both.into_iter().flat_map(names_in);
     let mut next: Vec<_> = senders.flat_map(|sender| onward(both, &sender)).collect();
     let mut carriers = BTreeSet::new();
@@ -197,7 +197,7 @@ fn carriers(facts: &Facts<'_>, leftovers: &BTreeSet<ObjectName>) -> BTreeSet<Obj
             && leftovers.contains(&object)
             && carriers.insert(object.clone())
         {
-            let further = facts.bindings_from(name);
+            let further = input.bindings_from(name);
             next.extend(further.map(|binding| object_at(&binding.destination)));
         }
     }
@@ -212,32 +212,32 @@ fn names_in(objects: &Objects) -> impl Iterator<Item = ObjectName> {
 }
 
 fn policy_of(
-    facts: &Facts<'_>,
+    input: &PlanInput<'_>,
     policies: &Policies<'_>,
     object: &ObjectName,
 ) -> Option<ObjectName> {
     let ObjectName::Queue(name) = object else {
         return None;
     };
-    let settings = policies.queue(name, facts.live.queues.get(name)?);
+    let settings = policies.queue(name, input.live.queues.get(name)?);
     Some(ObjectName::Policy(settings.policy.applied?.to_owned()))
 }
 
 /// Joins the leftovers that pass dead letters to each other, as a ladder's parts do, and names
 /// each such unit after its shortest name.
 fn units(
-    facts: &Facts<'_>,
+    input: &PlanInput<'_>,
     leftovers: &BTreeSet<ObjectName>,
     carriers: &BTreeSet<ObjectName>,
 ) -> BTreeMap<ObjectName, String> {
-    let policies = Policies::new(&facts.policies_now, facts.version);
+    let policies = Policies::new(&input.policies_now, input.version);
     let mut neighbours = BTreeMap::<ObjectName, Vec<ObjectName>>::new();
     for object in leftovers {
-        let mut linked = onward([facts.wanted, facts.live], object);
-        if let Some(policy) = policy_of(facts, &policies, object) {
-            linked.extend(onward([facts.wanted, facts.live], &policy));
+        let mut linked = onward([input.wanted, input.live], object);
+        if let Some(policy) = policy_of(input, &policies, object) {
+            linked.extend(onward([input.wanted, input.live], &policy));
         }
-        let inner = bindings_of(facts, object)
+        let inner = bindings_of(input, object)
             .filter(|binding| carriers.contains(object) || owner::of(&binding.arguments).is_none());
         linked.extend(inner.map(|binding| object_at(&binding.destination)));
         for other in linked.into_iter().filter(|other| leftovers.contains(other)) {
@@ -250,7 +250,7 @@ fn units(
     }
     let mut by_length: Vec<_> = leftovers
         .iter()
-        .map(|object| (facts.group(object), object))
+        .map(|object| (input.group(object), object))
         .collect();
     by_length.sort_by_key(|(name, _)| name.len());
     let mut units = BTreeMap::new();
@@ -268,7 +268,7 @@ fn units(
 
 /// Finds the leftovers that must stay, each with its reason.
 struct Keeper<'a> {
-    facts: &'a Facts<'a>,
+    input: &'a PlanInput<'a>,
     leftovers: &'a BTreeSet<ObjectName>,
     kept: BTreeMap<ObjectName, String>,
     next: Vec<(ObjectName, Need)>,
@@ -290,14 +290,14 @@ impl Keeper<'_> {
         }
     }
 
-    fn keep_what_is_in_use(&mut self, sheet: &mut Sheet) {
-        let facts = self.facts;
+    fn keep_what_is_in_use(&mut self, builder: &mut PlanBuilder) {
+        let input = self.input;
         for object in self.leftovers {
-            if let Some(reason) = self.own_reason(sheet, object) {
+            if let Some(reason) = self.own_reason(builder, object) {
                 self.keep(object.clone(), Need::Exists, || reason);
             }
         }
-        for objects in [facts.live, facts.wanted] {
+        for objects in [input.live, input.wanted] {
             for user in names_in(objects) {
                 if !self.leftovers.contains(&user) {
                     self.keep_onward(&user);
@@ -309,10 +309,10 @@ impl Keeper<'_> {
     /// Someone else's dead letters may come by any exchanges and policies. What they pass stays,
     /// unless a queue that stays takes them too.
     fn keep_others_dead_letter_routes(&mut self) {
-        let (facts, leftovers) = (self.facts, self.leftovers);
+        let (input, leftovers) = (self.input, self.leftovers);
         let stays = |queue: &String| !leftovers.contains(&ObjectName::Queue(queue.clone()));
-        for route in facts.dead_letter_routes() {
-            let is_anothers = stays(&route.from) && !facts.wanted.queues.contains_key(&route.from);
+        for route in input.dead_letter_routes() {
+            let is_anothers = stays(&route.from) && !input.wanted.queues.contains_key(&route.from);
             if is_anothers && !route.sure.iter().any(stays) {
                 for object in &route.possible {
                     self.keep(object.clone(), Need::Exists, || {
@@ -323,15 +323,15 @@ impl Keeper<'_> {
         }
     }
 
-    fn own_reason(&self, sheet: &mut Sheet, object: &ObjectName) -> Option<String> {
-        let facts = self.facts;
+    fn own_reason(&self, builder: &mut PlanBuilder, object: &ObjectName) -> Option<String> {
+        let input = self.input;
         if let ObjectName::Queue(name) = object {
-            let (queue, load) = (facts.live.queues.get(name)?, sheet.load(facts, name));
+            let (queue, load) = (input.live.queues.get(name)?, builder.load(input, name));
             if queue.kind == QueueKind::Stream {
                 return Some("a stream cannot be shown to be empty; delete it by hand".to_owned());
             } else if load.is_busy() {
                 return Some(format!("it has {load}"));
-            } else if facts.observed.lacks_statistics {
+            } else if input.observed.lacks_statistics {
                 return Some(NO_STATISTICS.to_owned());
             } else if queue.auto_delete {
                 return Some("it is auto-delete, and goes with its last consumer".to_owned());
@@ -339,17 +339,17 @@ impl Keeper<'_> {
         }
         let is_anothers = |binding: &&Binding| {
             let destination = object_at(&binding.destination);
-            let is_ours = facts.is_ours(&binding.arguments)
-                || facts.is_wanted(&binding.destination)
+            let is_ours = input.is_ours(&binding.arguments)
+                || input.is_wanted(&binding.destination)
                 || self.leftovers.contains(&destination);
-            facts.other_owner(&binding.arguments).is_some() || !is_ours
+            input.other_owner(&binding.arguments).is_some() || !is_ours
         };
-        let binding = bindings_of(facts, object).find(is_anothers)?;
+        let binding = bindings_of(input, object).find(is_anothers)?;
         Some(format!("someone else has {}", shown::binding(binding)))
     }
 
     fn keep_onward(&mut self, user: &ObjectName) {
-        for target in onward([self.facts.wanted, self.facts.live], user) {
+        for target in onward([self.input.wanted, self.input.live], user) {
             self.keep(target, Need::Delivers, || {
                 format!("{} sends to it", shown::object(user))
             });
@@ -357,8 +357,8 @@ impl Keeper<'_> {
     }
 
     fn spread(mut self) -> BTreeMap<ObjectName, String> {
-        let facts = self.facts;
-        let policies = Policies::new(&facts.policies_now, facts.version);
+        let input = self.input;
+        let policies = Policies::new(&input.policies_now, input.version);
         let mut seen = BTreeSet::new();
         while let Some((object, need)) = self.next.pop() {
             if !seen.insert((object.clone(), need)) {
@@ -366,7 +366,7 @@ impl Keeper<'_> {
             }
             let serves = || format!("{} needs it", shown::object(&object));
             self.keep_onward(&object);
-            for binding in bindings_of(facts, &object) {
+            for binding in bindings_of(input, &object) {
                 let destination = object_at(&binding.destination);
                 if destination == object {
                     self.keep(
@@ -378,7 +378,7 @@ impl Keeper<'_> {
                     self.keep(destination, Need::Delivers, serves);
                 }
             }
-            if let Some(policy) = policy_of(facts, &policies, &object) {
+            if let Some(policy) = policy_of(input, &policies, &object) {
                 self.keep(policy, Need::Exists, serves);
             }
             if let ObjectName::Queue(name) = &object {

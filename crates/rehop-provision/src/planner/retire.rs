@@ -10,20 +10,20 @@ use rehop_model::{
 };
 
 use super::{
-    Facts, NO_STATISTICS, Sheet,
-    facts::{starting_with, text},
+    NO_STATISTICS, PlanBuilder, PlanInput,
+    input::{starting_with, text},
 };
 use crate::{
     NoteKind, QueueLoad, StepKind,
-    plan::{Action, Stage, shown},
+    plan::{PlanAction, Stage, shown},
 };
 
 /// The broker's rungs of this queue that the topology lacks, each with its number.
-pub(super) fn old_rungs(facts: &Facts<'_>, queue: &WorkQueue) -> BTreeMap<String, u32> {
+pub(super) fn old_rungs(input: &PlanInput<'_>, queue: &WorkQueue) -> BTreeMap<String, u32> {
     let names = queue.names();
-    starting_with(&facts.live.queues, &names.retry_exchange())
+    starting_with(&input.live.queues, &names.retry_exchange())
         .filter(|(name, rung)| {
-            !facts.wanted.queues.contains_key(*name)
+            !input.wanted.queues.contains_key(*name)
                 && text(&rung.arguments, "x-dead-letter-exchange") == Some(&names.return_exchange())
         })
         .filter_map(|(name, _)| Some((name.clone(), names.parse_rung_queue(name)?.number())))
@@ -32,8 +32,8 @@ pub(super) fn old_rungs(facts: &Facts<'_>, queue: &WorkQueue) -> BTreeMap<String
 
 /// `old_keys` are the bindings that exist only for the old rungs of that number.
 pub(super) fn rungs(
-    facts: &Facts<'_>,
-    sheet: &mut Sheet,
+    input: &PlanInput<'_>,
+    builder: &mut PlanBuilder,
     group: &str,
     old_rungs: &BTreeMap<String, u32>,
     mut old_keys: BTreeMap<u32, Binding>,
@@ -45,7 +45,7 @@ pub(super) fn rungs(
             queues: vec![name],
             exchanges: Vec::new(),
         };
-        match unit.emptiness(facts, sheet, group, is_changing) {
+        match unit.emptiness(input, builder, group, is_changing) {
             Some(loads) => empty.push((unit, loads, number)),
             None => drop(old_keys.remove(number)),
         }
@@ -53,25 +53,30 @@ pub(super) fn rungs(
     for (unit, loads, number) in empty {
         let key = old_keys
             .remove(number)
-            .filter(|key| facts.bindings.contains(key));
-        unit.delete(facts, sheet, group, &loads, key);
+            .filter(|key| input.bindings.contains(key));
+        unit.delete(input, builder, group, &loads, key);
     }
 }
 
-pub(super) fn waits(facts: &Facts<'_>, sheet: &mut Sheet, timer: &str, is_changing: bool) {
+pub(super) fn waits(
+    input: &PlanInput<'_>,
+    builder: &mut PlanBuilder,
+    timer: &str,
+    is_changing: bool,
+) {
     let prefix = format!("{timer}.wait.");
     let is_old = |at: Destination| {
         let (Destination::Queue(name) | Destination::Exchange(name)) = &at;
-        TimerNames(timer).is_wait(name) && !facts.is_wanted(&at)
+        TimerNames(timer).is_wait(name) && !input.is_wanted(&at)
     };
-    let queues = starting_with(&facts.live.queues, &prefix)
+    let queues = starting_with(&input.live.queues, &prefix)
         .filter(|(_, queue)| {
             let onward = text(&queue.arguments, "x-dead-letter-exchange");
             onward.is_some_and(|exchange| exchange.starts_with(timer))
         })
         .map(|(name, _)| name)
         .filter(|&name| is_old(Destination::Queue(name.clone())));
-    let exchanges: Vec<_> = starting_with(&facts.live.exchanges, &prefix)
+    let exchanges: Vec<_> = starting_with(&input.live.exchanges, &prefix)
         .map(|(name, _)| name)
         .filter(|&name| is_old(Destination::Exchange(name.clone())))
         .collect();
@@ -89,8 +94,8 @@ pub(super) fn waits(facts: &Facts<'_>, sheet: &mut Sheet, timer: &str, is_changi
         }],
     };
     for unit in units {
-        if let Some(loads) = unit.emptiness(facts, sheet, timer, is_changing) {
-            unit.delete(facts, sheet, timer, &loads, None);
+        if let Some(loads) = unit.emptiness(input, builder, timer, is_changing) {
+            unit.delete(input, builder, timer, &loads, None);
         }
     }
 }
@@ -105,40 +110,42 @@ impl Unit<'_> {
     /// The loads of its queues if it may go. Otherwise notes why it stays.
     fn emptiness(
         &self,
-        facts: &Facts<'_>,
-        sheet: &mut Sheet,
+        input: &PlanInput<'_>,
+        builder: &mut PlanBuilder,
         group: &str,
         is_changing: bool,
     ) -> Option<Vec<QueueLoad>> {
         for &name in &self.exchanges {
-            sheet.superseded.insert(ObjectName::Exchange(name.clone()));
-            sheet
+            builder
+                .superseded
+                .insert(ObjectName::Exchange(name.clone()));
+            builder
                 .settled_bindings
-                .extend(facts.bindings_from(name).cloned());
+                .extend(input.bindings_from(name).cloned());
         }
         let queues = self
             .queues
             .iter()
             .map(|&name| ObjectName::Queue(name.clone()));
-        sheet.superseded.extend(queues);
+        builder.superseded.extend(queues);
         let loads: Vec<_> = self
             .queues
             .iter()
-            .map(|name| sheet.load(facts, name))
+            .map(|name| builder.load(input, name))
             .collect();
 
         let owner = self
-            .arguments(facts)
-            .find_map(|arguments| facts.other_owner(arguments));
+            .arguments(input)
+            .find_map(|arguments| input.other_owner(arguments));
         let reason = if let Some(owner) = owner {
             format!("it belongs to {owner}")
         } else if is_changing || loads.iter().any(QueueLoad::is_busy) {
             let total = loads.iter().copied().reduce(QueueLoad::plus);
             let total = total.map(|total| format!("{total}; ")).unwrap_or_default();
             format!("{total}it drains by itself, and a later apply removes it")
-        } else if facts.observed.lacks_statistics {
+        } else if input.observed.lacks_statistics {
             NO_STATISTICS.to_owned()
-        } else if let Some(binding) = self.inflow(facts) {
+        } else if let Some(binding) = self.inflow(input) {
             format!("{} still leads into it", shown::binding(binding))
         } else {
             return Some(loads);
@@ -148,7 +155,7 @@ impl Unit<'_> {
         } else {
             &self.queues
         };
-        sheet.note(
+        builder.note(
             NoteKind::Kept,
             Some(group),
             format!("old {}: {reason}", shown::some_of(names)),
@@ -156,15 +163,15 @@ impl Unit<'_> {
         None
     }
 
-    fn arguments<'b>(&self, facts: &Facts<'b>) -> impl Iterator<Item = &'b Arguments> {
+    fn arguments<'b>(&self, input: &PlanInput<'b>) -> impl Iterator<Item = &'b Arguments> {
         let queues = self
             .queues
             .iter()
-            .filter_map(|&name| facts.live.queues.get(name));
+            .filter_map(|&name| input.live.queues.get(name));
         queues.map(|queue| &queue.arguments)
     }
 
-    fn inflow<'b>(&self, facts: &'b Facts<'_>) -> Option<&'b Binding> {
+    fn inflow<'b>(&self, input: &'b PlanInput<'_>) -> Option<&'b Binding> {
         let queues = self
             .queues
             .iter()
@@ -175,14 +182,14 @@ impl Unit<'_> {
             .map(|&name| Destination::Exchange(name.clone()));
         let mut inflow = queues
             .chain(exchanges)
-            .flat_map(|end| facts.bindings_to(&end));
+            .flat_map(|end| input.bindings_to(&end));
         inflow.find(|binding| !self.exchanges.contains(&&binding.source))
     }
 
     fn delete(
         &self,
-        facts: &Facts<'_>,
-        sheet: &mut Sheet,
+        input: &PlanInput<'_>,
+        builder: &mut PlanBuilder,
         group: &str,
         loads: &[QueueLoad],
         mut old_key: Option<Binding>,
@@ -191,25 +198,25 @@ impl Unit<'_> {
             return;
         };
         for (&name, load) in self.queues.iter().zip(loads) {
-            let inflow = facts.bindings_to(&Destination::Queue(name.clone()));
+            let inflow = input.bindings_to(&Destination::Queue(name.clone()));
             let unbind = inflow.iter().cloned().chain(old_key.take()).collect();
-            let action = Action::DeleteQueue {
+            let action = PlanAction::DeleteQueue {
                 name: name.clone(),
-                kind: facts.live.queues[name].kind,
+                kind: input.live.queues[name].kind,
                 unbind,
                 unit: unit.clone(),
             };
-            sheet
+            builder
                 .step(StepKind::Retire, Stage::QueueRemoval, group, action)
                 .at_stake = Some(*load);
         }
         for &name in &self.exchanges {
-            let action = Action::DeleteExchange {
+            let action = PlanAction::DeleteExchange {
                 name: name.clone(),
                 unbind: Vec::new(),
                 unit: unit.clone(),
             };
-            sheet.step(StepKind::Retire, Stage::ExchangeRemoval, group, action);
+            builder.step(StepKind::Retire, Stage::ExchangeRemoval, group, action);
         }
     }
 }

@@ -12,19 +12,19 @@ use rehop_model::{
     owner,
 };
 
-use super::{Facts, Sheet};
+use super::{PlanBuilder, PlanInput};
 use crate::{
     NoteKind, PlanNote, PlanStep,
     plan::{Stage, count, shown},
 };
 
-pub(super) fn review(facts: &Facts<'_>, sheet: &mut Sheet) {
-    check_outcome(facts, sheet);
-    warn_of_repeating_rungs(facts, sheet);
-    warn_of_abandoned_migrations(facts, sheet);
-    say_what_was_not_seen(facts, sheet);
+pub(super) fn review(input: &PlanInput<'_>, builder: &mut PlanBuilder) {
+    check_outcome(input, builder);
+    warn_of_repeating_rungs(input, builder);
+    warn_of_abandoned_migrations(input, builder);
+    say_what_was_not_seen(input, builder);
 
-    let plan = &mut sheet.plan;
+    let plan = &mut builder.plan;
     let steps = plan.steps.iter().map(|step| &step.group);
     let touched: BTreeSet<_> = steps
         .chain(plan.conflicts.iter().map(|conflict| &conflict.group))
@@ -32,7 +32,7 @@ pub(super) fn review(facts: &Facts<'_>, sheet: &mut Sheet) {
     let groups: BTreeSet<_> = plan
         .unchanged
         .iter()
-        .map(|object| facts.group(object))
+        .map(|object| input.group(object))
         .collect();
     plan.settled_groups = groups
         .into_iter()
@@ -41,16 +41,16 @@ pub(super) fn review(facts: &Facts<'_>, sheet: &mut Sheet) {
 }
 
 /// What the vhost holds once these steps are done.
-pub(super) fn outcome(facts: &Facts<'_>, steps: &[PlanStep]) -> Objects {
-    let mut after = facts.live.clone();
-    if let Cow::Owned(folded) = &facts.bindings {
+pub(super) fn outcome(input: &PlanInput<'_>, steps: &[PlanStep]) -> Objects {
+    let mut after = input.live.clone();
+    if let Cow::Owned(folded) = &input.bindings {
         after.bindings.clone_from(folded);
     }
     for step in steps {
         step.action.apply_to(&mut after);
     }
     let is_gone = |name: &String| {
-        facts.live.exchanges.contains_key(name) && !after.exchanges.contains_key(name)
+        input.live.exchanges.contains_key(name) && !after.exchanges.contains_key(name)
     };
     if steps
         .iter()
@@ -66,54 +66,54 @@ pub(super) fn outcome(facts: &Facts<'_>, steps: &[PlanStep]) -> Objects {
 /// Runs the rules of `check` on what the apply would leave. An error in a ladder or timer breaks
 /// rehop's promise, so it is a conflict, as is a policy or queue that the broker would refuse half
 /// way through. All else that the file spells out by hand is applied as written.
-fn check_outcome(facts: &Facts<'_>, sheet: &mut Sheet) {
-    let checker = Checker::new(facts.version);
-    let findings = if facts.sees_bindings() {
-        let mut after = outcome(facts, &sheet.plan.steps);
+fn check_outcome(input: &PlanInput<'_>, builder: &mut PlanBuilder) {
+    let checker = Checker::new(input.version);
+    let findings = if input.sees_bindings() {
+        let mut after = outcome(input, &builder.plan.steps);
         owner::unmark(&mut after);
         // As if each conflict were resolved, so that it is not reported again by its consequences.
-        for conflict in &sheet.plan.conflicts {
+        for conflict in &builder.plan.conflicts {
             match &conflict.object {
-                ObjectName::Queue(name) => take(&mut after.queues, &facts.wanted.queues, name),
+                ObjectName::Queue(name) => take(&mut after.queues, &input.wanted.queues, name),
                 ObjectName::Exchange(name) => {
-                    take(&mut after.exchanges, &facts.wanted.exchanges, name)
+                    take(&mut after.exchanges, &input.wanted.exchanges, name)
                 }
-                ObjectName::Policy(name) => take(&mut after.policies, &facts.wanted.policies, name),
+                ObjectName::Policy(name) => take(&mut after.policies, &input.wanted.policies, name),
                 _ => {}
             }
         }
-        checker.outcome(facts.topology, &after)
+        checker.outcome(input.topology, &after)
     } else {
-        checker.topology(facts.topology)
+        checker.topology(input.topology)
     };
     for finding in findings {
         let (object, rule) = (finding.object(), Some(finding.rule().name()));
         let is_refused = matches!(rule, Some("removed-feature" | "unsupported-feature"))
             && match object {
-                ObjectName::Policy(name) => facts.wanted.policies.contains_key(name),
+                ObjectName::Policy(name) => input.wanted.policies.contains_key(name),
                 // An older broker takes an argument that it does not know, and ignores it.
                 ObjectName::Queue(name) => {
-                    facts.wanted.queues.contains_key(name) && rule == Some("removed-feature")
+                    input.wanted.queues.contains_key(name) && rule == Some("removed-feature")
                 }
                 ObjectName::Exchange(_) => false,
                 _ => true,
             }
-            && !sheet.plan.unchanged.contains(object);
+            && !builder.plan.unchanged.contains(object);
         // These leave a ladder working as it is.
         let is_in_file_only = matches!(
             rule,
             Some("broken-triage-rule" | "suspect-argument" | "removed-feature")
         );
-        let breaks_ladder = facts.parent(object).is_some() && !is_in_file_only;
+        let breaks_ladder = input.parent(object).is_some() && !is_in_file_only;
         if finding.severity() == Severity::Error && (is_refused || breaks_ladder) {
             let message = finding.message().to_owned();
-            sheet
-                .conflict(facts, object.clone(), message, finding.help())
+            builder
+                .conflict(input, object.clone(), message, finding.help())
                 .rule = rule;
         } else {
             let message = format!("{}; {}", finding.message(), finding.help());
-            sheet
-                .note(NoteKind::Warning, Some(&facts.group(object)), message)
+            builder
+                .note(NoteKind::Warning, Some(&input.group(object)), message)
                 .rule = rule;
         }
     }
@@ -126,8 +126,8 @@ fn take<T: Clone>(into: &mut BTreeMap<String, T>, from: &BTreeMap<String, T>, na
     );
 }
 
-fn warn_of_repeating_rungs(facts: &Facts<'_>, sheet: &mut Sheet) {
-    let queues = facts
+fn warn_of_repeating_rungs(input: &PlanInput<'_>, builder: &mut PlanBuilder) {
+    let queues = input
         .topology
         .work_queues()
         .filter(|queue| queue.retry().repeats_last_rung());
@@ -138,31 +138,31 @@ fn warn_of_repeating_rungs(facts: &Facts<'_>, sheet: &mut Sheet) {
              that, and one that only nacks retries for ever",
             shown::some_of(&names)
         );
-        sheet.note(NoteKind::Warning, None, message);
+        builder.note(NoteKind::Warning, None, message);
     }
 }
 
 /// Only a file that has the queue can finish its migration.
-fn warn_of_abandoned_migrations(facts: &Facts<'_>, sheet: &mut Sheet) {
-    for holding in facts.live.queues.keys() {
+fn warn_of_abandoned_migrations(input: &PlanInput<'_>, builder: &mut PlanBuilder) {
+    for holding in input.live.queues.keys() {
         if let Some(queue) = holding.strip_prefix(names::HOLDING_PREFIX)
-            && !(facts.wanted.queues.keys()).any(|wanted| names::holding(wanted) == *holding)
+            && !(input.wanted.queues.keys()).any(|wanted| names::holding(wanted) == *holding)
         {
             let message = format!(
                 "the migration of queue {queue} is unfinished, and its messages may wait in \
                  {holding}; run `apply --migrate` with a file that has that queue"
             );
-            sheet.note(NoteKind::Warning, None, message);
+            builder.note(NoteKind::Warning, None, message);
         }
     }
 }
 
-fn say_what_was_not_seen(facts: &Facts<'_>, sheet: &mut Sheet) {
-    let Some(probed) = &facts.observed.probed else {
+fn say_what_was_not_seen(input: &PlanInput<'_>, builder: &mut PlanBuilder) {
+    let Some(probed) = &input.observed.probed else {
         return;
     };
     let mut unseen = |message| {
-        sheet
+        builder
             .plan
             .notes
             .push(PlanNote::new(NoteKind::Unseen, None, message))
@@ -172,14 +172,14 @@ fn say_what_was_not_seen(facts: &Facts<'_>, sheet: &mut Sheet) {
          since there is no management API ({})",
         probed.why
     ));
-    if !sheet.plan.unseen.is_empty() {
-        let bindings = count(sheet.plan.unseen.len(), "binding");
+    if !builder.plan.unseen.is_empty() {
+        let bindings = count(builder.plan.unseen.len(), "binding");
         unseen(format!(
             "{bindings} between objects that exist; an apply declares them again"
         ));
     }
-    if !sheet.settled_bindings.is_empty() {
-        let bindings = count(sheet.settled_bindings.len(), "binding");
+    if !builder.settled_bindings.is_empty() {
+        let bindings = count(builder.settled_bindings.len(), "binding");
         unseen(format!(
             "{bindings} of ladders that exist; an apply leaves them alone, so fewer delays or \
              another `attempts` do not reach the broker"

@@ -10,39 +10,39 @@ use rehop_model::{
     owner,
 };
 
-use super::{Facts, Sheet, bindings, facts::bindings_from, retire};
+use super::{PlanBuilder, PlanInput, bindings, input::bindings_from, retire};
 use crate::{
     StepKind,
-    plan::{Action, Overlap, Stage},
+    plan::{Overlap, PlanAction, Stage},
 };
 
-pub(super) fn plan(facts: &Facts<'_>, sheet: &mut Sheet) {
-    let topology = facts.topology;
-    if !facts.sees_bindings() {
+pub(super) fn plan(input: &PlanInput<'_>, builder: &mut PlanBuilder) {
+    let topology = input.topology;
+    if !input.sees_bindings() {
         topology
             .work_queues()
-            .for_each(|queue| guard_ladder(facts, sheet, queue));
+            .for_each(|queue| guard_ladder(input, builder, queue));
         topology
             .delays()
-            .for_each(|delay| guard_delay(facts, sheet, delay));
+            .for_each(|delay| guard_delay(input, builder, delay));
         return;
     }
     for queue in topology.work_queues() {
-        ladder(facts, sheet, queue);
+        ladder(input, builder, queue);
     }
     for name in topology
         .delays()
         .map(Delay::name)
         .chain(topology.schedulers().map(Scheduler::name))
     {
-        timer(facts, sheet, name);
+        timer(input, builder, name);
     }
 }
 
-fn ladder(facts: &Facts<'_>, sheet: &mut Sheet, queue: &WorkQueue) {
+fn ladder(input: &PlanInput<'_>, builder: &mut PlanBuilder, queue: &WorkQueue) {
     let names = queue.names();
     let (retry, first) = (names.retry_exchange(), names.first_retry_exchange());
-    let old_rungs = retire::old_rungs(facts, queue);
+    let old_rungs = retire::old_rungs(input, queue);
     let is_in_ladder = |binding: &&Binding| match &binding.destination {
         Destination::Queue(name) => {
             names.parse_rung_queue(name).is_some() || *name == names.parked_queue()
@@ -51,7 +51,7 @@ fn ladder(facts: &Facts<'_>, sheet: &mut Sheet, queue: &WorkQueue) {
     };
 
     // What comes back from an old rung past the ladder's end goes where the last rung's key leads.
-    let mut wanted: Vec<Binding> = bindings_from(&facts.wanted.bindings, &retry)
+    let mut wanted: Vec<Binding> = bindings_from(&input.wanted.bindings, &retry)
         .cloned()
         .collect();
     let last = queue
@@ -83,23 +83,23 @@ fn ladder(facts: &Facts<'_>, sheet: &mut Sheet, queue: &WorkQueue) {
     for binding in &wanted {
         by_key.entry(&binding.key).or_default().0.push(binding);
     }
-    for binding in facts.bindings_from(&retry).filter(is_in_ladder) {
+    for binding in input.bindings_from(&retry).filter(is_in_ladder) {
         if names.parse_after_key(&binding.key).is_some() {
             by_key.entry(&binding.key).or_default().1.push(binding);
         }
     }
     let mut is_changing = false;
     for (wanted, live) in by_key.into_values() {
-        is_changing |= switch(facts, sheet, queue.name(), wanted, live, Overlap::Neither);
+        is_changing |= switch(input, builder, queue.name(), wanted, live, Overlap::Neither);
     }
     // Here a gap would send first failures straight to the parking lot.
-    let wanted = bindings_from(&facts.wanted.bindings, &first).collect();
-    let live = facts.bindings_from(&first).filter(is_in_ladder).collect();
-    is_changing |= switch(facts, sheet, queue.name(), wanted, live, Overlap::Both);
+    let wanted = bindings_from(&input.wanted.bindings, &first).collect();
+    let live = input.bindings_from(&first).filter(is_in_ladder).collect();
+    is_changing |= switch(input, builder, queue.name(), wanted, live, Overlap::Both);
 
     retire::rungs(
-        facts,
-        sheet,
+        input,
+        builder,
         queue.name(),
         &old_rungs,
         old_keys,
@@ -107,7 +107,7 @@ fn ladder(facts: &Facts<'_>, sheet: &mut Sheet, queue: &WorkQueue) {
     );
 }
 
-fn timer(facts: &Facts<'_>, sheet: &mut Sheet, name: &str) {
+fn timer(input: &PlanInput<'_>, builder: &mut PlanBuilder, name: &str) {
     let names = TimerNames(name);
     let leads_into_timer = |binding: &&Binding| {
         let (Destination::Queue(to) | Destination::Exchange(to)) = &binding.destination;
@@ -119,25 +119,25 @@ fn timer(facts: &Facts<'_>, sheet: &mut Sheet, name: &str) {
         names.due_exchange(),
         names.routes_exchange(),
     ] {
-        if !facts.wanted.exchanges.contains_key(&source) {
+        if !input.wanted.exchanges.contains_key(&source) {
             continue;
         }
-        let wanted = bindings_from(&facts.wanted.bindings, &source).collect();
-        let live = facts.bindings_from(&source);
+        let wanted = bindings_from(&input.wanted.bindings, &source).collect();
+        let live = input.bindings_from(&source);
         let live = live
             .filter(|binding| source != name || leads_into_timer(binding))
             .collect();
-        let changes = switch(facts, sheet, name, wanted, live, Overlap::Both);
+        let changes = switch(input, builder, name, wanted, live, Overlap::Both);
         is_changing |= changes && source == name;
     }
-    retire::waits(facts, sheet, name, is_changing);
+    retire::waits(input, builder, name, is_changing);
 }
 
 /// Makes `live` into `wanted`, and says whether that takes a binding away. Where none is in the
 /// way, a missing binding of the topology is left to be added like any other.
 fn switch(
-    facts: &Facts<'_>,
-    sheet: &mut Sheet,
+    input: &PlanInput<'_>,
+    builder: &mut PlanBuilder,
     group: &str,
     wanted: Vec<&Binding>,
     live: Vec<&Binding>,
@@ -146,8 +146,8 @@ fn switch(
     if wanted == live {
         let own = live
             .into_iter()
-            .filter(|binding| !facts.wanted.bindings.contains(binding));
-        sheet.settled_bindings.extend(own.cloned());
+            .filter(|binding| !input.wanted.bindings.contains(binding));
+        builder.settled_bindings.extend(own.cloned());
         return false;
     }
     let wanted: BTreeSet<&Binding> = wanted.into_iter().collect();
@@ -156,40 +156,40 @@ fn switch(
     let right: BTreeSet<Binding> = right.iter().map(owner::unmarked_binding).collect();
     let missing = wanted.iter().filter(|binding| !right.contains(binding));
     let new: Vec<Binding> = missing
-        .filter(|binding| !old.is_empty() || !facts.wanted.bindings.contains(binding))
+        .filter(|binding| !old.is_empty() || !input.wanted.bindings.contains(binding))
         .map(|&binding| binding.clone())
         .collect();
     let not_the_topologys = right
         .into_iter()
-        .filter(|binding| !facts.wanted.bindings.contains(binding));
-    sheet
+        .filter(|binding| !input.wanted.bindings.contains(binding));
+    builder
         .settled_bindings
         .extend(old.iter().chain(&new).cloned().chain(not_the_topologys));
-    let mark = |binding: &Binding| bindings::marked(facts, binding);
+    let mark = |binding: &Binding| bindings::marked(input, binding);
     let new: Vec<Binding> = new.iter().map(mark).collect();
 
     let takes_away = !old.is_empty();
     if old.is_empty() {
         for binding in new {
-            sheet.step(
+            builder.step(
                 StepKind::Create,
                 Stage::DeadLetterRoutes,
                 group,
-                Action::Bind(binding),
+                PlanAction::Bind(binding),
             );
         }
     } else if new.is_empty() {
         for binding in old {
-            sheet.step(
+            builder.step(
                 StepKind::Retire,
                 Stage::Switches,
                 group,
-                Action::Unbind(binding),
+                PlanAction::Unbind(binding),
             );
         }
     } else {
-        let action = Action::Rebind { old, new, overlap };
-        let step = sheet.step(StepKind::Change, Stage::Switches, group, action);
+        let action = PlanAction::Rebind { old, new, overlap };
+        let step = builder.step(StepKind::Change, Stage::Switches, group, action);
         if overlap == Overlap::Both {
             step.cautions
                 .push("a message that comes while both are bound may be copied".to_owned());
@@ -199,37 +199,37 @@ fn switch(
 }
 
 /// Over AMQP alone the old bindings of a ladder cannot be seen, so none is added beside them.
-fn guard_ladder(facts: &Facts<'_>, sheet: &mut Sheet, queue: &WorkQueue) {
+fn guard_ladder(input: &PlanInput<'_>, builder: &mut PlanBuilder, queue: &WorkQueue) {
     let names = queue.names();
     let switches = [names.retry_exchange(), names.first_retry_exchange()];
     let standing = switches
         .iter()
-        .filter(|name| facts.live.exchanges.contains_key(*name));
+        .filter(|name| input.live.exchanges.contains_key(*name));
     let standing: Vec<_> = standing.collect();
-    if standing.is_empty() || !facts.live.queues.contains_key(queue.name()) {
+    if standing.is_empty() || !input.live.queues.contains_key(queue.name()) {
         return;
     }
     for source in standing {
-        sheet
+        builder
             .settled_bindings
-            .extend(bindings_from(&facts.wanted.bindings, source).cloned());
+            .extend(bindings_from(&input.wanted.bindings, source).cloned());
     }
     let mut rungs = queue.retry().rungs().map(|rung| names.rung_queue(rung));
-    if let Some(rung) = rungs.find(|rung| !facts.live.queues.contains_key(rung)) {
+    if let Some(rung) = rungs.find(|rung| !input.live.queues.contains_key(rung)) {
         let message = format!(
             "queue {} has no rung {rung}, so its retry policy has changed",
             queue.name()
         );
-        sheet.conflict(facts, ObjectName::Queue(rung), message, NAME_THE_API);
+        builder.conflict(input, ObjectName::Queue(rung), message, NAME_THE_API);
     }
 }
 
-fn guard_delay(facts: &Facts<'_>, sheet: &mut Sheet, delay: &Delay) {
+fn guard_delay(input: &PlanInput<'_>, builder: &mut PlanBuilder, delay: &Delay) {
     let name = delay.name();
     let wait = TimerNames(name).wait_queue(delay.after());
-    if facts.live.exchanges.contains_key(name) && !facts.live.queues.contains_key(&wait) {
+    if input.live.exchanges.contains_key(name) && !input.live.queues.contains_key(&wait) {
         let message = format!("delay {name} has no queue {wait}, so its time has changed");
-        sheet.conflict(facts, ObjectName::Queue(wait), message, NAME_THE_API);
+        builder.conflict(input, ObjectName::Queue(wait), message, NAME_THE_API);
     }
 }
 

@@ -6,7 +6,7 @@ use rehop_model::{objects::Destination, owner};
 
 use super::*;
 
-const EVERYTHING: Wishes = Wishes {
+const EVERYTHING: ApplyOptions = ApplyOptions {
     prune: true,
     migrate: true,
 };
@@ -49,24 +49,24 @@ impl Vhost {
         }
     }
 
-    fn plan(&self, topology: &Topology, wishes: Wishes) -> Plan {
-        draft(topology, &self.observed(), wishes).finish()
+    fn plan(&self, topology: &Topology, options: ApplyOptions) -> Plan {
+        draft(topology, &self.observed(), options).finish()
     }
 
     /// Also checks what every plan must hold to.
-    fn apply(&mut self, topology: &Topology, wishes: Wishes) -> Plan {
-        let (plan, observed) = (self.plan(topology, wishes), self.observed());
+    fn apply(&mut self, topology: &Topology, options: ApplyOptions) -> Plan {
+        let (plan, observed) = (self.plan(topology, options), self.observed());
         assert!(plan.conflicts.is_empty(), "{plan}");
-        let facts = Facts::new(topology, &observed, wishes);
+        let input = PlanInput::new(topology, &observed, options);
         let mut done = 0;
         for stage in plan.steps.chunk_by(|a, b| a.stage == b.stage) {
-            let before = review::outcome(&facts, &plan.steps[..done]);
+            let before = review::outcome(&input, &plan.steps[..done]);
             stage
                 .iter()
                 .for_each(|step| self.check(step, &before, &plan));
             done += stage.len();
         }
-        self.objects = review::outcome(&facts, &plan.steps);
+        self.objects = review::outcome(&input, &plan.steps);
         for binding in &self.objects.bindings {
             assert!(
                 has_both_ends(&self.objects, binding),
@@ -74,7 +74,7 @@ impl Vhost {
             );
         }
         for queue in self.objects.queues.values() {
-            let exchange = facts::text(&queue.arguments, "x-dead-letter-exchange");
+            let exchange = input::text(&queue.arguments, "x-dead-letter-exchange");
             assert!(
                 exchange.is_none_or(|name| self.objects.exchanges.contains_key(name)),
                 "{plan}"
@@ -85,15 +85,17 @@ impl Vhost {
 
     fn check(&self, step: &PlanStep, before: &Objects, plan: &Plan) {
         let holds = match &step.action {
-            Action::Bind(binding) => has_both_ends(before, binding),
-            Action::Rebind { new, .. } => new.iter().all(|binding| has_both_ends(before, binding)),
-            Action::DeleteQueue { name, .. } => !self.is_busy(name),
+            PlanAction::Bind(binding) => has_both_ends(before, binding),
+            PlanAction::Rebind { new, .. } => {
+                new.iter().all(|binding| has_both_ends(before, binding))
+            }
+            PlanAction::DeleteQueue { name, .. } => !self.is_busy(name),
             // The way to the parking lot is whole before anything can be dead-lettered along it.
-            Action::CreateQueue(name, queue) if step.stage == Stage::Sources => {
-                let exchange = facts::text(&queue.arguments, "x-dead-letter-exchange");
+            PlanAction::CreateQueue(name, queue) if step.stage == Stage::Sources => {
+                let exchange = input::text(&queue.arguments, "x-dead-letter-exchange");
                 let parking = rehop_core::Names::of(name).parking_exchange();
                 exchange.is_some_and(|exchange| before.exchanges.contains_key(exchange))
-                    && facts::bindings_from(&before.bindings, &parking).count() == 1
+                    && input::bindings_from(&before.bindings, &parking).count() == 1
             }
             _ => true,
         };
@@ -201,14 +203,14 @@ proptest! {
         history in vec((any_topology(), any_busy(), any::<bool>()), 1..4),
     ) {
         let mut vhost = Vhost::default();
-        vhost.apply(&topology(THEIRS), Wishes::default());
+        vhost.apply(&topology(THEIRS), ApplyOptions::default());
         for (yaml, busy, prune) in &history {
-            let (topology, wishes) = (topology(yaml), Wishes { prune: *prune, migrate: true });
+            let (topology, options) = (topology(yaml), ApplyOptions { prune: *prune, migrate: true });
             let is_first = vhost.objects.queues.len() == 2;
             vhost.busy.clone_from(busy);
-            vhost.apply(&topology, wishes);
+            vhost.apply(&topology, options);
 
-            let second = vhost.plan(&topology, wishes);
+            let second = vhost.plan(&topology, options);
             let removes = |step: &PlanStep| step.stage >= Stage::QueueRemoval;
             prop_assert!(second.steps.iter().all(removes), "{second}");
             prop_assert!(!(is_first && second.has_drift()), "{second}");
@@ -225,8 +227,8 @@ proptest! {
             vhost.apply(&last, EVERYTHING);
         }
         let mut fresh = Vhost::default();
-        fresh.apply(&topology(THEIRS), Wishes::default());
-        fresh.apply(&last, Wishes::default());
+        fresh.apply(&topology(THEIRS), ApplyOptions::default());
+        fresh.apply(&last, ApplyOptions::default());
         prop_assert_eq!(vhost.unmarked(), fresh.unmarked());
         prop_assert!(!vhost.plan(&last, EVERYTHING).has_drift());
     }
@@ -247,7 +249,7 @@ fn a_plan_reads_like_a_diff() {
           legacy: {parking: false}
           unused: {parking: false}
           audit: {}";
-    vhost.apply(&topology(before), Wishes::default());
+    vhost.apply(&topology(before), ApplyOptions::default());
     let after = "
         owner: checkout
         exchanges: {events: {type: topic}}
@@ -255,7 +257,8 @@ fn a_plan_reads_like_a_diff() {
           orders: {retry: {delays: [5s, 1m]}, bindings: [{exchange: events, key: order.*}]}
           mails: {type: classic, parking: false, max_priority: 5}
           audit: {}";
-    let plans = [Wishes::default(), EVERYTHING].map(|wishes| vhost.plan(&topology(after), wishes));
+    let plans =
+        [ApplyOptions::default(), EVERYTHING].map(|options| vhost.plan(&topology(after), options));
     insta::assert_snapshot!(format!("{}\n\n{}", plans[0], plans[1]));
     let json = serde_json::to_string_pretty(&plans[1].steps[..2]).unwrap();
     insta::assert_snapshot!("steps_as_json", json);
@@ -265,7 +268,7 @@ fn a_plan_reads_like_a_diff() {
 fn the_key_of_an_old_rung_past_the_end_leads_to_the_parking_lot_until_the_rung_goes() {
     let ladder = |delays| topology(&format!("queues: {{q: {{retry: {{delays: [{delays}]}}}}}}"));
     let leads_to = |vhost: &Vhost, key: &str| {
-        let mut bindings = facts::bindings_from(&vhost.objects.bindings, "q.retry");
+        let mut bindings = input::bindings_from(&vhost.objects.bindings, "q.retry");
         bindings
             .find(|binding| binding.key == key)
             .map(|binding| binding.destination.clone())
@@ -274,16 +277,20 @@ fn the_key_of_an_old_rung_past_the_end_leads_to_the_parking_lot_until_the_rung_g
         busy: vec!["2s"],
         ..Vhost::default()
     };
-    vhost.apply(&ladder("1s, 2s, 3s"), Wishes::default());
+    vhost.apply(&ladder("1s, 2s, 3s"), ApplyOptions::default());
     for _ in 0..2 {
-        vhost.apply(&ladder("1s"), Wishes::default());
+        vhost.apply(&ladder("1s"), ApplyOptions::default());
     }
     assert_eq!(
         leads_to(&vhost, "q.after.2"),
         Some(Destination::Exchange("q.parking".to_owned()))
     );
     assert_eq!(leads_to(&vhost, "q.after.3"), None);
-    assert!(!vhost.plan(&ladder("1s"), Wishes::default()).has_drift());
+    assert!(
+        !vhost
+            .plan(&ladder("1s"), ApplyOptions::default())
+            .has_drift()
+    );
 }
 
 #[test]
@@ -291,14 +298,14 @@ fn only_rung_one_is_bound_before_the_old_is_unbound() {
     let mut vhost = Vhost::default();
     vhost.apply(
         &topology("queues: {q: {retry: {delays: [1s, 2s]}}}"),
-        Wishes::default(),
+        ApplyOptions::default(),
     );
     let plan = vhost.apply(
         &topology("queues: {q: {retry: {delays: [3s, 4s]}}}"),
-        Wishes::default(),
+        ApplyOptions::default(),
     );
     let overlaps = plan.steps.iter().filter_map(|step| match &step.action {
-        Action::Rebind { new, overlap, .. } => Some((new[0].source.as_str(), *overlap)),
+        PlanAction::Rebind { new, overlap, .. } => Some((new[0].source.as_str(), *overlap)),
         _ => None,
     });
     use crate::plan::Overlap::{Both, Neither};
@@ -321,7 +328,7 @@ fn a_binding_whose_meaning_a_mark_would_change_gets_none() {
               - {exchange: amq.headers, arguments: {x-match: all-with-x, x-a: b}}
               - {exchange: amq.topic, key: a}
               - {exchange: hash, key: '1'}";
-    vhost.apply(&topology(yaml), Wishes::default());
+    vhost.apply(&topology(yaml), ApplyOptions::default());
     let marked = vhost
         .objects
         .bindings
@@ -336,7 +343,7 @@ fn a_binding_whose_meaning_a_mark_would_change_gets_none() {
 #[test]
 fn a_policy_that_the_broker_would_refuse_is_a_conflict_before_anything_changes() {
     let mirrored = topology("policies: {ha: {pattern: '.*', definition: {ha-mode: all}}}");
-    let plan = Vhost::default().plan(&mirrored, Wishes::default());
+    let plan = Vhost::default().plan(&mirrored, ApplyOptions::default());
     assert_eq!(plan.conflicts[0].rule, Some("removed-feature"));
 }
 
@@ -345,13 +352,13 @@ fn a_queue_that_was_deleted_with_its_holding_queue_is_simply_created() {
     let mut vhost = Vhost::default();
     vhost.apply(
         &topology("exchanges: {rehop.migrate.q: {type: fanout}}"),
-        Wishes::default(),
+        ApplyOptions::default(),
     );
     let wanted = topology("queues: {q: {}}");
     for _ in 0..2 {
         vhost.apply(
             &wanted,
-            Wishes {
+            ApplyOptions {
                 prune: false,
                 migrate: true,
             },

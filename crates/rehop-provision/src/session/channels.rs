@@ -6,7 +6,7 @@ use std::time::Duration;
 use rehop_broker::Broker;
 use tokio::time::sleep;
 
-use super::{CHANNELS, Session};
+use super::{AdminSession, CHANNELS};
 use crate::ProvisionError;
 
 /// For locks, and for channels that a refusal has closed and the broker still counts.
@@ -14,7 +14,7 @@ const SPARE: usize = 4;
 /// How long the broker may go on counting the channels of a connection that has ended.
 const COUNTING_TIME: Duration = Duration::from_millis(500);
 
-impl Session {
+impl AdminSession {
     /// A session that makes many requests at a time, if the broker allows the channels for that.
     pub(crate) async fn open_wide(broker: Broker, name: &str) -> Result<Self, ProvisionError> {
         let session = Self::open(broker.clone(), name).await?;

@@ -10,7 +10,7 @@ use rehop_broker::RefusalKind;
 use rehop_model::objects::{Binding, Destination, Exchange, Queue, QueueKind};
 
 use super::{
-    Doing, Session,
+    AdminSession, ErrorContext,
     wire::{short, table},
 };
 use crate::{ProvisionError, plan::shown};
@@ -26,13 +26,13 @@ pub(crate) struct Depth {
     pub(crate) consumers: u64,
 }
 
-impl Session {
+impl AdminSession {
     pub(crate) async fn declare_exchange(
         &self,
         name: &str,
         exchange: &Exchange,
     ) -> Result<(), ProvisionError> {
-        let doing = Doing {
+        let context = ErrorContext {
             verb: "declare exchange",
             object: name,
             needs: match exchange.arguments.contains_key("alternate-exchange") {
@@ -50,7 +50,7 @@ impl Session {
         };
         let kind = lapin::ExchangeKind::Custom(short(exchange.kind.name())?.to_string());
         let (wire_name, arguments) = (short(name)?, table(&exchange.arguments)?);
-        let declared = self.request(doing, |channel| async move {
+        let declared = self.request(context, |channel| async move {
             channel
                 .exchange_declare(wire_name, kind, options, arguments)
                 .await
@@ -88,7 +88,7 @@ impl Session {
         name: &str,
         queue: &Queue,
     ) -> Result<(), ProvisionError> {
-        let doing = Doing {
+        let context = ErrorContext {
             verb: "declare queue",
             object: name,
             needs: match queue.arguments.contains_key("x-dead-letter-exchange") {
@@ -98,14 +98,14 @@ impl Session {
                 false => CONFIGURE,
             },
         };
-        self.queue_declare(doing, declare_options(queue), table(&queue.arguments)?)
+        self.queue_declare(context, declare_options(queue), table(&queue.arguments)?)
             .await?;
         Ok(())
     }
 
     /// `None` if there is no such queue.
     pub(crate) async fn look_at(&self, queue: &str) -> Result<Option<Depth>, ProvisionError> {
-        let doing = Doing {
+        let context = ErrorContext {
             verb: "look at queue",
             object: queue,
             needs: CONFIGURE,
@@ -115,19 +115,19 @@ impl Session {
             ..Default::default()
         };
         found(
-            self.queue_declare(doing, options, FieldTable::default())
+            self.queue_declare(context, options, FieldTable::default())
                 .await,
         )
     }
 
     pub(super) async fn queue_declare(
         &self,
-        doing: Doing<'_>,
+        context: ErrorContext<'_>,
         options: QueueDeclareOptions,
         arguments: FieldTable,
     ) -> Result<Depth, ProvisionError> {
-        let name = short(doing.object)?;
-        let declared = self.request(doing, |channel| async move {
+        let name = short(context.object)?;
+        let declared = self.request(context, |channel| async move {
             channel.queue_declare(name, options, arguments).await
         });
         let queue = declared.await?;
@@ -138,7 +138,7 @@ impl Session {
     }
 
     pub(crate) async fn has_exchange(&self, name: &str) -> Result<bool, ProvisionError> {
-        let doing = Doing {
+        let context = ErrorContext {
             verb: "look at exchange",
             object: name,
             needs: CONFIGURE,
@@ -148,7 +148,7 @@ impl Session {
             ..Default::default()
         };
         let (name, kind) = (short(name)?, lapin::ExchangeKind::Direct);
-        let declared = self.request(doing, |channel| async move {
+        let declared = self.request(context, |channel| async move {
             channel
                 .exchange_declare(name, kind, options, FieldTable::default())
                 .await
@@ -166,7 +166,7 @@ impl Session {
         binding: &Binding,
         arguments: FieldTable,
     ) -> Result<(), ProvisionError> {
-        let doing = Doing {
+        let context = ErrorContext {
             verb: "create",
             object: &shown::binding(binding),
             needs: ROUTE,
@@ -174,7 +174,7 @@ impl Session {
         let (source, key) = (short(&binding.source)?, short(&binding.key)?);
         let to = short(name_of(&binding.destination))?;
         let to_queue = matches!(binding.destination, Destination::Queue(_));
-        let bound = self.request(doing, |channel| async move {
+        let bound = self.request(context, |channel| async move {
             match to_queue {
                 true => {
                     channel
@@ -193,7 +193,7 @@ impl Session {
 
     /// Only for a binding without arguments: AMQP would need the exact type of each.
     pub(crate) async fn unbind(&self, binding: &Binding) -> Result<(), ProvisionError> {
-        let doing = Doing {
+        let context = ErrorContext {
             verb: "remove",
             object: &shown::binding(binding),
             needs: ROUTE,
@@ -201,7 +201,7 @@ impl Session {
         let (source, key) = (short(&binding.source)?, short(&binding.key)?);
         let (to, none) = (short(name_of(&binding.destination))?, FieldTable::default());
         let to_queue = matches!(binding.destination, Destination::Queue(_));
-        let unbound = self.request(doing, |channel| async move {
+        let unbound = self.request(context, |channel| async move {
             match to_queue {
                 true => channel.queue_unbind(to, source, key, none).await,
                 false => {
@@ -222,13 +222,13 @@ impl Session {
         name: &str,
         kind: QueueKind,
     ) -> Result<u32, ProvisionError> {
-        let doing = Doing {
+        let context = ErrorContext {
             verb: "delete queue",
             object: name,
             needs: CONFIGURE,
         };
         let name = short(name)?;
-        self.request(doing, |channel| async move {
+        self.request(context, |channel| async move {
             channel.queue_delete(name, delete_options(kind)).await
         })
         .await
@@ -243,13 +243,13 @@ impl Session {
         kind: QueueKind,
         successor: &Queue,
     ) -> Result<u32, ProvisionError> {
-        let doing = Doing {
+        let context = ErrorContext {
             verb: "delete queue",
             object: name,
             needs: CONFIGURE,
         };
         let (name, arguments) = (short(name)?, table(&typed(successor).arguments)?);
-        self.request(doing, |channel| async move {
+        self.request(context, |channel| async move {
             let deleting = channel.queue_delete(name.clone(), delete_options(kind));
             let declaring = channel.queue_declare(name, declare_options(successor), arguments);
             futures::future::join(deleting, declaring).await.0
@@ -279,13 +279,13 @@ impl Session {
         name: &str,
         options: ExchangeDeleteOptions,
     ) -> Result<(), ProvisionError> {
-        let doing = Doing {
+        let context = ErrorContext {
             verb: "delete exchange",
             object: name,
             needs: CONFIGURE,
         };
         let name = short(name)?;
-        self.request(doing, |channel| async move {
+        self.request(context, |channel| async move {
             channel.exchange_delete(name, options).await
         })
         .await

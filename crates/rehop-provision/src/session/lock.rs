@@ -12,7 +12,7 @@ use rehop_model::{
 use tokio::time::{Instant, sleep};
 
 use super::{
-    Doing, Session,
+    AdminSession, ErrorContext,
     wire::{short, table},
 };
 use crate::{ApplyProgress, ProvisionError, progress::Listener};
@@ -31,7 +31,7 @@ pub(crate) struct Lock {
 
 impl Lock {
     pub(crate) async fn acquire(
-        session: &Session,
+        session: &AdminSession,
         name: &str,
         patience: Duration,
         management: Option<&Management>,
@@ -53,7 +53,7 @@ impl Lock {
                     let found = argument(management, name, HOLDER).await.ok().flatten();
                     let holder =
                         holder.insert(found.unwrap_or_else(|| "holder unknown".to_owned()));
-                    listener.tell(ApplyProgress::WaitingForLock { holder });
+                    listener.report(ApplyProgress::WaitingForLock { holder });
                     &*holder
                 }
             };
@@ -70,13 +70,13 @@ impl Lock {
 
     /// Federation copies an exclusive queue upstream as an ordinary one, which stays. The broker
     /// lets nobody delete a true lock, so this can remove only such a copy, and only an empty one.
-    async fn remove_copy(session: &Session, name: &str) -> bool {
+    async fn remove_copy(session: &AdminSession, name: &str) -> bool {
         matches!(session.look_at(name).await, Ok(Some(_)))
             && session.delete_queue(name, QueueKind::Classic).await.is_ok()
     }
 
-    async fn try_acquire(session: &Session, name: &str) -> Result<Self, ProvisionError> {
-        let doing = || Doing {
+    async fn try_acquire(session: &AdminSession, name: &str) -> Result<Self, ProvisionError> {
+        let context = || ErrorContext {
             verb: "take the lock",
             object: name,
             needs: "the `configure` and `read` permissions on the queue of that name",
@@ -102,7 +102,7 @@ impl Lock {
             ..Default::default()
         };
         session
-            .queue_declare(doing(), options, table(&arguments)?)
+            .queue_declare(context(), options, table(&arguments)?)
             .await?;
 
         // Without a consumer, a policy's `expires` could delete it.
@@ -113,7 +113,7 @@ impl Lock {
             Default::default(),
             FieldTable::default(),
         );
-        let consumer = session.answer(doing(), consuming).await?;
+        let consumer = session.answer(context(), consuming).await?;
         Ok(Self {
             name: name.to_owned(),
             token,
@@ -139,7 +139,7 @@ impl Lock {
     }
 
     /// Frees it at once. If this fails, the end of the connection frees it.
-    pub(crate) async fn release(self, session: &Session) {
+    pub(crate) async fn release(self, session: &AdminSession) {
         let _ = session.delete_queue(&self.name, QueueKind::Classic).await;
     }
 }

@@ -32,7 +32,7 @@ const ANSWER_LIMIT: Duration = Duration::from_secs(90);
 
 /// Everything that an apply does over AMQP shares the connection that holds its lock, so that it
 /// cannot go on after losing the lock. Dropping the session releases the lock.
-pub(crate) struct Session {
+pub(crate) struct AdminSession {
     broker: Broker,
     connection: Connection,
     idle: Mutex<Vec<Channel>>,
@@ -41,13 +41,13 @@ pub(crate) struct Session {
 }
 
 /// What is being done, for the error if it fails.
-pub(crate) struct Doing<'a> {
+pub(crate) struct ErrorContext<'a> {
     pub(crate) verb: &'static str,
     pub(crate) object: &'a str,
     pub(crate) needs: &'static str,
 }
 
-impl Session {
+impl AdminSession {
     /// A session that makes one request at a time.
     pub(crate) async fn open(broker: Broker, name: &str) -> Result<Self, ProvisionError> {
         Ok(Self {
@@ -84,21 +84,21 @@ impl Session {
         if let Some(channel) = idle.filter(|channel| channel.status().connected()) {
             return Ok(channel);
         }
-        let doing = Doing {
+        let context = ErrorContext {
             verb: "open a channel in vhost",
             object: self.broker.vhost(),
             needs: "permissions in it",
         };
-        self.answer(doing, self.connection.channel()).await
+        self.answer(context, self.connection.channel()).await
     }
 
     /// Waits for the broker's answer, and says what failed if it is a no.
     pub(crate) async fn answer<T>(
         &self,
-        doing: Doing<'_>,
+        context: ErrorContext<'_>,
         request: impl Future<Output = lapin::Result<T>>,
     ) -> Result<T, ProvisionError> {
-        let action = || format!("{} {:?}", doing.verb, doing.object);
+        let action = || format!("{} {:?}", context.verb, context.object);
         let error = match tokio::time::timeout(ANSWER_LIMIT, request).await {
             Ok(Ok(answer)) => return Ok(answer),
             Ok(Err(error)) => error,
@@ -113,7 +113,7 @@ impl Session {
                 ProvisionError::Forbidden {
                     action,
                     user: self.broker.username().to_owned(),
-                    needs: doing.needs,
+                    needs: context.needs,
                     source,
                 }
             }
@@ -134,7 +134,7 @@ impl Session {
     /// Makes one request on an idle channel. A refusal closes that channel, and no other.
     async fn request<T, F>(
         &self,
-        doing: Doing<'_>,
+        context: ErrorContext<'_>,
         request: impl FnOnce(Channel) -> F,
     ) -> Result<T, ProvisionError>
     where
@@ -142,7 +142,7 @@ impl Session {
     {
         let _permit = self.requests.acquire().await;
         let channel = self.channel().await?;
-        let answer = self.answer(doing, request(channel.clone())).await?;
+        let answer = self.answer(context, request(channel.clone())).await?;
         self.idle().push(channel);
         Ok(answer)
     }
@@ -152,7 +152,7 @@ impl Session {
     }
 }
 
-impl Drop for Session {
+impl Drop for AdminSession {
     fn drop(&mut self) {
         self.connection.abort();
     }

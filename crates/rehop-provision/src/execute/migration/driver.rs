@@ -21,7 +21,7 @@ use crate::{
         consumers::{Arrivals, CONSUMERS_PER_CHANNEL, Deliveries, Priority, QueueConsumers},
     },
     plan::Migration,
-    session::Session,
+    session::AdminSession,
 };
 
 struct Driver<'a> {
@@ -43,7 +43,7 @@ pub(super) async fn run(
 ) -> Result<(Outcome, Damage), ProvisionError> {
     let (broker, holding) = (context.session.broker(), names::holding(&migration.queue));
     // Large messages pause the reading of their connection, so they get one of their own.
-    let source = Session::open(broker.clone(), "rehop migration").await?;
+    let source = AdminSession::open(broker.clone(), "rehop migration").await?;
     let publisher = Publisher::new(broker.clone(), "rehop migration");
     let (consumers, deliveries) = QueueConsumers::new(&source, checked.window, Priority::First, 1);
     let channels = migration.feeders.len().div_ceil(CONSUMERS_PER_CHANNEL);
@@ -133,7 +133,7 @@ impl Driver<'_> {
     async fn carry_out(&mut self, command: Command, from: &str) {
         let (requests, copier, publisher) = (self.requests, self.copier, self.publisher);
         let queue = &requests.migration.queue;
-        let report = |progress: ApplyProgress<'_>| requests.context.listener.tell(progress);
+        let report = |progress: ApplyProgress<'_>| requests.context.listener.report(progress);
         match command {
             Command::Ask(delay, request) => {
                 if request == Request::Close {

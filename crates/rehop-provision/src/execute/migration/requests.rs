@@ -17,12 +17,12 @@ use crate::{
         Context,
         consumers::{Arrivals, QueueConsumers},
         emptiness::{self, Emptiness},
-        replicas::{Attendance, Replicas},
+        replicas::{NodeAvailability, Replicas},
         typed_bindings::TypedBinding,
     },
     observe,
     plan::{Migration, Start},
-    session::Session,
+    session::AdminSession,
 };
 
 /// A cancel's answer can wait behind messages that have no room in their target.
@@ -33,7 +33,7 @@ pub(super) struct Requests<'a> {
     pub(super) migration: &'a Migration,
     pub(super) holding: &'a str,
     /// The connection of `consumers`, which take the source's messages.
-    pub(super) source: &'a Session,
+    pub(super) source: &'a AdminSession,
     pub(super) consumers: QueueConsumers<'a>,
     /// They hold the feeders' messages.
     pub(super) holders: QueueConsumers<'a>,
@@ -157,7 +157,7 @@ impl<'a> Requests<'a> {
     /// What may have changed while the proof waited for statistics.
     async fn last_look(&self, from: &str) -> Result<Emptiness, ProvisionError> {
         let replicas = Replicas::of(self.context, &[from]).await?;
-        if replicas.wait_unless_stopped().await? == Attendance::SomeCameLate {
+        if replicas.wait_unless_stopped().await? == NodeAvailability::SomeCameLate {
             return Ok(Safety::Unsafe("its nodes keep restarting".to_owned()));
         }
         self.state().replicas = Some(replicas);

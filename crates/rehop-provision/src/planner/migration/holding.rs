@@ -8,7 +8,7 @@ use rehop_model::{
     objects::{Arguments, Queue, QueueKind},
 };
 
-use super::{Check, Facts, SPARE_MESSAGES, inflow, objection};
+use super::{Check, PlanInput, SPARE_MESSAGES, inflow, objection};
 use crate::{QueueLoad, plan::Limits};
 
 /// The holding queue is on as many nodes as the old queue and the new.
@@ -59,7 +59,7 @@ pub(super) fn definition(
 }
 
 pub(super) fn keeps_messages(
-    facts: &Facts<'_>,
+    input: &PlanInput<'_>,
     policies: &Policies<'_>,
     name: &str,
     holding: &Queue,
@@ -76,7 +76,7 @@ pub(super) fn keeps_messages(
         ));
     }
     // The exchange that messages move through has the same name.
-    match inflow::federating(facts, &policies.exchange_policy(name)) {
+    match inflow::federating(input, &policies.exchange_policy(name)) {
         Some(policy) => Safety::Unsafe(objection(
             format!(
                 "policy `{policy}` would federate the exchange {name}, which its messages move through"

@@ -8,10 +8,10 @@ use rehop_model::{
     objects::{Binding, Destination, ExchangeKind, Queue},
 };
 
-use super::{Check, Facts, RENAME, SPARE_MESSAGES, Sheet, objection};
+use super::{Check, PlanBuilder, PlanInput, RENAME, SPARE_MESSAGES, objection};
 use crate::{
     plan::{Limits, count, shown},
-    planner::facts::text,
+    planner::input::text,
 };
 
 /// One consumer can hold 65,535 messages, and more come while it does.
@@ -27,12 +27,12 @@ pub(super) struct Feeder<'a> {
 }
 
 /// An exchange that keeps state for its bindings does not route as before once one was away.
-pub(super) fn bindings_can_move(facts: &Facts<'_>, name: &str) -> Check {
-    let bindings = facts.bindings_to(&Destination::Queue(name.to_owned()));
-    let wanted = facts.wanted.bindings.iter();
+pub(super) fn bindings_can_move(input: &PlanInput<'_>, name: &str) -> Check {
+    let bindings = input.bindings_to(&Destination::Queue(name.to_owned()));
+    let wanted = input.wanted.bindings.iter();
     let added = wanted.filter(|it| matches!(&it.destination, Destination::Queue(to) if to == name));
     let checks = bindings.iter().chain(added).map(|binding| {
-        let Some(exchange) = facts.exchange(&binding.source) else {
+        let Some(exchange) = input.exchange(&binding.source) else {
             return Safety::Verified;
         };
         let kind = match exchange.kind.name() {
@@ -59,12 +59,12 @@ pub(super) fn bindings_can_move(facts: &Facts<'_>, name: &str) -> Check {
 
 /// A federation link publishes through the default exchange, and any consumer starts it.
 pub(super) fn is_not_federated(
-    facts: &Facts<'_>,
+    input: &PlanInput<'_>,
     policies: &Policies<'_>,
     name: &str,
     old: &Queue,
 ) -> Check {
-    match federating(facts, &policies.queue(name, old).policy) {
+    match federating(input, &policies.queue(name, old).policy) {
         Some(policy) if !old.arguments.contains_key(&names::unfederated().0) => {
             Safety::Unsafe(objection(
                 format!("policy `{policy}` federates it, and the link cannot follow its messages"),
@@ -76,10 +76,10 @@ pub(super) fn is_not_federated(
 }
 
 /// A policy that may apply, and names an upstream.
-pub(super) fn federating<'a>(facts: &Facts<'_>, choice: &PolicyChoice<'a>) -> Option<&'a str> {
+pub(super) fn federating<'a>(input: &PlanInput<'_>, choice: &PolicyChoice<'a>) -> Option<&'a str> {
     let rivals = choice.tied.iter().chain(&choice.undecided).copied();
     choice.applied.into_iter().chain(rivals).find(|name| {
-        let policy = facts.policies_set.policies.get(*name);
+        let policy = input.policies_set.policies.get(*name);
         let mut keys = policy.into_iter().flat_map(|it| it.definition.keys());
         keys.any(|key| key.starts_with("federation-upstream"))
     })
@@ -87,20 +87,20 @@ pub(super) fn federating<'a>(facts: &Facts<'_>, choice: &PolicyChoice<'a>) -> Op
 
 /// Counts a queue as it is and as the file has it, since it may be migrated first.
 pub(super) fn feeders<'a>(
-    facts: &Facts<'a>,
+    input: &PlanInput<'a>,
     policies: &Policies<'a>,
     name: &str,
 ) -> Vec<Feeder<'a>> {
     let mut feeders = BTreeMap::new();
     let own = [name.to_owned(), names::holding(name)];
-    let others = facts.live.queues.iter().chain(&facts.wanted.queues);
+    let others = input.live.queues.iter().chain(&input.wanted.queues);
     for (feeder, queue) in others.filter(|(other, _)| !own.contains(other)) {
         for settings in policies.queue_outcomes(feeder, queue) {
             let exchange = settings.dead_letter_exchange;
             let feeds = exchange.is_some_and(|exchange| exchange.value.is_empty())
                 && match settings.dead_letter_key {
                     Some(key) => key.value == name,
-                    None => may_hold_key(facts, feeder, name),
+                    None => may_hold_key(input, feeder, name),
                 };
             if feeds {
                 let found = feeders.entry(feeder).or_insert(Feeder {
@@ -116,16 +116,16 @@ pub(super) fn feeders<'a>(
 }
 
 /// Whether a message with this routing key can get into the queue.
-fn may_hold_key(facts: &Facts<'_>, queue: &str, key: &str) -> bool {
+fn may_hold_key(input: &PlanInput<'_>, queue: &str, key: &str) -> bool {
     let end = Destination::Queue(queue.to_owned());
-    let added = (facts.wanted.bindings.iter()).filter(|binding| binding.destination == end);
-    let lets_through = |binding: &Binding| match facts.exchange(&binding.source).map(|it| &it.kind)
+    let added = (input.wanted.bindings.iter()).filter(|binding| binding.destination == end);
+    let lets_through = |binding: &Binding| match input.exchange(&binding.source).map(|it| &it.kind)
     {
         Some(ExchangeKind::Direct) => binding.key == key,
         Some(ExchangeKind::Topic) => binding.key == key || binding.key.contains(['*', '#']),
         _ => true,
     };
-    facts
+    input
         .bindings_to(&end)
         .iter()
         .chain(added)
@@ -133,9 +133,13 @@ fn may_hold_key(facts: &Facts<'_>, queue: &str, key: &str) -> bool {
 }
 
 /// A message that a consumer holds does not expire, so holding all of a feeder's stops its flow.
-fn can_be_held(facts: &Facts<'_>, sheet: &mut Sheet, feeder: &Feeder<'_>) -> Check {
+fn can_be_held(input: &PlanInput<'_>, builder: &mut PlanBuilder, feeder: &Feeder<'_>) -> Check {
     let name = feeder.name;
-    let load = facts.live.queues.get(name).map(|_| sheet.load(facts, name));
+    let load = input
+        .live
+        .queues
+        .get(name)
+        .map(|_| builder.load(input, name));
     let load = load.unwrap_or_default();
     let (why, help) = if load.consumers.is_some_and(|consumers| consumers > 0) {
         (
@@ -163,8 +167,8 @@ fn can_be_held(facts: &Facts<'_>, sheet: &mut Sheet, feeder: &Feeder<'_>) -> Che
 }
 
 pub(super) fn feeders_can_be_held(
-    facts: &Facts<'_>,
-    sheet: &mut Sheet,
+    input: &PlanInput<'_>,
+    builder: &mut PlanBuilder,
     feeders: &[Feeder<'_>],
     limits: Limits,
 ) -> Check {
@@ -178,18 +182,18 @@ pub(super) fn feeders_can_be_held(
             ),
             "migrate it without the length limit, and then set that with a policy",
         )),
-        _ => can_be_held(facts, sheet, feeder),
+        _ => can_be_held(input, builder, feeder),
     });
     checks.collect()
 }
 
 pub(super) fn holdable(
-    facts: &Facts<'_>,
-    sheet: &mut Sheet,
+    input: &PlanInput<'_>,
+    builder: &mut PlanBuilder,
     feeders: &[Feeder<'_>],
 ) -> Vec<String> {
     let held = feeders.iter();
-    held.filter(|feeder| can_be_held(facts, sheet, feeder).is_verified())
+    held.filter(|feeder| can_be_held(input, builder, feeder).is_verified())
         .map(|feeder| feeder.name.to_owned())
         .collect()
 }

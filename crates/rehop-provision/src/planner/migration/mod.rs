@@ -9,10 +9,10 @@ use rehop_model::{
     objects::{ObjectName, Queue, QueueKind},
 };
 
-use super::{Facts, Sheet};
+use super::{PlanBuilder, PlanInput};
 use crate::{
     Difference, QueueLoad, StepKind,
-    plan::{Action, Limits, Migration, Stage, Start, count, shown},
+    plan::{Limits, Migration, PlanAction, Stage, Start, count, shown},
 };
 
 /// Why a migration is refused, and the way out.
@@ -38,18 +38,18 @@ fn objection(reason: impl Into<String>, help: impl Into<String>) -> Objection {
 }
 
 pub(super) fn plan(
-    facts: &Facts<'_>,
-    sheet: &mut Sheet,
+    input: &PlanInput<'_>,
+    builder: &mut PlanBuilder,
     name: &str,
     target: &Queue,
     differences: Vec<Difference>,
 ) {
-    let policies = Policies::new(&facts.policies_set, facts.version);
+    let policies = Policies::new(&input.policies_set, input.version);
     let settings = policies.queue(name, target);
     let holding_name = names::holding(name);
     let (live, held) = (
-        facts.live.queues.get(name),
-        facts.live.queues.get(&holding_name),
+        input.live.queues.get(name),
+        input.live.queues.get(&holding_name),
     );
     let old = live.filter(|_| !differences.is_empty());
     let holding = held
@@ -59,42 +59,42 @@ pub(super) fn plan(
     let load = loads
         .into_iter()
         .flatten()
-        .map(|queue| sheet.load(facts, queue))
+        .map(|queue| builder.load(input, queue))
         .reduce(QueueLoad::plus);
     let limits = Limits::of(&policies, name, target);
-    let feeders = old.map_or(Vec::new(), |_| inflow::feeders(facts, &policies, name));
+    let feeders = old.map_or(Vec::new(), |_| inflow::feeders(input, &policies, name));
 
     // The holding queue is a quorum queue if the old or the new one is.
     let counts_properties =
-        facts.version >= BrokerVersion::new(4, 3, 0) && holding.kind == QueueKind::Quorum;
+        input.version >= BrokerVersion::new(4, 3, 0) && holding.kind == QueueKind::Quorum;
     let overhead = match counts_properties {
         true => PROPERTY_BYTES,
         false => 0,
     };
 
-    let mut safety = old.map_or(Safety::Verified, |old| can_be_drained(facts, old));
+    let mut safety = old.map_or(Safety::Verified, |old| can_be_drained(input, old));
     // One that has begun is not refused: its messages are safer in the queue than where they are.
     if let (Some(old), Some(load), None) = (old, load, held) {
         let checks = [
-            has_statistics(facts),
+            has_statistics(input),
             hides_no_messages(load),
-            survives_a_kill(facts, &policies, name, old, load),
+            survives_a_kill(input, &policies, name, old, load),
             backlog_fits(limits, load, overhead),
-            holding::keeps_messages(facts, &policies, &holding_name, &holding, load),
-            inflow::bindings_can_move(facts, name),
-            inflow::is_not_federated(facts, &policies, name, old),
-            inflow::feeders_can_be_held(facts, sheet, &feeders, limits),
+            holding::keeps_messages(input, &policies, &holding_name, &holding, load),
+            inflow::bindings_can_move(input, name),
+            inflow::is_not_federated(input, &policies, name, old),
+            inflow::feeders_can_be_held(input, builder, &feeders, limits),
         ];
         safety = safety.and(checks.into_iter().collect());
     }
     let object = ObjectName::Queue(name.to_owned());
     if let Err(Objection { reason, help }) = safety.require() {
         let message = format!("queue {name} cannot be migrated: {reason}");
-        sheet.conflict(facts, object, message, help).differences = differences;
+        builder.conflict(input, object, message, help).differences = differences;
         return;
     }
 
-    let role = facts.origin_of_queue(name).map(|origin| origin.role);
+    let role = input.origin_of_queue(name).map(|origin| origin.role);
     let migration = Migration {
         queue: name.to_owned(),
         target: target.clone(),
@@ -106,8 +106,8 @@ pub(super) fn plan(
             (None, Some(_)) => Start::MoveBack,
             (None, None) => Start::CleanUp,
         },
-        feeders: inflow::holdable(facts, sheet, &feeders),
-        counts_for: match (role, facts.parent(&object)) {
+        feeders: inflow::holdable(input, builder, &feeders),
+        counts_for: match (role, input.parent(&object)) {
             (Some(Role::WorkQueue | Role::Rung(_)), Some(Parent::WorkQueue(queue))) => {
                 Some(queue.clone())
             }
@@ -119,18 +119,18 @@ pub(super) fn plan(
     };
     let mut cautions = cautions(&migration, &settings, load);
     cautions.extend(holding::caution(&policies, &holding_name, &holding));
-    let action = Action::Migrate(Box::new(migration));
-    let step = sheet.step(
+    let action = PlanAction::Migrate(Box::new(migration));
+    let step = builder.step(
         StepKind::Migrate,
         Stage::Migrations,
-        &facts.group(&object),
+        &input.group(&object),
         action,
     );
     (step.differences, step.at_stake, step.cautions) = (differences, load, cautions);
 }
 
-fn can_be_drained(facts: &Facts<'_>, old: &Queue) -> Check {
-    Safety::Unsafe(match facts.other_owner(&old.arguments) {
+fn can_be_drained(input: &PlanInput<'_>, old: &Queue) -> Check {
+    Safety::Unsafe(match input.other_owner(&old.arguments) {
         Some(owner) => objection(
             format!("it belongs to {owner}"),
             "migrate it from that owner's file",
@@ -144,8 +144,8 @@ fn can_be_drained(facts: &Facts<'_>, old: &Queue) -> Check {
     })
 }
 
-fn has_statistics(facts: &Facts<'_>) -> Check {
-    match facts.observed.lacks_statistics {
+fn has_statistics(input: &PlanInput<'_>) -> Check {
+    match input.observed.lacks_statistics {
         true => Safety::Unknown(objection(
             "the broker gives no statistics, so nothing can prove the old queue empty",
             format!("turn the management plugin's statistics on, or {RENAME}"),
@@ -169,7 +169,7 @@ fn hides_no_messages(load: QueueLoad) -> Check {
 
 /// A queue does not say how often its messages have been returned already.
 fn survives_a_kill(
-    facts: &Facts<'_>,
+    input: &PlanInput<'_>,
     policies: &Policies<'_>,
     name: &str,
     old: &Queue,
@@ -181,13 +181,13 @@ fn survives_a_kill(
     };
     // A wait queue that sends it back closes a cycle, which the broker drops.
     let is_final = |queue: &String| {
-        let live = facts.live.queues.get(queue);
+        let live = input.live.queues.get(queue);
         live.is_some_and(|live| {
             let settings = policies.queue(queue, live);
             settings.message_ttl.is_none() || settings.dead_letter_exchange.is_none()
         })
     };
-    let routes = facts.dead_letter_routes().iter();
+    let routes = input.dead_letter_routes().iter();
     let mut routes = routes
         .filter(|route| route.from == name && route.is_past_delivery_limit)
         .peekable();

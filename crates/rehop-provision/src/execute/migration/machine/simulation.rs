@@ -50,7 +50,7 @@ struct Broker {
 }
 
 /// One run of the apply.
-struct Run<'a> {
+struct Simulation<'a> {
     machine: Machine<'a>,
     now: Duration,
     direction: Direction,
@@ -170,7 +170,7 @@ impl Broker {
     }
 }
 
-impl Run<'_> {
+impl Simulation<'_> {
     /// `None` if it was killed.
     fn finish(&mut self, broker: &mut Broker) -> Option<Outcome> {
         let mut event = Some(Event::Answered(Ok(Answer::Done)));
@@ -343,7 +343,7 @@ fn no_schedule_loses_a_message_overflows_a_queue_or_goes_on_for_ever() {
         println!("seed {seed}");
         let mut broker = Broker::new(seed);
         while let Some(migration) = broker.plan() {
-            let mut run = Run {
+            let mut simulation = Simulation {
                 machine: Machine::new(&migration, "holding", PREFETCH),
                 now: Duration::ZERO,
                 direction: Direction::Out,
@@ -353,8 +353,8 @@ fn no_schedule_loses_a_message_overflows_a_queue_or_goes_on_for_ever() {
                 next_id: 0,
                 pending: Vec::new(),
             };
-            let outcome = run.finish(&mut broker);
-            run.close(&mut broker);
+            let outcome = simulation.finish(&mut broker);
+            simulation.close(&mut broker);
             broker.assert_nothing_is_lost(std::iter::empty());
             match outcome {
                 Some(Outcome::Migrated) => assert!(!broker.is_old),

@@ -16,13 +16,13 @@ use rehop_model::{
     owner,
 };
 
-use super::Wishes;
+use super::ApplyOptions;
 use crate::observe::Observed;
 
 /// For a broker that hides its version: the oldest that keeps the whole promise.
 const ASSUMED_VERSION: BrokerVersion = BrokerVersion::new(3, 13, 0);
 
-pub(super) struct Facts<'a> {
+pub(super) struct PlanInput<'a> {
     pub(super) topology: &'a Topology,
     pub(super) wanted: &'a Objects,
     pub(super) observed: &'a Observed,
@@ -35,11 +35,15 @@ pub(super) struct Facts<'a> {
     pub(super) policies_now: Objects,
     pub(super) policies_set: Objects,
     pub(super) version: BrokerVersion,
-    pub(super) wishes: Wishes,
+    pub(super) options: ApplyOptions,
 }
 
-impl<'a> Facts<'a> {
-    pub(super) fn new(topology: &'a Topology, observed: &'a Observed, wishes: Wishes) -> Self {
+impl<'a> PlanInput<'a> {
+    pub(super) fn new(
+        topology: &'a Topology,
+        observed: &'a Observed,
+        options: ApplyOptions,
+    ) -> Self {
         let (wanted, live) = (topology.objects(), &observed.objects);
         let mut policies_now = Objects::default();
         policies_now.policies = live.policies.clone();
@@ -58,7 +62,7 @@ impl<'a> Facts<'a> {
             policies_now,
             policies_set,
             version: observed.version.unwrap_or(ASSUMED_VERSION),
-            wishes,
+            options,
         }
     }
 
