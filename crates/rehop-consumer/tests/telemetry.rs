@@ -63,7 +63,7 @@ async fn an_attempt_has_a_span_and_metrics_and_its_body_is_in_neither() {
     assert!(!log.contains("4111") && !log.contains('\x1b'), "{log}");
     let recorded = recorder.snapshotter().snapshot().into_vec();
     let names: BTreeSet<_> = recorded.iter().map(|(key, ..)| key.key().name()).collect();
-    let documented = include_str!("../../../docs/consumer.md");
+    let documented = include_str!("../../../docs/formats.md");
     assert_eq!(names.len(), 8);
     assert!(
         names.iter().all(|name| documented.contains(name)),

@@ -71,7 +71,7 @@ async fn a_celery_task_that_rejects_gets_the_ladder() {
 
 #[test]
 fn the_docs_show_the_examples_that_are_run() {
-    let page = include_str!("../../../docs/other-languages.md");
+    let page = include_str!("../../../docs/consumer.md");
     assert!(page.contains(include_str!("../../../examples/python/pika_consumer.py")));
     assert!(page.contains(include_str!("../../../examples/python/celery_tasks.py")));
 }

@@ -5,11 +5,9 @@ use rehop_topology::Topology;
 
 use super::support::Depot;
 
-const PAGES: [&str; 4] = [
+const PAGES: [&str; 2] = [
     include_str!("../../../docs/parking-lot.md"),
-    include_str!("../../../docs/replay.md"),
     include_str!("../../../docs/runbook.md"),
-    include_str!("../../../docs/triage.md"),
 ];
 
 fn blocks(language: &str) -> Vec<&'static str> {

@@ -1,7 +1,7 @@
 use crate::{rehop, stdout};
 
 const CHECK: &str = include_str!("../../../../docs/check.md");
-const IMPORT_EXPORT: &str = include_str!("../../../../docs/import-export.md");
+const PROVISIONING: &str = include_str!("../../../../docs/provisioning.md");
 
 /// The first fenced block in this language.
 fn block<'a>(page: &'a str, language: &str) -> &'a str {
@@ -11,7 +11,7 @@ fn block<'a>(page: &'a str, language: &str) -> &'a str {
 
 #[test]
 fn the_topologies_in_the_docs_are_sound() {
-    for page in [CHECK, IMPORT_EXPORT] {
+    for page in [CHECK, PROVISIONING] {
         let mut check = rehop("check - --strict");
         check.write_stdin(block(page, "yaml")).assert().success();
     }

@@ -164,7 +164,7 @@ impl Triage {
         }
         match jobs.is_empty() {
             true => Err(Error::new("no queue in the file has triage rules")
-                .help("add some under a queue's `triage` key; see docs/triage.md")),
+                .help("add some under a queue's `triage` key; see docs/runbook.md")),
             false => Ok(jobs),
         }
     }
