@@ -16,7 +16,8 @@ use crate::{DEAD_LETTERS, NEIGHBOUR, OLD, QUEUE};
 
 /// Leads to a hand-written loop's wait queue.
 pub(crate) const WAITING: &str = "orders.waiting";
-/// Leads from it, unless the default exchange does.
+pub(crate) const SHARED_WAIT: &str = "team.wait";
+/// Leads from a wait queue, unless the default exchange does.
 const BACK: &str = "orders.back";
 pub(crate) const OLD_EXCHANGE: &str = "orders.old.in";
 /// Dead-letters every message to the old queue.
@@ -26,7 +27,7 @@ const OPERATOR_POLICY: &str = "operator-policies/{vhost}/operator";
 
 pub(crate) fn wait_queue(retry_loop: Loop) -> &'static str {
     if retry_loop.shared {
-        "team.wait"
+        SHARED_WAIT
     } else {
         "orders.wait"
     }

@@ -155,7 +155,11 @@ impl Ledger {
             in_ladder: self.has_ladder && (name == QUEUE || name.starts_with("orders.retry.")),
         };
         if let Some(entry) = self.entry(&id_in(&delivery.data)) {
-            entry.found.push(Home::of(queue));
+            // A shared wait queue passes a message on to the queue that its key names.
+            let is_on_its_way = queue == crate::history::SHARED_WAIT;
+            entry
+                .found
+                .push(Home::of(if is_on_its_way { found.key } else { queue }));
             if let Some(difference) = difference(&entry.message, &found, entry.in_motion) {
                 entry.altered = Some(format!("In {queue}, {difference}"));
             }
