@@ -6,7 +6,7 @@ use lapin::{
     uri::{AMQPScheme, AMQPUri},
 };
 use rehop_core::BrokerVersion;
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::{
     Body, Broker, Chain, ConnectError, Refusal, RefusalKind,
@@ -16,6 +16,8 @@ use crate::{
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+/// lapin takes a moment to count a closed channel as free.
+const CHANNEL_CLOSE_TIME: Duration = Duration::from_millis(500);
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// An open connection. It never recovers by itself: whoever loses it opens another.
@@ -85,7 +87,23 @@ impl Connection {
 
     /// Opens a channel.
     pub async fn channel(&self) -> Result<Channel, lapin::Error> {
-        self.inner.create_channel().await
+        let (started, mut passed) = (Instant::now(), 0);
+        loop {
+            let error = match self.inner.create_channel().await {
+                Err(error) if self.is_open() => error,
+                opened => return opened,
+            };
+            let is_out_of_numbers = matches!(error.kind(), lapin::ErrorKind::ChannelsLimitReached);
+            if Refusal::of(&error).is_some() && passed < self.channel_max() {
+                // lapin never reuses the number of a channel that a refusal has closed, and
+                // answers for that number with the old refusal.
+                passed += 1;
+            } else if is_out_of_numbers && started.elapsed() < CHANNEL_CLOSE_TIME {
+                sleep(CHANNEL_CLOSE_TIME / 50).await;
+            } else {
+                return Err(error);
+            }
+        }
     }
 
     /// The most channels that it can have.

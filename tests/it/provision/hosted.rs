@@ -116,3 +116,31 @@ async fn without_statistics_nothing_is_migrated_or_deleted() {
     pruned.success().says("the broker gives no statistics");
     assert_eq!(objects(&vhost).await, before);
 }
+
+#[tokio::test]
+async fn refusals_do_not_use_up_a_connection_of_few_channels() {
+    let vhost = Vhost::new().await;
+    let url = format!("{}?channel_max=5", vhost.url());
+    let deploy = |flags: &[&str], yaml: &str| rehop(&vhost, flags, yaml).env("REHOP_URL", &url);
+    // Without the API, each missing object is a refusal.
+    let first = deploy(&["apply"], &ladders(&["a", "b"], ""));
+    first
+        .env_remove("REHOP_MANAGEMENT_URL")
+        .run()
+        .await
+        .success();
+    publish_numbers(&vhost, "", "a", 0..10).await;
+
+    let yaml = ladders(&["a"], ", message_ttl: 1d");
+    let (provisioner, file) = (provisioner(&vhost), topology(&yaml));
+    let holding_the_lock = provisioner.prepare(&file).await.unwrap();
+    let waiting = deploy(&MIGRATE, &yaml).arg("--prune").spawn();
+    let impatient = deploy(&["apply", "--lock-timeout", "3s"], &yaml)
+        .run()
+        .await;
+    impatient.exits(1).says("still holds the lock");
+    drop(holding_the_lock);
+    waiting.wait().await.success();
+    assert_eq!(&objects(&vhost).await, file.objects());
+    assert_eq!(vhost.depth("a").await, 10);
+}

@@ -7,16 +7,15 @@ use std::time::Duration;
 
 use lapin::{Channel, ErrorKind};
 use rehop_broker::{Connection, RefusalKind};
-use tokio::time::{Instant, sleep};
 
-use super::{Session, ask, session::POLL};
+use super::{Session, ask};
 use crate::{Error, error::Result};
 
 /// Left free for a replay's receipts and its publisher.
 const FREE_CHANNELS: usize = 2;
 /// Refusals may use up all but this many of a connection's numbers.
 const KEPT_NUMBERS: u16 = 100;
-/// Both lapin and the broker take a moment to count a closed channel as free.
+/// The broker takes a moment to count a closed channel as free.
 const WAIT_FOR_CHANNELS: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
@@ -42,22 +41,8 @@ impl Session {
     }
 
     pub(crate) async fn channel(&self) -> Result<Channel> {
-        let (mut passed, start) = (0, Instant::now());
-        loop {
-            let opening = self.connection().channel();
-            let error = match ask("open a channel for", self.queue(), opening).await {
-                Err(error) if self.connection().is_open() => error,
-                opened => return opened,
-            };
-            if error.refusal().is_some() && passed < self.channels.spent {
-                // A spent number answers with the refusal that has spent it.
-                passed += 1;
-            } else if is_out_of_numbers(&error) && start.elapsed() < WAIT_FOR_CHANNELS {
-                sleep(POLL / 10).await;
-            } else {
-                return Err(error);
-            }
-        }
+        let opening = self.connection().channel();
+        ask("open a channel for", self.queue(), opening).await
     }
 
     /// A channel of this connection that holds no messages.

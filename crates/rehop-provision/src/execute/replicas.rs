@@ -197,8 +197,7 @@ impl<'a> Replicas<'a> {
         }
         let (started, mut lost) = (Instant::now(), 0);
         loop {
-            // Fails once the lock is lost.
-            self.context.session.look_at(names::LOCK).await?;
+            self.context.session.ensure_open().await?;
             let declaring =
                 async |aside: &AdminSession| aside.declare_queue(name, &placeholder()).await;
             let deleted = match self.aside(declaring).await {

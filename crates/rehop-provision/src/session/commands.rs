@@ -120,7 +120,7 @@ impl AdminSession {
         )
     }
 
-    pub(super) async fn queue_declare(
+    async fn queue_declare(
         &self,
         context: ErrorContext<'_>,
         options: QueueDeclareOptions,

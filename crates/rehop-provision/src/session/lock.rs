@@ -3,7 +3,11 @@
 
 use std::time::{Duration, SystemTime};
 
-use lapin::{Channel, options::QueueDeclareOptions, types::FieldTable};
+use lapin::{
+    Channel,
+    options::QueueDeclareOptions,
+    types::{FieldTable, ShortString},
+};
 use rehop_broker::{RefusalKind, management::Management};
 use rehop_model::{
     names,
@@ -26,7 +30,8 @@ const PAUSE: Duration = Duration::from_millis(200);
 pub(crate) struct Lock {
     name: String,
     token: String,
-    _consumer: (Channel, lapin::Consumer),
+    channel: Channel,
+    _consumer: lapin::Consumer,
 }
 
 impl Lock {
@@ -39,12 +44,16 @@ impl Lock {
     ) -> Result<Self, ProvisionError> {
         let started = Instant::now();
         let mut holder = None;
+        let mut may_be_free = true;
         loop {
-            match Self::try_acquire(session, name).await {
-                Err(error) if error.is(RefusalKind::Locked) => {}
-                taken => return taken,
+            if may_be_free {
+                match Self::try_acquire(session, name).await {
+                    Err(error) if error.is(RefusalKind::Locked) => {}
+                    taken => return taken,
+                }
             }
-            if Self::remove_copy(session, name).await && started.elapsed() < patience {
+            may_be_free = Self::clear(session, name).await;
+            if may_be_free && started.elapsed() < patience {
                 continue;
             }
             let holder = match &holder {
@@ -68,15 +77,20 @@ impl Lock {
         }
     }
 
+    /// Whether the lock is worth another try. Each refused try costs a channel's number.
+    ///
     /// Federation copies an exclusive queue upstream as an ordinary one, which stays. The broker
     /// lets nobody delete a true lock, so this can remove only such a copy, and only an empty one.
-    async fn remove_copy(session: &AdminSession, name: &str) -> bool {
-        matches!(session.look_at(name).await, Ok(Some(_)))
-            && session.delete_queue(name, QueueKind::Classic).await.is_ok()
+    async fn clear(session: &AdminSession, name: &str) -> bool {
+        match session.look_at(name).await {
+            Ok(Some(_)) => session.delete_queue(name, QueueKind::Classic).await.is_ok(),
+            Ok(None) => true,
+            Err(error) => !error.is(RefusalKind::Locked),
+        }
     }
 
     async fn try_acquire(session: &AdminSession, name: &str) -> Result<Self, ProvisionError> {
-        let context = || ErrorContext {
+        let context = ErrorContext {
             verb: "take the lock",
             object: name,
             needs: "the `configure` and `read` permissions on the queue of that name",
@@ -101,23 +115,23 @@ impl Lock {
             exclusive: true,
             ..Default::default()
         };
-        session
-            .queue_declare(context(), options, table(&arguments)?)
-            .await?;
+        let channel = session.channel().await?;
+        let declaring = channel.queue_declare(short(name)?, options, table(&arguments)?);
+        session.answer(context, declaring).await?;
 
         // Without a consumer, a policy's `expires` could delete it.
-        let channel = session.channel().await?;
         let consuming = channel.basic_consume(
             short(name)?,
             "".into(),
             Default::default(),
             FieldTable::default(),
         );
-        let consumer = session.answer(context(), consuming).await?;
+        let consumer = session.answer(context, consuming).await?;
         Ok(Self {
             name: name.to_owned(),
             token,
-            _consumer: (channel, consumer),
+            channel,
+            _consumer: consumer,
         })
     }
 
@@ -140,7 +154,17 @@ impl Lock {
 
     /// Frees it at once. If this fails, the end of the connection frees it.
     pub(crate) async fn release(self, session: &AdminSession) {
-        let _ = session.delete_queue(&self.name, QueueKind::Classic).await;
+        let context = ErrorContext {
+            verb: "release the lock",
+            object: &self.name,
+            needs: "",
+        };
+        let name = ShortString::truncated(&self.name);
+        let releasing = async {
+            self.channel.queue_delete(name, Default::default()).await?;
+            self.channel.close(200, "done".into()).await
+        };
+        let _ = session.answer(context, releasing).await;
     }
 }
 

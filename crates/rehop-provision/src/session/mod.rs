@@ -8,7 +8,7 @@ mod wire;
 use std::{
     sync::{
         Mutex, MutexGuard, PoisonError,
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicBool, AtomicUsize, Ordering},
     },
     time::Duration,
 };
@@ -30,7 +30,7 @@ const CHANNELS: usize = 16;
 /// The broker itself gives up on forming a quorum queue after about a minute.
 const ANSWER_LIMIT: Duration = Duration::from_secs(90);
 
-/// Everything that an apply does over AMQP shares the connection that holds its lock, so that it
+/// Everything that an apply does over AMQP needs the connection that holds its lock, so that it
 /// cannot go on after losing the lock. Dropping the session releases the lock.
 pub(crate) struct AdminSession {
     broker: Broker,
@@ -38,9 +38,14 @@ pub(crate) struct AdminSession {
     idle: Mutex<Vec<Channel>>,
     /// One permit for each request that may be under way.
     requests: Semaphore,
+    /// How many of the connection's channel numbers refusals have used up.
+    spent_numbers: AtomicUsize,
+    /// Takes the requests where few numbers are left, and is replaced after each refusal.
+    second: futures::lock::Mutex<Option<(Connection, Channel)>>,
 }
 
 /// What is being done, for the error if it fails.
+#[derive(Clone, Copy)]
 pub(crate) struct ErrorContext<'a> {
     pub(crate) verb: &'static str,
     pub(crate) object: &'a str,
@@ -55,6 +60,8 @@ impl AdminSession {
             broker,
             idle: Mutex::default(),
             requests: Semaphore::new(1),
+            spent_numbers: AtomicUsize::new(0),
+            second: Default::default(),
         })
     }
 
@@ -67,6 +74,9 @@ impl AdminSession {
     }
 
     pub(crate) async fn close(&self) {
+        if let Some((second, _)) = self.second.lock().await.take() {
+            second.close().await;
+        }
         self.connection.close().await;
     }
 
@@ -141,10 +151,24 @@ impl AdminSession {
         F: Future<Output = lapin::Result<T>>,
     {
         let _permit = self.requests.acquire().await;
+        if self.has_few_numbers() {
+            return self.request_on_second(context, request).await;
+        }
         let channel = self.channel().await?;
-        let answer = self.answer(context, request(channel.clone())).await?;
-        self.idle().push(channel);
-        Ok(answer)
+        let answer = self.answer(context, request(channel.clone())).await;
+        match answer {
+            Ok(_) => self.idle().push(channel),
+            Err(_) => drop(self.spent_numbers.fetch_add(1, Ordering::Relaxed)),
+        }
+        answer
+    }
+
+    /// Fails once the connection is lost, and with it the lock.
+    pub(crate) async fn ensure_open(&self) -> Result<(), ProvisionError> {
+        if !self.connection.is_open() {
+            self.channel().await?;
+        }
+        Ok(())
     }
 
     fn idle(&self) -> MutexGuard<'_, Vec<Channel>> {

@@ -97,13 +97,25 @@ async fn try_definition(context: Context<'_>, migration: &Migration) -> Result<(
 /// not exist takes the same permissions as making it.
 async fn try_bindings(context: Context<'_>, queue: &str) -> Result<(), ProvisionError> {
     let (trial, holding) = (names::trial(queue), names::holding(queue));
-    context
-        .session
-        .unbind(&Binding::to_queue(&trial, queue, ""))
-        .await?;
+    let may_bind = async |absent: Binding, what: String| {
+        let mut tried = context.session.unbind(&absent).await;
+        if let Err(ProvisionError::Forbidden { action, .. }) = &mut tried {
+            *action = format!("move {what}");
+        }
+        tried
+    };
+    may_bind(
+        Binding::to_queue(&trial, queue, ""),
+        format!("the bindings of queue {queue:?}"),
+    )
+    .await?;
     for listed in context.api()?.bindings_to_queue(queue).await? {
         let twin = Binding::to_queue(&listed.source, &holding, &listed.routing_key);
-        context.session.unbind(&twin).await?;
+        may_bind(
+            twin,
+            format!("the binding from exchange {:?}", listed.source),
+        )
+        .await?;
         TypedBinding::of(context, queue, listed).await?;
     }
     Ok(())
