@@ -22,6 +22,8 @@ pub(crate) enum Ending {
     /// It failed, and the vhost's objects are as they were.
     Refused,
     Finished,
+    /// A migration has met what it cannot carry, and has taken everything back.
+    Undone,
     /// Anything else, and why.
     Unfinished(String),
 }

@@ -169,6 +169,7 @@ impl fmt::Display for Outcome {
             Ending::Refused => " refused",
             Ending::Finished if self.step.job == Job::Prune && !self.changed => " kept all",
             Ending::Finished => " finished",
+            Ending::Undone => " undone",
             Ending::Unfinished(_) => " UNFINISHED",
         })
     }

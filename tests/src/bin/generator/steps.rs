@@ -76,6 +76,11 @@ impl Steps<'_> {
                 (Ending::Finished, Job::Migrate, false) => {
                     Ending::Unfinished("it succeeded, and changed nothing".into())
                 }
+                (Ending::Unfinished(_), Job::Migrate, _)
+                    if exit.code == Some(1) && after.temporary.is_empty() && self.was_undone() =>
+                {
+                    Ending::Undone
+                }
                 (ending, ..) => ending,
             };
             let unfinished = matches!(ending, Ending::Unfinished(_));
@@ -94,6 +99,10 @@ impl Steps<'_> {
             self.stop(running).await;
         }
         Ok(())
+    }
+
+    fn was_undone(&self) -> bool {
+        (self.report.transcripts.last()).is_some_and(|said| said.contains("was undone"))
     }
 
     fn note(&mut self, arguments: &[&str], finished: Finished) -> Finished {
