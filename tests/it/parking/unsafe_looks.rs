@@ -116,6 +116,11 @@ async fn what_another_client_holds_without_a_consumer_is_not_read_as_empty() {
     wait_for_statistic(&depot, LOT, "messages_unacknowledged", 1).await;
     let look = depot.rehop("parked list orders").run().await;
     look.exits(1).says("1 message(s) that a look cannot see");
+
+    depot.park(1..2).await;
+    wait_for_statistic(&depot, LOT, "messages", 2).await;
+    let look = depot.rehop("parked list orders").run().await;
+    look.success().says("another client may hold 1 more");
 }
 
 /// Before RabbitMQ 4.3 the arguments are accepted and mean nothing.

@@ -129,14 +129,22 @@ impl Session {
             let delays = facts.may_delay(&["all", "failed", "returned"]);
             let hidden = match delays || info.delayed > Some(0) {
                 true => info.total.map(|total| total.saturating_sub(ready)),
-                false if ready == 0 && counts.source == Source::Queue => info.unacked.or(Some(0)),
+                false if ready == 0 && counts.source == Source::Queue => info.total.or(Some(0)),
                 false => Some(0),
             };
             let is_overdue = start.elapsed() >= self.patience(STATISTICS_LAG * 2);
             // What was parked and delayed a moment ago is in no count yet.
             let may_be_early = delays && ready == 0 && start.elapsed() < STATISTICS_LAG;
             match hidden {
-                Some(0) if !may_be_early || is_overdue => return Ok(()),
+                Some(0) if !may_be_early || is_overdue => {
+                    if let Some(held @ 1..) = info.unacked.filter(|_| info.total > Some(ready)) {
+                        let queue = self.queue();
+                        tracing::warn!(
+                            "another client may hold {held} more message(s) of {queue:?}"
+                        );
+                    }
+                    return Ok(());
+                }
                 // Without statistics, all that can be refused is to call it empty.
                 None if is_overdue && ready > 0 => return Ok(()),
                 count if is_overdue => {
