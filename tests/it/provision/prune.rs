@@ -238,3 +238,25 @@ async fn an_empty_queue_stays_while_someone_elses_dead_letters_need_it() {
         assert_eq!(vhost.take(to).await.data, b"dying");
     }
 }
+
+#[tokio::test]
+async fn a_policy_and_its_exchange_stay_while_someone_elses_messages_need_them() {
+    let vhost = Vhost::new().await;
+    let kept = "dead: {type: classic, parking: false";
+    let yaml = format!(
+        "
+        owner: a
+        exchanges: {{dlx: {{type: fanout}}}}
+        queues: {{{kept}, bindings: [{{exchange: dlx}}]}}}}
+        policies: {{dying: {{pattern: '^theirs$', definition: {{dead-letter-exchange: dlx}}}}}}"
+    );
+    apply(&vhost, &yaml).await;
+    vhost.declare_queue("theirs", Default::default()).await;
+    vhost.publish("", "theirs", "precious").await;
+    let before = objects(&vhost).await;
+
+    let less = format!("{{owner: a, queues: {{{kept}}}}}}}");
+    let pruned = rehop(&vhost, &PRUNE, &less).run().await.success();
+    pruned.says("queue theirs dead-letters by it, and has 1 message");
+    assert_eq!(objects(&vhost).await, before);
+}

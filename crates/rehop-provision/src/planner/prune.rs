@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use rehop_check::DeadLetterRoute;
 use rehop_core::Names;
 use rehop_model::{
-    Policies,
+    Policies, SetBy,
     objects::{Arguments, Binding, Destination, ObjectName, Objects, QueueKind},
     owner,
 };
@@ -32,7 +33,7 @@ pub(super) fn plan(input: &PlanInput<'_>, builder: &mut PlanBuilder) {
         next: Vec::new(),
     };
     keeper.keep_what_is_in_use(builder);
-    keeper.keep_others_dead_letter_routes();
+    keeper.keep_others_dead_letter_routes(builder);
     let kept = keeper.spread();
 
     for object in &leftovers {
@@ -191,6 +192,7 @@ fn carriers(input: &PlanInput<'_>, leftovers: &BTreeSet<ObjectName>) -> BTreeSet
     let both = [input.wanted, input.live];
     let senders = both.into_iter().flat_map(names_in);
     let mut next: Vec<_> = senders.flat_map(|sender| onward(both, &sender)).collect();
+    next.extend(others_routes(input, leftovers).flat_map(|route| route.possible.clone()));
     let mut carriers = BTreeSet::new();
     while let Some(object) = next.pop() {
         if let ObjectName::Exchange(name) = &object
@@ -202,6 +204,19 @@ fn carriers(input: &PlanInput<'_>, leftovers: &BTreeSet<ObjectName>) -> BTreeSet
         }
     }
     carriers
+}
+
+/// The dead letters of queues that are neither in the topology nor left over from it.
+fn others_routes<'a>(
+    input: &'a PlanInput<'_>,
+    leftovers: &BTreeSet<ObjectName>,
+) -> impl Iterator<Item = &'a DeadLetterRoute> {
+    let routes = input.dead_letter_routes().iter();
+    routes.filter(|it| stays(leftovers, &it.from) && !input.wanted.queues.contains_key(&it.from))
+}
+
+fn stays(leftovers: &BTreeSet<ObjectName>, queue: &str) -> bool {
+    !leftovers.contains(&ObjectName::Queue(queue.to_owned()))
 }
 
 fn names_in(objects: &Objects) -> impl Iterator<Item = ObjectName> {
@@ -306,19 +321,30 @@ impl Keeper<'_> {
         }
     }
 
-    /// Someone else's dead letters may come by any exchanges and policies. What they pass stays,
-    /// unless a queue that stays takes them too.
-    fn keep_others_dead_letter_routes(&mut self) {
+    /// Someone else's dead letters may come by any exchanges and policies. The exchanges that they
+    /// pass stay, and so do the queues that they reach, unless one that stays takes them too.
+    fn keep_others_dead_letter_routes(&mut self, builder: &mut PlanBuilder) {
         let (input, leftovers) = (self.input, self.leftovers);
-        let stays = |queue: &String| !leftovers.contains(&ObjectName::Queue(queue.clone()));
-        for route in input.dead_letter_routes() {
-            let is_anothers = stays(&route.from) && !input.wanted.queues.contains_key(&route.from);
-            if is_anothers && !route.sure.iter().any(stays) {
-                for object in &route.possible {
-                    self.keep(object.clone(), Need::Exists, || {
-                        format!("queue {} dead-letters to it", route.from)
-                    });
+        let policies = Policies::new(&input.policies_now, input.version);
+        for route in others_routes(input, leftovers) {
+            let from = &route.from;
+            let reason = || format!("queue {from} dead-letters to it");
+            let has_other_queue = route.sure.iter().any(|queue| stays(leftovers, queue));
+            for object in &route.possible {
+                if !has_other_queue || matches!(object, ObjectName::Exchange(_)) {
+                    self.keep(object.clone(), Need::Exists, reason);
                 }
+            }
+            let settings = (input.live.queues.get(from)).map(|queue| policies.queue(from, queue));
+            let set_by = settings.and_then(|it| Some(it.dead_letter_exchange?.set_by));
+            if let Some(SetBy::Policy(name)) = set_by
+                && let policy = ObjectName::Policy(name.to_owned())
+                && leftovers.contains(&policy)
+                && let load = builder.load(input, from)
+                && load.messages() > 0
+            {
+                let reason = || format!("queue {from} dead-letters by it, and has {load}");
+                self.keep(policy, Need::Exists, reason);
             }
         }
     }
