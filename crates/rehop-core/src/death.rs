@@ -56,8 +56,13 @@ impl Death {
             .get("routing-keys")
             .and_then(AMQPValue::as_array);
         let seconds = entry.inner().get("time").and_then(AMQPValue::as_timestamp);
+        // What expires while its queue is migrated has died in that queue.
+        let queue = text("queue")?;
         Some(Self {
-            queue: text("queue")?.to_owned(),
+            queue: (queue
+                .strip_prefix(crate::Names::HOLDING_PREFIX)
+                .unwrap_or(queue))
+            .to_owned(),
             reason: DeathReason::from_name(text("reason")?),
             count: headers::count(entry, "count")?,
             time: seconds.and_then(|seconds| headers::time_from_millis(seconds.checked_mul(1000)?)),

@@ -199,3 +199,22 @@ async fn a_queue_with_a_single_active_consumer_is_migrated_and_pruned() {
     assert_eq!(&objects(&vhost).await, topology(&yaml).objects());
     assert_eq!(numbers(&vhost.drain("q").await), [0, 1, 2]);
 }
+
+#[tokio::test]
+async fn an_exclusive_consumer_undoes_the_migration() {
+    let vhost = Vhost::new().await;
+    vhost.declare_queue("q", Default::default()).await;
+    let exclusive = lapin::options::BasicConsumeOptions {
+        exclusive: true,
+        ..Default::default()
+    };
+    let channel = vhost.channel().await;
+    let consuming = channel.basic_consume("q".into(), "".into(), exclusive, Default::default());
+    let _consumer = consuming.await.unwrap();
+    let before = objects(&vhost).await;
+    let undone = rehop(&vhost, &MIGRATE, "queues: {q: {parking: false}}")
+        .run()
+        .await;
+    undone.exits(1).says("was undone").says("exclusive use");
+    assert_eq!(objects(&vhost).await, before);
+}

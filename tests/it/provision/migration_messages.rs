@@ -94,3 +94,36 @@ async fn headers_that_fill_a_frame_move_without_rehops_own() {
     rehop(&vhost, &MIGRATE, classic).run().await.success();
     assert!(vhost.take("q").await.properties == properties);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn messages_that_would_expire_on_the_way_undo_the_migration() {
+    let vhost = Vhost::new().await;
+    apply(&vhost, OLD).await;
+    let mut consumer = Plain::on(&vhost, "q").await;
+    let before = objects(&vhost).await;
+    let yaml = OLD.replace("classic", "quorum");
+    let mut migrating = rehop(&vhost, &MIGRATE, &yaml).spawn();
+    while migrating.is_running() {
+        let properties = persistent().with_expiration("30000".into());
+        vhost.publish_with("amq.fanout", "", "m", properties).await;
+        consumer.next().await.ack(Default::default()).await.unwrap();
+        tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+    }
+    let undone = migrating.wait().await.exits(1);
+    undone
+        .says("was undone")
+        .says("expiration of under a minute");
+    assert_eq!(objects(&vhost).await, before);
+}
+
+#[tokio::test]
+async fn what_expires_in_the_holding_queue_is_parked_as_its_queues() {
+    let vhost = Vhost::new().await;
+    apply(&vhost, OLD).await;
+    stop_migration_at(&vhost, NEW, MigrationPhase::ProveOldEmpty).await;
+    let properties = persistent().with_expiration("1".into());
+    vhost.publish_with("amq.fanout", "", "m", properties).await;
+    vhost.wait_for_depth("q.parked", 1).await;
+    let expired = vhost.cli(&["parked", "list", "q", "--reason", "expired"]);
+    expired.run().await.success().says("1 of 1");
+}

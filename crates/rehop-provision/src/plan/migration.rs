@@ -22,6 +22,8 @@ pub(crate) struct Migration {
     pub(crate) is_parking_lot: bool,
     /// A byte limit may count properties too, as a quorum queue's does from RabbitMQ 4.3.
     pub(crate) counts_properties: bool,
+    /// The old queue has consumers, so its messages would not have waited.
+    pub(crate) is_consumed: bool,
 }
 
 /// Where a migration begins, going by what the broker holds.

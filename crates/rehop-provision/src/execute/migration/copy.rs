@@ -9,6 +9,9 @@ use super::machine::Delivered;
 /// The broker's own counts of deliveries, which belong to the queue that the message leaves.
 const COUNTERS: [&str; 2] = ["x-delivery-count", "x-acquired-count"];
 
+/// Longer than a migration keeps a short queue from its consumers.
+const HOLDING_MILLIS: u64 = 60_000;
+
 pub(super) struct Copier<'a> {
     /// A fanout to the one target, so that each copy keeps its routing key.
     pub(super) exchange: &'a str,
@@ -16,6 +19,8 @@ pub(super) struct Copier<'a> {
     pub(super) user: Option<&'a str>,
     /// The work queue whose attempts the messages count, if they do.
     pub(super) counts_for: Option<&'a str>,
+    /// The queue has consumers, and no parking lot for a message that expires before they get it.
+    pub(super) drops_expired: bool,
 }
 
 impl Copier<'_> {
@@ -35,6 +40,12 @@ impl Copier<'_> {
             was_published_directly: delivery.exchange.as_str().is_empty()
                 && !delivery.redelivered
                 && table.is_none_or(|table| !table.contains_key("x-death")),
+            would_expire: self.drops_expired
+                && (delivery.properties.expiration().as_ref()).is_some_and(|it| {
+                    it.as_str()
+                        .parse()
+                        .is_ok_and(|millis: u64| millis < HOLDING_MILLIS)
+                }),
             change: self.change(delivery, may_be_rewritten),
         }
     }

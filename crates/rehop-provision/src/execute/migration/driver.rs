@@ -65,6 +65,7 @@ pub(super) async fn run(
             exchange: &holding,
             user: (!checked.may_impersonate).then(|| broker.username()),
             counts_for: migration.counts_for.as_deref(),
+            drops_expired: migration.is_consumed && migration.counts_for.is_none(),
         },
         publisher: &publisher,
         messages: BTreeMap::new(),

@@ -115,9 +115,10 @@ pub(super) fn plan(
         },
         is_parking_lot: role == Some(Role::ParkingLot),
         counts_properties,
+        is_consumed: load.is_some_and(|load| load.consumers > Some(0)),
         holding: holding.clone(),
     };
-    let mut cautions = cautions(&migration, &settings, load);
+    let mut cautions = cautions(&migration, &settings);
     cautions.extend(holding::caution(&policies, &holding_name, &holding));
     let action = PlanAction::Migrate(Box::new(migration));
     let step = builder.step(
@@ -233,11 +234,7 @@ fn backlog_fits(limits: Limits, load: QueueLoad, overhead: u64) -> Check {
     checks.collect()
 }
 
-fn cautions(
-    migration: &Migration,
-    settings: &QueueSettings<'_>,
-    load: Option<QueueLoad>,
-) -> Vec<String> {
+fn cautions(migration: &Migration, settings: &QueueSettings<'_>) -> Vec<String> {
     let mut cautions = Vec::new();
     let deletes = matches!(migration.start, Start::MoveOut(..));
     if deletes {
@@ -256,12 +253,17 @@ fn cautions(
     }
     cautions
         .push("duplicates are possible while both queues are bound, and after a kill".to_owned());
-    if deletes
-        && load
-            .and_then(|load| load.consumers)
-            .is_some_and(|consumers| consumers > 0)
-    {
+    if deletes && migration.is_consumed {
         cautions.push("its consumers are cancelled, and must subscribe again".to_owned());
+        cautions.push("a message's own expiration runs on while they get nothing".to_owned());
+    }
+    if deletes
+        && settings.dead_letter_exchange.is_some()
+        && migration.counts_for.is_none()
+        && settings.dead_letter_key.is_none()
+    {
+        cautions
+            .push("not protected: the BCC keys of its messages, which no consumer sees".to_owned());
     }
     if settings.message_ttl.is_some() {
         cautions.push("the time to live of moved messages starts again".to_owned());

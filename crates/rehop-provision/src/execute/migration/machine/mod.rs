@@ -38,6 +38,9 @@ const SETTLING_TIME: Duration = Duration::from_secs(1);
 /// A consumer's channel that finds its deleted queue back already subscribes again by itself, and
 /// on 3.13 then passes on no delivery. This lets it find the queue gone, and cancel.
 const CANCEL_TIME: Duration = Duration::from_millis(300);
+/// A queue that is kept empty has no backlog to tell what its messages are like, so its traffic is
+/// seen for this long before the bindings move.
+const WATCHING_TIME: Duration = Duration::from_secs(2);
 /// How long the copies under way get to be confirmed when a transfer ends early.
 const ENDING_TIME: Duration = Duration::from_secs(5);
 /// How long a busy broker may take to delete a queue.
@@ -225,7 +228,11 @@ impl<'a> Machine<'a> {
                 _ => self.ask(EndingOldReplicas, Request::EndOldReplicas),
             },
             (Routing, _) => self.ask_after(SETTLING_TIME, Subscribing, Request::Consume),
-            (Subscribing, _) => self.ask(Draining(Drain::new(now)), Request::SourceDepth),
+            (Subscribing, _) => {
+                let is_watched = direction == Direction::Out && self.migration.is_consumed;
+                let delay = WATCHING_TIME * u32::from(is_watched);
+                self.ask_after(delay, Draining(Drain::new(now)), Request::SourceDepth);
+            }
             (Draining(drain), Answer::Depth(depth)) => return self.drain(drain, depth, now),
             (AwaitingRoom { least }, Answer::Depth(depth)) => self.await_room(least, depth),
             (HoldingFeeders, _) => {
@@ -461,12 +468,11 @@ impl<'a> Machine<'a> {
 
     /// What another run would meet again is undone, so that the queue gets its traffic back.
     fn undo_or_end(&mut self) {
-        use ProvisionError::{CannotCarry, Forbidden, Full, NotEmpty, Stopped};
+        use ProvisionError::{CannotCarry, Full, NotEmpty, Stopped};
         let error = self.transfer.error.take().unwrap_or(Stopped);
-        let would_recur = matches!(
-            error,
-            NotEmpty { .. } | CannotCarry { .. } | Forbidden { .. } | Full { .. }
-        );
+        // A missing permission and an exclusive consumer are the same refusal.
+        let would_recur = matches!(error, NotEmpty { .. } | CannotCarry { .. } | Full { .. })
+            || error.is(RefusalKind::AccessRefused);
         match (self.migration.start, self.transfer.direction) {
             (Start::MoveOut(_, old), Direction::Out)
                 if would_recur && !self.transfer.has_deleted =>

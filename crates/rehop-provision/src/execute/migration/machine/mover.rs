@@ -11,6 +11,9 @@ use crate::ProvisionError;
 /// The first window is whole once nothing has come for this long.
 const FIRST_WINDOW_PAUSE: Duration = Duration::from_millis(100);
 
+const WOULD_EXPIRE: &str = "its expiration of under a minute would run out while consumers get nothing; pause its \
+     publisher, or give the queue a parking lot";
+
 pub(super) struct Mover {
     pub(super) mode: Mode,
     pub(super) counts: Counts,
@@ -147,7 +150,10 @@ impl Mover {
     fn take(&mut self, message: Delivered, now: Duration, commands: &mut Vec<Command>) {
         self.counts.taken += 1;
         self.counts.published_directly += u64::from(message.was_published_directly);
-        if let Some(reason) = (message.change.clone()).filter(|_| self.mode == Mode::Unchanged) {
+        let expiry = message.would_expire.then(|| WOULD_EXPIRE.to_owned());
+        if let Some(reason) =
+            (message.change.clone().or(expiry)).filter(|_| self.mode == Mode::Unchanged)
+        {
             self.refuse(reason);
         }
         self.waiting.push_back(message);

@@ -51,6 +51,8 @@ pub(crate) struct Delivered {
     pub(crate) returns: u64,
     /// A client has sent it through the default exchange.
     pub(crate) was_published_directly: bool,
+    /// A consumer would get it in time, and in the holding queue it would expire for good.
+    pub(crate) would_expire: bool,
     /// Why no copy can be the same, and the way out.
     pub(crate) change: Option<String>,
 }

@@ -112,6 +112,7 @@ impl Broker {
             counts_for: None,
             is_parking_lot: false,
             counts_properties: false,
+            is_consumed: self.has_consumer,
         })
     }
 
@@ -234,6 +235,7 @@ impl Simulation<'_> {
             bytes: message.bytes,
             returns: 0,
             was_published_directly: false,
+            would_expire: false,
             change: message.is_awkward.then(String::new),
         })))
     }
