@@ -1,4 +1,4 @@
-//! What the broker sends, through the mender that stands before lapin.
+//! What the broker sends, through the sanitizer that stands before lapin.
 #![no_main]
 
 use std::num::NonZeroUsize;
@@ -34,10 +34,10 @@ fn assert_cuts_make_no_difference(stream: &[u8], extra: u8) {
     let chunk = NonZeroUsize::MIN.saturating_add(extra.into());
     let whole = receive(stream, NonZeroUsize::MAX);
     assert_eq!(receive(stream, chunk), whole);
-    assert_eq!(receive(&whole, chunk), whole, "mending again changes it");
+    assert_eq!(receive(&whole, chunk), whole, "sanitizing again changes it");
 }
 
-/// Any bytes as the headers of a message: mended exactly if lapin could not read and copy them.
+/// Any bytes as the headers of a message: sanitized exactly if lapin could not read and copy them.
 fn assert_entries_come_out_readable(entries: &[u8]) {
     let length = (entries.len() as u32).to_be_bytes();
     let sent = [b"\xa0\x80\x04text", &length[..], entries, b"\x02id"].concat();
@@ -48,7 +48,7 @@ fn assert_entries_come_out_readable(entries: &[u8]) {
     assert_eq!(properties.message_id(), &Some("id".into()));
     assert!((sent.len()..=sent.len() + MAX_GROWTH).contains(&received.len()));
 
-    // A later entry of the same name hides a NUL from lapin, but not from the mender.
+    // A later entry of the same name hides a NUL from lapin, but not from the sanitizer.
     let is_copyable = parse_properties(sent.as_slice())
         .is_ok_and(|(_, read)| gen_properties(&read)(Vec::new().into()).is_ok());
     if received != sent {

@@ -12,7 +12,7 @@ use crate::{
     Body, Broker, Chain, ConnectError, Refusal, RefusalKind,
     broker::address,
     token::{Token, TokenFile},
-    wire::{self, Peer, Purpose, ReadLimit, Tap},
+    wire::{self, Peer, Purpose, ReadLimit, SocketControl},
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -24,7 +24,7 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 #[derive(Debug)]
 pub struct Connection {
     inner: Arc<lapin::Connection>,
-    tap: Arc<Tap>,
+    socket: Arc<SocketControl>,
     server: ServerInfo,
 }
 
@@ -54,10 +54,10 @@ impl Connection {
                 .clone_into(&mut login.authority.userinfo.password);
             login.query.auth_mechanism = None;
         }
-        let tap = Arc::new(Tap::new(purpose));
+        let socket = Arc::new(SocketControl::new(purpose));
         let properties = ConnectionProperties::default().with_connection_name(name.into());
         let limit = node.query.connection_timeout().unwrap_or(CONNECT_TIMEOUT);
-        let opening = wire::connect(login, broker.tls.for_amqp(), properties, tap.clone());
+        let opening = wire::connect(login, broker.tls.for_amqp(), properties, socket.clone());
         let error = match timeout(limit, opening).await {
             Ok(Ok(inner)) => {
                 let inner = Arc::new(inner);
@@ -65,17 +65,17 @@ impl Connection {
                     tokio::spawn(file.clone().refresh(Arc::downgrade(&inner), token));
                 }
                 return Ok(Self {
-                    server: tap.server(),
+                    server: socket.server(),
                     inner,
-                    tap,
+                    socket,
                 });
             }
             Ok(Err(error)) => Some(error),
             Err(_) => None,
         };
-        tap.cut();
+        socket.cut();
         Err(
-            match (wrong_peer(node, tap.peer(), error.as_ref()), error) {
+            match (wrong_peer(node, socket.peer(), error.as_ref()), error) {
                 (Some(error), _) => error,
                 (None, Some(error)) => explain(broker, node, token, error),
                 (None, None) => ConnectError::TimedOut {
@@ -144,14 +144,14 @@ impl Connection {
     /// at a time; set it before the channel's first delivery.
     #[doc(hidden)]
     pub fn limit_reading(&self, channel: &Channel, bytes: u64) -> ReadLimit {
-        ReadLimit::new(self.tap.clone(), channel.id(), bytes)
+        ReadLimit::new(self.socket.clone(), channel.id(), bytes)
     }
 
     /// Whether it has had to change a message so that lapin could read it.
     #[doc(hidden)]
     pub fn has_changed_a_message(&self) -> bool {
-        self.tap
-            .has_mended
+        self.socket
+            .has_sanitized
             .load(std::sync::atomic::Ordering::Acquire)
     }
 
@@ -159,19 +159,19 @@ impl Connection {
     /// in a temporary file. Every delivery must then be given to [`take_body`](Self::take_body).
     #[doc(hidden)]
     pub fn spool_past(&self, bytes: usize) {
-        self.tap.bodies.enable(bytes);
+        self.socket.bodies.enable(bytes);
     }
 
     /// The body of a delivery that holds only a placeholder for it.
     #[doc(hidden)]
     pub fn take_body(&self, channel: &Channel, delivery_tag: u64) -> Option<Body> {
-        self.tap.bodies.take(channel.id(), delivery_tag)
+        self.socket.bodies.take(channel.id(), delivery_tag)
     }
 
     /// Cuts it at once. The broker requeues every unacked message.
     #[doc(hidden)]
     pub fn abort(&self) {
-        self.tap.cut();
+        self.socket.cut();
     }
 }
 

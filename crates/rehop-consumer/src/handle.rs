@@ -51,7 +51,7 @@ pub(crate) struct Status {
 }
 
 /// One message that cannot be moved for now.
-pub(crate) struct Hold<'a>(&'a Status);
+pub(crate) struct HoldingGuard<'a>(&'a Status);
 
 impl Handle {
     /// Whether every queue is being consumed.
@@ -121,7 +121,7 @@ impl Status {
         self.change(|slot| slot.state = state);
     }
 
-    pub(crate) fn hold(&self, why: String) -> Hold<'_> {
+    pub(crate) fn hold(&self, why: String) -> HoldingGuard<'_> {
         self.change(|slot| {
             if self.held.fetch_add(1, Ordering::Relaxed) == 0 {
                 tracing::error!(
@@ -133,7 +133,7 @@ impl Status {
             slot.hold = Some(why);
         });
         self.held_gauge.increment(1);
-        Hold(self)
+        HoldingGuard(self)
     }
 
     pub(crate) fn is_holding(&self) -> bool {
@@ -180,7 +180,7 @@ impl Status {
     }
 }
 
-impl Drop for Hold<'_> {
+impl Drop for HoldingGuard<'_> {
     fn drop(&mut self) {
         self.0.held_gauge.decrement(1);
         self.0.change(|slot| {

@@ -9,14 +9,14 @@ use tokio::{sync::watch, task::JoinSet};
 
 use crate::{
     Error, Status,
-    watch::{Site, Watcher},
+    watch::{VhostClients, Watcher},
 };
 
 /// Reads the work queues of some topologies on one broker. It changes nothing there.
 #[derive(Debug, Clone)]
 pub struct Monitor {
     pub(crate) broker: String,
-    pub(crate) sites: Vec<Site>,
+    pub(crate) sites: Vec<VhostClients>,
     pub(crate) audit: Option<AuditLog>,
     pub(crate) interval: Duration,
     pub(crate) scan_interval: Duration,
@@ -37,13 +37,13 @@ impl Monitor {
         management: &Management,
         topologies: impl IntoIterator<Item = Topology>,
     ) -> Result<Self, Error> {
-        let mut sites = Vec::<Site>::new();
+        let mut sites = Vec::<VhostClients>::new();
         for topology in topologies {
             let vhost = topology.vhost().unwrap_or(broker.vhost());
             if sites.iter().any(|site| site.vhost() == vhost) {
                 return Err(Error::RepeatedVhost(vhost.to_owned()));
             }
-            sites.push(Site {
+            sites.push(VhostClients {
                 broker: broker.clone().with_vhost(vhost)?,
                 management: management.with_vhost(vhost),
                 topology: Arc::new(topology),

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::{Error, Filter, access::Session, error::Result};
+use crate::{Error, Filter, access::LotSession, error::Result};
 
 const VERSION: u32 = 1;
 const IDS_PER_LINE: usize = 1_000;
@@ -31,7 +31,7 @@ pub struct AuditLog {
 
 #[derive(Debug, Clone, Copy, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Action {
+pub(crate) enum AuditAction {
     Replay,
     Discard,
     Import,
@@ -43,7 +43,7 @@ pub(crate) enum Action {
 pub struct AuditRun {
     file: File,
     path: PathBuf,
-    action: Action,
+    action: AuditAction,
     pub(crate) id: String,
 }
 
@@ -128,8 +128,8 @@ impl AuditLog {
 
     pub(crate) fn start(
         &self,
-        action: Action,
-        session: &Session,
+        action: AuditAction,
+        session: &LotSession,
         filter: &Filter,
         options: Value,
     ) -> Result<AuditRun> {
@@ -145,10 +145,10 @@ impl AuditLog {
     /// Starts the entry of an apply that migrates or deletes.
     #[doc(hidden)]
     pub fn start_apply(&self, facts: Value) -> Result<AuditRun> {
-        self.start_run(Action::Apply, facts)
+        self.start_run(AuditAction::Apply, facts)
     }
 
-    fn start_run(&self, action: Action, mut facts: Value) -> Result<AuditRun> {
+    fn start_run(&self, action: AuditAction, mut facts: Value) -> Result<AuditRun> {
         let mut run = AuditRun {
             file: open(&self.path).map_err(Error::file("write the audit log", &self.path))?,
             path: self.path.clone(),

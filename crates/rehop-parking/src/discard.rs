@@ -6,9 +6,9 @@ use serde_json::json;
 
 use crate::{
     AuditLog, Error, ParkingLot, Selection,
-    access::{Hold, Purpose, Session, Tag},
+    access::{LotSession, Purpose, Tag, UnackedScan},
     archive::ArchiveFile,
-    audit::{Action, AuditRun},
+    audit::{AuditAction, AuditRun},
     error::Result,
     lot::detached,
 };
@@ -62,7 +62,7 @@ impl ParkingLot {
     ) -> Result<DiscardReport> {
         let (lot, selection, audit) = (self.clone(), selection.into(), audit.clone());
         detached(async move {
-            let mut session = Session::open(&lot, Purpose::Discard).await?;
+            let mut session = LotSession::open(&lot, Purpose::Discard).await?;
             let report = run(&mut session, &selection, keep, &audit).await;
             session.close().await;
             report
@@ -72,7 +72,7 @@ impl ParkingLot {
 }
 
 async fn run(
-    session: &mut Session,
+    session: &mut LotSession,
     selection: &Selection,
     keep: Keep,
     audit: &AuditLog,
@@ -83,17 +83,17 @@ async fn run(
         Keep::Nothing => None,
     };
     let options = json!({ "archive": archive.as_ref().map(|path| path.to_string_lossy()) });
-    let mut log = audit.start(Action::Discard, session, &selection.filter, options)?;
+    let mut log = audit.start(AuditAction::Discard, session, &selection.filter, options)?;
     let mut progress = Progress::default();
     let discarding = async {
         session.lot.check_stop()?;
-        let mut hold = Hold::begin(session).await?;
+        let mut scan = UnackedScan::begin(session).await?;
         let deleting = async {
-            let chosen = choose(&mut hold, session, selection, archive, &mut progress).await?;
-            delete(&mut hold, session, &chosen, &mut log, &mut progress).await
+            let chosen = choose(&mut scan, session, selection, archive, &mut progress).await?;
+            delete(&mut scan, session, &chosen, &mut log, &mut progress).await
         };
         let deleted = deleting.await;
-        Ok((deleted, hold.release(session).await))
+        Ok((deleted, scan.release(session).await))
     };
     let (deleted, released) = discarding
         .await
@@ -120,15 +120,15 @@ async fn run(
 
 /// Reads the lot, and gives the tag and the id of each selected message once all are archived.
 async fn choose(
-    hold: &mut Hold,
-    session: &Session,
+    scan: &mut UnackedScan,
+    session: &LotSession,
     selection: &Selection,
     path: Option<PathBuf>,
     progress: &mut Progress,
 ) -> Result<Vec<(Tag, String)>> {
     let mut archive = path.as_deref().map(ArchiveFile::create).transpose()?;
     let (mut picker, mut chosen) = (selection.picker(), Vec::new());
-    while let Some((tag, message, _)) = hold.next(session).await? {
+    while let Some((tag, message, _)) = scan.next(session).await? {
         session.lot.check_stop()?;
         if picker.takes(&message, message.raw.identity()) {
             if let Some(archive) = &mut archive {
@@ -137,7 +137,7 @@ async fn choose(
             chosen.push((tag, message.id().into_owned()));
         }
     }
-    (progress.depth_before, progress.selected) = (hold.taken(), chosen.len() as u64);
+    (progress.depth_before, progress.selected) = (scan.taken(), chosen.len() as u64);
     if let Some(archive) = archive.filter(|_| !chosen.is_empty()) {
         let syncing = tokio::task::spawn_blocking(|| archive.finish());
         syncing.await.unwrap_or(Err(Error::CutShort))?;
@@ -147,8 +147,8 @@ async fn choose(
 }
 
 async fn delete(
-    hold: &mut Hold,
-    session: &Session,
+    scan: &mut UnackedScan,
+    session: &LotSession,
     chosen: &[(Tag, String)],
     log: &mut AuditRun,
     progress: &mut Progress,
@@ -160,8 +160,8 @@ async fn delete(
         let (tags, ids): (Vec<_>, Vec<_>) = batch.iter().map(|(tag, id)| (*tag, id)).unzip();
         log.ids(&ids)?;
         progress.acked += tags.len() as u64;
-        hold.ack(&tags).await?;
-        hold.wait_for_acks().await?;
+        scan.ack(&tags).await?;
+        scan.wait_for_acks().await?;
     }
     Ok(())
 }

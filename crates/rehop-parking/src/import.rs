@@ -9,9 +9,9 @@ use serde_json::json;
 
 use crate::{
     ArchiveFault, AuditLog, Error, Filter, ParkedMessage, ParkingLot,
-    access::{Inlet, Load, Role, Session},
+    access::{Load, LotSession, PublishTarget, Role},
     archive,
-    audit::{Action, AuditRun},
+    audit::{AuditAction, AuditRun},
     error::Result,
     lot::detached,
     spool::{Slot, Spool},
@@ -100,7 +100,7 @@ impl Import {
             lot.check_stop()?;
             let (contents, import) = read.and_then(|it| it.ok()).ok_or(Error::CutShort)?;
             let contents = contents?;
-            let mut session = Session::connect(&import.lot).await?;
+            let mut session = LotSession::connect(&import.lot).await?;
             let report = import.send(&mut session, contents).await;
             session.close().await;
             report
@@ -133,7 +133,7 @@ impl Import {
         })
     }
 
-    async fn send(&self, session: &mut Session, mut contents: Contents) -> Result<ImportReport> {
+    async fn send(&self, session: &mut LotSession, mut contents: Contents) -> Result<ImportReport> {
         if !self.allows_expired {
             match session.retention().await {
                 Ok(Some(retention)) => self.check_ages(&contents, retention)?,
@@ -144,17 +144,21 @@ impl Import {
             }
         }
         let options = json!({"partial": self.allows_partial, "expired": self.allows_expired});
-        let mut log = (self.audit).start(Action::Import, session, &self.filter, options)?;
+        let mut log = (self.audit).start(AuditAction::Import, session, &self.filter, options)?;
         contents.report.id.clone_from(&log.id);
         let queue = self.lot.lot.queue();
-        let inlet = match self.lot.lot.work_queue() {
-            Some(work_queue) => Ok(Inlet::Ladder(Names::of(work_queue).parking_exchange())),
-            None => Inlet::open(session, queue, &format!("{queue}.import.{}", log.id)).await,
+        let target = match self.lot.lot.work_queue() {
+            Some(work_queue) => Ok(PublishTarget::Ladder(
+                Names::of(work_queue).parking_exchange(),
+            )),
+            None => {
+                PublishTarget::open(session, queue, &format!("{queue}.import.{}", log.id)).await
+            }
         };
         let mut not_moved = Vec::new();
         let sending = async {
-            let inlet = inlet?;
-            if let Inlet::Default { denied, .. } = &inlet {
+            let target = target?;
+            if let PublishTarget::Default { denied, .. } = &target {
                 let notice = format!("routing keys changed: this user may not bind {denied:?}");
                 contents.report.notices.push(notice);
             }
@@ -162,13 +166,13 @@ impl Import {
             let sent = async {
                 let mut load = Load::default();
                 (contents.messages.iter()).for_each(|(slot, _)| load.add(slot.bytes()));
-                let notice = session.check_destination(queue, Role::Lot, &inlet, load);
+                let notice = session.check_destination(queue, Role::Lot, &target, load);
                 contents.report.notices.extend(notice.await?);
-                (self.publish(&publisher, &inlet, &mut contents, &mut log, &mut not_moved)).await
+                (self.publish(&publisher, &target, &mut contents, &mut log, &mut not_moved)).await
             }
             .await;
             publisher.close().await;
-            inlet.close(session).await;
+            target.close(session).await;
             sent
         };
         match sending.await {
@@ -198,7 +202,7 @@ impl Import {
     async fn publish(
         &self,
         publisher: &Publisher,
-        inlet: &Inlet,
+        target: &PublishTarget,
         contents: &mut Contents,
         log: &mut AuditRun,
         not_moved: &mut Vec<String>,
@@ -219,7 +223,7 @@ impl Import {
                 let message = ParkedMessage::read(contents.spool.get(slot)?, &self.lot.lot);
                 bytes += message.body().len();
                 ids.push(message.id().into_owned());
-                copies.push(self.copy(message, inlet));
+                copies.push(self.copy(message, target));
             }
             log.ids(&ids)?;
             let mut pending = Vec::<Pending>::new();
@@ -245,7 +249,7 @@ impl Import {
     }
 
     /// The message as it was, unless a property would lose it, be refused or copy it elsewhere.
-    fn copy(&self, message: ParkedMessage, inlet: &Inlet) -> Outgoing {
+    fn copy(&self, message: ParkedMessage, target: &PublishTarget) -> Outgoing {
         let queue = message.queue().map(str::to_owned);
         let mut raw = message.raw;
         raw.make_persistent();
@@ -254,8 +258,8 @@ impl Import {
         let is_safe = raw.properties.expiration().is_none()
             && user.is_none_or(|user| user.as_str() == self.lot.broker.username())
             && !table.contains_key("BCC")
-            && !(table.contains_key("CC") && matches!(inlet, Inlet::Default { .. }));
-        let copy = inlet.address(&raw.route.routing_key, raw.body);
+            && !(table.contains_key("CC") && matches!(target, PublishTarget::Default { .. }));
+        let copy = target.address(&raw.route.routing_key, raw.body);
         if is_safe {
             return copy.with_properties(raw.properties);
         }

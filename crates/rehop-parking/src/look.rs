@@ -4,7 +4,7 @@ use std::{io::Write, path::Path};
 
 use crate::{
     Filter, Groups, ParkedMessage, ParkingLot,
-    access::{Hold, Purpose, Session},
+    access::{LotSession, Purpose, UnackedScan},
     archive::{ArchiveFile, ArchiveWriter},
     error::Result,
     group::Grouper,
@@ -88,21 +88,21 @@ impl ParkingLot {
     ) -> Result<(S, u64)> {
         let (lot, filter) = (self.clone(), filter.clone());
         detached(async move {
-            let mut session = Session::open(&lot, purpose).await?;
+            let mut session = LotSession::open(&lot, purpose).await?;
             let scanning = async {
-                let mut hold = Hold::begin(&mut session).await?;
+                let mut scan = UnackedScan::begin(&mut session).await?;
                 let visiting = async {
                     let mut taken = 0;
-                    while let Some((_, message, _)) = hold.next(&session).await? {
+                    while let Some((_, message, _)) = scan.next(&session).await? {
                         if filter.takes(&message, taken) {
                             taken += 1;
                             visit(&mut state, message)?;
                         }
                     }
-                    Ok(hold.taken())
+                    Ok(scan.taken())
                 };
                 let depth: Result<u64> = visiting.await;
-                let released = hold.release(&mut session).await;
+                let released = scan.release(&mut session).await;
                 depth.and_then(|depth| released.map(|()| depth))
             };
             let depth = scanning.await;

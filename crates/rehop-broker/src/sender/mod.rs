@@ -1,7 +1,7 @@
 //! The publisher for applications.
 
-mod courier;
 mod envelope;
+mod resend;
 mod trace;
 
 use std::{
@@ -14,8 +14,8 @@ use rehop_core::{schedule::PastMax, text::escape};
 use tokio::sync::{Semaphore, mpsc, oneshot};
 
 use crate::{Broker, PublishError, Publisher};
-use courier::Job;
 pub use envelope::{Envelope, Unscheduled};
+use resend::Job;
 pub use trace::{TraceContext, TraceContextError};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -144,8 +144,8 @@ impl Sender {
                 let job = Job::new(message, place.await.ok(), self.timeout, answer);
                 let jobs = self
                     .jobs
-                    .get_or_init(|| courier::spawn(self.publisher.clone()));
-                // If the runtime has dropped the courier, the dropped answer says "unconfirmed".
+                    .get_or_init(|| resend::spawn(self.publisher.clone()));
+                // If the runtime has dropped the task, the dropped answer says "unconfirmed".
                 let _ = jobs.send(job);
             }
             Err(error) => drop(answer.send(Err(error))),

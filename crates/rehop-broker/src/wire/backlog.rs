@@ -6,14 +6,14 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use super::Tap;
+use super::SocketControl;
 
 /// While this lives, its connection reads nothing once a channel's untaken messages pass a size.
 ///
 /// Answers and heartbeats wait behind those messages, so keep taking while awaiting an answer.
 #[derive(Debug)]
 #[must_use]
-pub struct ReadLimit(Arc<Tap>);
+pub struct ReadLimit(Arc<SocketControl>);
 
 /// The messages that have arrived on the limited channel, and that nobody has taken.
 #[derive(Debug, Default)]
@@ -30,13 +30,13 @@ struct Counts {
 }
 
 impl ReadLimit {
-    pub(crate) fn new(tap: Arc<Tap>, channel: u16, limit: u64) -> Self {
-        *tap.backlog.counts() = Some(Counts {
+    pub(crate) fn new(socket: Arc<SocketControl>, channel: u16, limit: u64) -> Self {
+        *socket.backlog.counts() = Some(Counts {
             channel,
             limit,
             ..Counts::default()
         });
-        Self(tap)
+        Self(socket)
     }
 
     /// Makes room: one message of the channel has been taken from lapin.
@@ -103,8 +103,8 @@ mod tests {
 
     #[test]
     fn only_whole_untaken_messages_of_the_channel_stop_the_reading() {
-        let tap = Arc::new(Tap::default());
-        let (backlog, limit) = (&tap.backlog, ReadLimit::new(tap.clone(), 1, 50));
+        let socket = Arc::new(SocketControl::default());
+        let (backlog, limit) = (&socket.backlog, ReadLimit::new(socket.clone(), 1, 50));
         let header = [&[0; 4][..], &200_u64.to_be_bytes()].concat();
         for (channel, is_full) in [(2, false), (1, true)] {
             backlog.add_header(channel, &header);

@@ -4,7 +4,7 @@ use lapin::types::parsing::parse_field_table;
 use rehop_core::headers;
 
 use super::{
-    FRAME_HEAD, Peer, Tap, WIDE_FRAME, mend,
+    FRAME_HEAD, Peer, SocketControl, WIDE_FRAME, sanitize,
     spool::{Spool, StandIn},
 };
 use crate::ServerInfo;
@@ -53,7 +53,7 @@ impl Inbox {
     }
 
     /// Checks the frames that the bytes just read into [`room`](Self::room) complete.
-    pub(super) fn fill(&mut self, read: usize, tap: &Tap) {
+    pub(super) fn fill(&mut self, read: usize, socket: &SocketControl) {
         self.filled += read;
         while !self.is_foreign
             && let Some(&[kind, high, low, a, b, c, d]) =
@@ -63,8 +63,8 @@ impl Inbox {
             self.is_foreign = !matches!(kind, METHOD | CONTENT_HEADER | BODY | HEARTBEAT)
                 || size > WIDE_FRAME as usize;
             let start = self.checked + FRAME_HEAD;
-            if self.is_foreign && tap.server.get().is_none() {
-                recognize([kind, high, low], tap);
+            if self.is_foreign && socket.server.get().is_none() {
+                recognize([kind, high, low], socket);
             }
             if self.is_foreign || start + size >= self.filled {
                 break;
@@ -72,17 +72,17 @@ impl Inbox {
             let payload = &mut self.bytes[start..start + size];
             let channel = u16::from_be_bytes([high, low]);
             match kind {
-                CONTENT_HEADER => tap.backlog.add_header(channel, payload),
-                BODY => tap.backlog.add_body(channel, payload),
+                CONTENT_HEADER => socket.backlog.add_header(channel, payload),
+                BODY => socket.backlog.add_body(channel, payload),
                 _ => {}
             }
             match kind {
-                METHOD => self.spool.method(channel, payload, &tap.bodies),
-                CONTENT_HEADER => self.spool.header(channel, payload, &tap.bodies),
+                METHOD => self.spool.method(channel, payload, &socket.bodies),
+                CONTENT_HEADER => self.spool.header(channel, payload, &socket.bodies),
                 _ => {}
             }
             if kind == BODY {
-                if let Some(stand_in) = self.spool.body(channel, payload, &tap.bodies) {
+                if let Some(stand_in) = self.spool.body(channel, payload, &socket.bodies) {
                     let frame: &[u8] = match stand_in {
                         StandIn::Heartbeat => &[HEARTBEAT, 0, 0, 0, 0, 0, 0, FRAME_END],
                         StandIn::Placeholder => &[BODY, high, low, 0, 0, 0, 1, 0, FRAME_END],
@@ -90,22 +90,23 @@ impl Inbox {
                     size = self.shrink_frame(size, frame);
                 }
             } else if kind == METHOD {
-                overhear(payload, tap);
-                self.unreadable_key = mend::routing_key(payload);
+                inspect_handshake(payload, socket);
+                self.unreadable_key = sanitize::routing_key(payload);
             } else if kind == CONTENT_HEADER
-                && let Some(mended) =
-                    mend::content_header(payload, self.unreadable_key.take().as_deref())
+                && let Some(sanitized) =
+                    sanitize::content_header(payload, self.unreadable_key.take().as_deref())
             {
                 tracing::warn!(
                     "a message has properties that are not UTF-8 or are nested too deeply; they are in its {} header",
                     headers::UNREADABLE
                 );
-                tap.has_mended
+                socket
+                    .has_sanitized
                     .store(true, std::sync::atomic::Ordering::Release);
-                self.filled = self.filled - size + mended.len();
-                let replaced = start..start + std::mem::replace(&mut size, mended.len());
+                self.filled = self.filled - size + sanitized.len();
+                let replaced = start..start + std::mem::replace(&mut size, sanitized.len());
                 self.bytes[start - 4..start].copy_from_slice(&(size as u32).to_be_bytes());
-                self.bytes.splice(replaced, mended);
+                self.bytes.splice(replaced, sanitized);
             }
             self.checked = start + size + 1;
         }
@@ -125,8 +126,8 @@ impl Inbox {
     }
 }
 
-fn recognize(first_bytes: [u8; 3], tap: &Tap) {
-    let _ = tap.peer.set(match &first_bytes {
+fn recognize(first_bytes: [u8; 3], socket: &SocketControl) {
+    let _ = socket.peer.set(match &first_bytes {
         // An alert.
         [21, 3, _] => Peer::Tls,
         b"HTT" => Peer::Http,
@@ -134,16 +135,16 @@ fn recognize(first_bytes: [u8; 3], tap: &Tap) {
     });
 }
 
-fn overhear(method: &mut [u8], tap: &Tap) {
+fn inspect_handshake(method: &mut [u8], socket: &SocketControl) {
     match method {
         // connection.start: the protocol's version, then the server's properties.
         [0, 10, 0, 10, _, _, properties @ ..] => {
             if let Ok((_, properties)) = parse_field_table(&*properties) {
                 if headers::text(&properties, "product") == Some("LavinMQ") {
-                    let _ = tap.peer.set(Peer::LavinMq);
-                    tap.cut();
+                    let _ = socket.peer.set(Peer::LavinMq);
+                    socket.cut();
                 }
-                let _ = tap.server.set(ServerInfo {
+                let _ = socket.server.set(ServerInfo {
                     version: headers::text(&properties, "version")
                         .and_then(|text| text.parse().ok()),
                     cluster_name: headers::text(&properties, "cluster_name").map(str::to_owned),
@@ -151,8 +152,8 @@ fn overhear(method: &mut [u8], tap: &Tap) {
             }
         }
         // connection.tune: the most channels, the largest frame, the heartbeat.
-        [0, 10, 0, 30, _, _, a, b, c, d, _, _] if tap.reads_wide_frames => {
-            let _ = tap
+        [0, 10, 0, 30, _, _, a, b, c, d, _, _] if socket.reads_wide_frames => {
+            let _ = socket
                 .broker_frame_max
                 .set(u32::from_be_bytes([*a, *b, *c, *d]));
             [*a, *b, *c, *d] = WIDE_FRAME.to_be_bytes();
@@ -176,14 +177,14 @@ mod tests {
     }
 
     fn pass_through(input: &[u8], chunk: usize) -> Vec<u8> {
-        pass_to(&Tap::default(), input, chunk)
+        pass_to(&SocketControl::default(), input, chunk)
     }
 
-    fn pass_to(tap: &Tap, input: &[u8], chunk: usize) -> Vec<u8> {
+    fn pass_to(socket: &SocketControl, input: &[u8], chunk: usize) -> Vec<u8> {
         let (mut inbox, mut output, mut buffer) = (Inbox::default(), Vec::new(), [0; 5]);
         for bytes in input.chunks(chunk) {
             inbox.room()[..bytes.len()].copy_from_slice(bytes);
-            inbox.fill(bytes.len(), tap);
+            inbox.fill(bytes.len(), socket);
             while let count @ 1.. = inbox.take(&mut buffer) {
                 output.extend_from_slice(&buffer[..count]);
             }
@@ -202,7 +203,7 @@ mod tests {
             ]
             .concat()
         };
-        let expected = around(&mend::content_header(&header, None).unwrap()).repeat(2);
+        let expected = around(&sanitize::content_header(&header, None).unwrap()).repeat(2);
         for chunk in 1..100 {
             assert_eq!(
                 pass_through(&around(&header).repeat(2), chunk),
@@ -237,15 +238,15 @@ mod tests {
         expected.extend(&small);
 
         for chunk in [1, 777, 32_000] {
-            let tap = Tap::default();
-            tap.bodies.enable(40_000);
-            assert_eq!(pass_to(&tap, &input, chunk), expected);
+            let socket = SocketControl::default();
+            socket.bodies.enable(40_000);
+            assert_eq!(pass_to(&socket, &input, chunk), expected);
             for tag in 1..=3 {
-                let kept = tap.bodies.take(1, tag).unwrap();
+                let kept = socket.bodies.take(1, tag).unwrap();
                 assert_eq!(kept.is_on_disk(), tag > 1);
                 assert_eq!(kept.load().await.unwrap(), body(tag));
             }
-            assert!(tap.bodies.take(1, 4).is_none());
+            assert!(socket.bodies.take(1, 4).is_none());
         }
     }
 

@@ -5,8 +5,8 @@ mod backlog;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 mod inbox;
-mod mend;
 mod runtime;
+mod sanitize;
 mod spool;
 
 use std::{
@@ -58,7 +58,7 @@ pub(crate) enum Peer {
 
 /// The connection's handle on its stream, which lapin's own thread drives.
 #[derive(Debug, Default)]
-pub(crate) struct Tap {
+pub(crate) struct SocketControl {
     server: OnceLock<ServerInfo>,
     peer: OnceLock<Peer>,
     pub(crate) bodies: Bodies,
@@ -67,13 +67,13 @@ pub(crate) struct Tap {
     broker_frame_max: OnceLock<u32>,
     is_cut: AtomicBool,
     backlog: Backlog,
-    pub(crate) has_mended: AtomicBool,
+    pub(crate) has_sanitized: AtomicBool,
     reader: AtomicWaker,
 }
 
 struct Wire {
     stream: AsyncTcpStream<<Tokio as Reactor>::TcpStream>,
-    tap: Arc<Tap>,
+    socket: Arc<SocketControl>,
     inbox: Inbox,
     has_tuned: bool,
 }
@@ -82,14 +82,14 @@ pub(crate) async fn connect(
     node: AMQPUri,
     tls: OwnedTLSConfig,
     properties: ConnectionProperties,
-    tap: Arc<Tap>,
+    socket: Arc<SocketControl>,
 ) -> Result<lapin::Connection, lapin::Error> {
     let tokio = Runtime::tokio_current();
     let dial = async move |node: AMQPUri, _| {
         let stream = node.connect_with_config_async(tls.as_ref(), &tokio).await?;
         Ok(AsyncTcpStream::Plain(Wire {
             stream,
-            tap: tap.clone(),
+            socket: socket.clone(),
             inbox: Inbox::default(),
             has_tuned: false,
         }))
@@ -97,7 +97,7 @@ pub(crate) async fn connect(
     lapin::Connection::connector(node, runtime::current(), dial, properties).await
 }
 
-impl Tap {
+impl SocketControl {
     pub(crate) fn new(purpose: Purpose) -> Self {
         Self {
             reads_wide_frames: purpose == Purpose::Consuming,
@@ -133,7 +133,7 @@ impl Wire {
     /// lapin agrees to the frame size that it was told; the broker must hear its own.
     fn with_brokers_frame_max(&self, bytes: &[u8]) -> Option<Vec<u8>> {
         let frame_max = self
-            .tap
+            .socket
             .broker_frame_max
             .get()
             .filter(|_| !self.has_tuned)?;
@@ -156,22 +156,25 @@ impl AsyncRead for Wire {
         cx: &mut Context<'_>,
         buffer: &mut [u8],
     ) -> Poll<io::Result<usize>> {
-        self.tap.reader.register(cx.waker());
-        self.tap.check()?;
+        self.socket.reader.register(cx.waker());
+        self.socket.check()?;
         let Self {
-            stream, inbox, tap, ..
+            stream,
+            inbox,
+            socket,
+            ..
         } = &mut *self;
         loop {
             let taken = inbox.take(buffer);
             if taken > 0 || buffer.is_empty() {
                 return Poll::Ready(Ok(taken));
             }
-            if tap.backlog.is_full() {
+            if socket.backlog.is_full() {
                 return Poll::Pending;
             }
             match ready!(Pin::new(&mut *stream).poll_read(cx, inbox.room()))? {
                 0 => return Poll::Ready(Ok(0)),
-                read => inbox.fill(read, tap),
+                read => inbox.fill(read, socket),
             }
         }
     }
@@ -183,7 +186,7 @@ impl AsyncWrite for Wire {
         cx: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        self.tap.check()?;
+        self.socket.check()?;
         if let Some(bytes) = self.with_brokers_frame_max(bytes) {
             let written = ready!(Pin::new(&mut self.stream).poll_write(cx, &bytes));
             self.has_tuned = true;
@@ -197,17 +200,17 @@ impl AsyncWrite for Wire {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        self.tap.check()?;
+        self.socket.check()?;
         Pin::new(&mut self.stream).poll_write_vectored(cx, slices)
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.tap.check()?;
+        self.socket.check()?;
         Pin::new(&mut self.stream).poll_flush(cx)
     }
 
     fn poll_close(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        if self.tap.check().is_err() {
+        if self.socket.check().is_err() {
             return Poll::Ready(Ok(()));
         }
         Pin::new(&mut self.stream).poll_close(cx)

@@ -3,8 +3,8 @@
 mod halt_sign;
 mod session;
 mod settler;
+mod subscription;
 mod supervisor;
-mod supply;
 mod waiting;
 
 use std::{fmt, sync::Arc, time::Duration};

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     BoxedHandler, halt_sign,
-    session::{Ending, Session},
+    session::{Ending, QueueSession},
 };
 use crate::{Error, State, engine::Engine, mover::Mover, preflight};
 
@@ -167,7 +167,7 @@ impl Supervisor {
                 tracing::info!(queue = self.engine.queue.name, "consuming");
             }
             let outcome = loop {
-                match Session::run(self, handler.clone(), connection.0.clone()).await {
+                match QueueSession::run(self, handler.clone(), connection.0.clone()).await {
                     Ok(Ending::Renew)
                         if !self.stop.is_cancelled() && self.engine.halt().is_none() => {}
                     outcome => break outcome.map(drop),

@@ -1,6 +1,6 @@
-//! Alerts. `condition` defines each one once, for both `book` and the Prometheus `rules`.
+//! Alerts. `condition` defines each one once, for both `active` and the Prometheus `rules`.
 
-mod book;
+mod active;
 mod condition;
 mod rules;
 
@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use rehop_core::text::escape;
 use serde::{Serialize, Serializer};
 
-pub(crate) use self::book::Book;
+pub(crate) use self::active::ActiveAlerts;
 pub use self::rules::prometheus_rules;
 
 /// Something that needs a person.

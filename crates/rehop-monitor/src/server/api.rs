@@ -19,9 +19,9 @@ use serde_json::{Value, json};
 
 use super::{
     App, assets,
-    looks::Target,
     problem::{Problem, Result},
-    runs::Order,
+    runs::RunRequest,
+    scan_cache::Target,
 };
 use crate::{lock, metrics, watch::Series};
 
@@ -193,7 +193,7 @@ async fn preview(State(app): Shared, request: Sent<PreviewRequest>) -> Result<Js
 async fn start(
     State(app): Shared,
     ConnectInfo(peer): ConnectInfo<SocketAddr>,
-    order: Sent<Order>,
+    order: Sent<RunRequest>,
 ) -> Result<(StatusCode, Json<Value>)> {
     let who = format!("the console, from {}", peer.ip());
     Ok((StatusCode::ACCEPTED, Json(app.start(order?.0, who)?)))

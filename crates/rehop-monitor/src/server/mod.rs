@@ -4,9 +4,9 @@ mod announce;
 mod api;
 mod assets;
 mod guard;
-mod looks;
 mod problem;
 mod runs;
+mod scan_cache;
 
 use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
@@ -16,8 +16,8 @@ use tokio_util::sync::CancellationToken;
 use self::{
     announce::Webhook,
     guard::{Guard, Token},
-    looks::Looks,
     runs::Runs,
+    scan_cache::ScanCache,
 };
 use crate::{Error, Monitor, watch::Watcher};
 
@@ -48,7 +48,7 @@ pub struct Listening {
 struct App {
     watcher: Arc<Watcher>,
     guard: Guard,
-    looks: Looks,
+    scan_cache: ScanCache,
     runs: Runs,
 }
 
@@ -158,7 +158,7 @@ impl Listening {
         let app = Arc::new(App {
             watcher,
             guard: self.guard,
-            looks: Looks::default(),
+            scan_cache: ScanCache::default(),
             runs,
         });
         let routes =

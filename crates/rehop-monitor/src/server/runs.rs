@@ -22,8 +22,8 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use super::{
     App,
     guard::random_token,
-    looks::Target,
     problem::{Problem, Result},
+    scan_cache::Target,
 };
 use crate::lock;
 
@@ -35,15 +35,15 @@ const SHOWN: usize = 100;
 pub(super) struct Runs {
     /// The log and the folder for archives, where writes are allowed.
     records: Option<(AuditLog, PathBuf)>,
-    previews: Mutex<VecDeque<Offer>>,
-    runs: Mutex<VecDeque<Arc<Run>>>,
+    previews: Mutex<VecDeque<StoredPreview>>,
+    runs: Mutex<VecDeque<Arc<ConsoleRun>>>,
     stop: CancellationToken,
     tasks: TaskTracker,
     /// The runs that were under way when the server was told to stop.
     stopped: AtomicUsize,
 }
 
-struct Offer {
+struct StoredPreview {
     id: String,
     made: Instant,
     target: Target,
@@ -53,9 +53,9 @@ struct Offer {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Order {
+pub(super) struct RunRequest {
     preview: String,
-    action: Action,
+    action: RunKind,
     note: Option<String>,
     rate: Option<u32>,
     sample: Option<bool>,
@@ -63,12 +63,12 @@ pub(super) struct Order {
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Action {
+enum RunKind {
     Replay,
     Discard,
 }
 
-pub(super) struct Run {
+pub(super) struct ConsoleRun {
     target: Target,
     pub(super) stop: CancellationToken,
     state: Mutex<RunState>,
@@ -77,7 +77,7 @@ pub(super) struct Run {
 #[derive(Serialize)]
 struct RunState {
     id: String,
-    action: Action,
+    action: RunKind,
     vhost: String,
     queue: String,
     selected: u64,
@@ -114,7 +114,7 @@ impl Runs {
         lock(&self.runs).iter().map(|run| run.view()).collect()
     }
 
-    pub(super) fn find(&self, id: &str) -> Result<Arc<Run>> {
+    pub(super) fn find(&self, id: &str) -> Result<Arc<ConsoleRun>> {
         let run = lock(&self.runs)
             .iter()
             .find(|run| lock(&run.state).id == id)
@@ -139,7 +139,7 @@ impl Runs {
     }
 
     /// The preview is used up, so a request that is sent twice runs once.
-    fn admit(&self, order: &Order, app: &App) -> Result<(Arc<Run>, Selection)> {
+    fn admit(&self, order: &RunRequest, app: &App) -> Result<(Arc<ConsoleRun>, Selection)> {
         let mut previews = lock(&self.previews);
         previews.retain(|offer| offer.made.elapsed() < PREVIEW_LIFE);
         let gone = || {
@@ -168,7 +168,7 @@ impl Runs {
             report: None,
             error: None,
         };
-        let run = Arc::new(Run {
+        let run = Arc::new(ConsoleRun {
             target: offer.target,
             stop: self.stop.child_token(),
             state: Mutex::new(state),
@@ -186,7 +186,7 @@ impl Runs {
     }
 }
 
-impl Run {
+impl ConsoleRun {
     pub(super) fn view(&self) -> Value {
         json!(*lock(&self.state))
     }
@@ -220,7 +220,7 @@ impl App {
                 |lot| async move { Ok(lot.preview(&filter).await?) },
             )
             .await?;
-        let offer = Offer {
+        let offer = StoredPreview {
             id: id.clone(),
             made: Instant::now(),
             target,
@@ -238,7 +238,7 @@ impl App {
         Ok(answer)
     }
 
-    pub(super) fn start(self: &Arc<Self>, order: Order, who: String) -> Result<Value> {
+    pub(super) fn start(self: &Arc<Self>, order: RunRequest, who: String) -> Result<Value> {
         let records = self.runs.records.clone();
         let (audit, archives) = records.ok_or(Problem::new(
             StatusCode::FORBIDDEN,
@@ -251,14 +251,14 @@ impl App {
         };
         let (app, started) = (Arc::clone(self), run.view());
         self.runs.tasks.spawn(async move {
-            let _turn = app.looks.turn(&run.target).lock_owned().await;
+            let _turn = app.scan_cache.turn(&run.target).lock_owned().await;
             let _holding = app.watcher.holds.read().await;
             let lot = app
                 .site(&run.target)
                 .lot(&run.target.queue)
                 .stop_on(run.stop.clone());
             let outcome = match order.action {
-                Action::Replay => {
+                RunKind::Replay => {
                     let observed = Arc::clone(&run);
                     let replay = lot
                         .replay(selection, &audit)
@@ -270,7 +270,7 @@ impl App {
                         .await
                         .map(|report| (report.depth_after, json!(report)))
                 }
-                Action::Discard => (lot
+                RunKind::Discard => (lot
                     .discard(selection, Keep::InFolder(archives), &audit)
                     .await)
                     .map(|report| {
@@ -283,7 +283,7 @@ impl App {
             if app.runs.stop.is_cancelled() {
                 app.runs.stopped.fetch_add(1, Ordering::Relaxed);
             }
-            app.looks.forget(&run.target);
+            app.scan_cache.forget(&run.target);
             if let Ok((Some(depth), _)) = outcome {
                 app.note_depth(&run.target, depth);
             }

@@ -3,12 +3,12 @@
 use rehop_broker::Chain;
 use rehop_provision::{NoteKind, Provisioner};
 
-use super::Site;
+use super::VhostClients;
 
 pub(super) const SHOWN: usize = 20;
 
 /// One line for each difference, but for those of queues whose `drift` alert is off.
-pub(super) async fn find(site: &Site) -> Result<Vec<String>, String> {
+pub(super) async fn find(site: &VhostClients) -> Result<Vec<String>, String> {
     let provisioner =
         Provisioner::new(site.broker.clone()).with_management(site.management.clone());
     let plan = provisioner.plan(&site.topology).await;

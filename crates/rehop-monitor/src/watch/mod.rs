@@ -31,11 +31,11 @@ pub(crate) use self::trends::{Series, Trends};
 use self::{
     counts::Listing, queue::Tracker, replays::ReplayLog, schedule::Schedule, survey::Survey,
 };
-use crate::{Monitor, Status, VhostStatus, alerts::Book, lock};
+use crate::{Monitor, Status, VhostStatus, alerts::ActiveAlerts, lock};
 
 /// One vhost, and the ways into it.
 #[derive(Debug, Clone)]
-pub(crate) struct Site {
+pub(crate) struct VhostClients {
     pub(crate) broker: Broker,
     pub(crate) management: Management,
     pub(crate) topology: Arc<Topology>,
@@ -54,13 +54,13 @@ pub(crate) struct Watcher {
 
 struct Vhost {
     status: VhostStatus,
-    book: Book,
+    active_alerts: ActiveAlerts,
     queues: Vec<Tracker>,
     comparisons: Schedule,
     missing_queues: usize,
 }
 
-impl Site {
+impl VhostClients {
     pub(crate) fn vhost(&self) -> &str {
         self.broker.vhost()
     }
@@ -73,12 +73,12 @@ impl Site {
 
 impl Watcher {
     pub(crate) fn new(monitor: Monitor) -> Self {
-        let vhost = |site: &Site| Vhost {
+        let vhost = |site: &VhostClients| Vhost {
             status: VhostStatus {
                 name: site.vhost().to_owned(),
                 ..VhostStatus::default()
             },
-            book: Book::default(),
+            active_alerts: ActiveAlerts::default(),
             queues: (site.topology.work_queues())
                 .map(|queue| Tracker::new(site.vhost(), queue.clone(), monitor.scan_interval))
                 .collect(),
@@ -144,13 +144,13 @@ impl Watcher {
         for (site, vhost) in self.sites() {
             let vhost = &mut *lock(vhost);
             vhost
-                .book
+                .active_alerts
                 .review_vhost(&site.topology, &vhost.status, status.at);
-            status.alerts.extend(vhost.book.alerts());
+            status.alerts.extend(vhost.active_alerts.alerts());
             status.vhosts.push(vhost.status.clone());
             for queue in &mut vhost.queues {
                 status.queues.push(queue.review(status.at));
-                status.alerts.extend(queue.book.alerts());
+                status.alerts.extend(queue.active_alerts.alerts());
             }
         }
         status
@@ -231,7 +231,7 @@ impl Watcher {
         self.publish();
     }
 
-    fn sites(&self) -> impl Iterator<Item = (&Site, &Mutex<Vhost>)> {
+    fn sites(&self) -> impl Iterator<Item = (&VhostClients, &Mutex<Vhost>)> {
         self.monitor.sites.iter().zip(&self.vhosts)
     }
 }

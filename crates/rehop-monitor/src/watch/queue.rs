@@ -12,7 +12,7 @@ use super::{
     schedule::Schedule,
     survey::Survey,
 };
-use crate::{QueueStatus, alerts::Book};
+use crate::{QueueStatus, alerts::ActiveAlerts};
 
 const MINUTE: SignedDuration = SignedDuration::from_mins(1);
 const SHARE_WINDOW: SignedDuration = SignedDuration::from_mins(5);
@@ -33,7 +33,7 @@ pub(super) struct Tracker {
     scan_error: Option<String>,
     /// The lot's depth as a scan found it, while the statistics are catching up with it.
     exact: Option<(Timestamp, u64)>,
-    pub(super) book: Book,
+    pub(super) active_alerts: ActiveAlerts,
 }
 
 impl Tracker {
@@ -50,7 +50,7 @@ impl Tracker {
             survey: None,
             scan_error: None,
             exact: None,
-            book: Book::default(),
+            active_alerts: ActiveAlerts::default(),
         }
     }
 
@@ -148,7 +148,7 @@ impl Tracker {
             acked_total: self.flow.totals().acked,
             ..self.counts.clone()
         };
-        self.book.review_queue(&self.queue, &status, now);
+        self.active_alerts.review_queue(&self.queue, &status, now);
         status
     }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use lapin::{Channel, ErrorKind};
 use rehop_broker::{Connection, RefusalKind};
 
-use super::{Session, ask};
+use super::{LotSession, ask};
 use crate::{Error, error::Result};
 
 /// Left free for a replay's receipts and its publisher.
@@ -34,7 +34,7 @@ impl Channels {
     }
 }
 
-impl Session {
+impl LotSession {
     /// Whether there is a channel for more than the work itself.
     pub(crate) fn has_channel_to_spare(&self) -> bool {
         !self.has_met_channel_limit && usize::from(self.numbers_left()) >= 2 + FREE_CHANNELS

@@ -6,7 +6,7 @@ use lapin::{options::QueueDeclareOptions, types::FieldTable};
 use rehop_broker::RefusalKind;
 use tokio::time::Instant;
 
-use super::{Session, ask, fitted};
+use super::{LotSession, ask, fitted};
 use crate::{Error, error::Result};
 
 /// The broker's statistics are about this old at most.
@@ -34,7 +34,7 @@ pub(crate) enum Source {
 #[derive(Default)]
 pub(super) struct Statistics(HashMap<String, (Instant, Option<Counts>)>);
 
-impl Session {
+impl LotSession {
     /// A queue's counts, or `None` if it does not exist. A quorum queue whose leader is slow
     /// answers with zeros. From RabbitMQ 4.2.6, asking it takes a permission on it.
     pub(crate) async fn counts(&mut self, queue: &str) -> Result<Option<Counts>> {

@@ -7,7 +7,7 @@ use rehop_core::{Names, Safety, duration};
 use rehop_model::{Overflow, Policies, QueueSettings, objects::ExchangeKind};
 
 use super::{
-    Counts, Inlet, Session, Source,
+    Counts, LotSession, PublishTarget, Source,
     facts::{NoFacts, QueueFacts},
 };
 use crate::{Error, error::Result};
@@ -37,20 +37,20 @@ impl Load {
     }
 }
 
-impl Session {
+impl LotSession {
     /// Refuses a queue that could lose these messages or its own, and returns what the user should
     /// know of one that is accepted.
     pub(crate) async fn check_destination(
         &mut self,
         queue: &str,
         role: Role,
-        inlet: &Inlet,
+        target: &PublishTarget,
         load: Load,
     ) -> Result<Option<String>> {
         let counts = self.counts(queue).await?.unwrap_or_default();
         let judging = async {
             let facts = self.facts(queue).await?;
-            let mut safety = self.route(&facts, inlet).await?;
+            let mut safety = self.route(&facts, target).await?;
             for settings in facts.outcomes() {
                 let mut drops = length(&facts, &settings, counts, load);
                 if role == Role::WorkQueue {
@@ -112,9 +112,9 @@ impl Session {
     async fn route(
         &self,
         facts: &QueueFacts,
-        inlet: &Inlet,
+        target: &PublishTarget,
     ) -> std::result::Result<Safety<String>, NoFacts> {
-        let Inlet::Ladder(exchange) = inlet else {
+        let PublishTarget::Ladder(exchange) = target else {
             return Ok(Safety::Verified);
         };
         let (api, queue) = (self.api()?, &facts.info.name);

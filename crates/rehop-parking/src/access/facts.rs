@@ -12,7 +12,7 @@ use rehop_model::{
     objects::{Objects, Value},
 };
 
-use super::Session;
+use super::LotSession;
 
 /// The first version with a delayed retry of its own, and where a requeue is not a failure.
 pub(super) const RABBITMQ_4_3: BrokerVersion = BrokerVersion::new(4, 3, 0);
@@ -34,7 +34,7 @@ pub(crate) enum NoFacts {
     Failed(String),
 }
 
-impl Session {
+impl LotSession {
     pub(super) fn api(&self) -> Result<&Management, NoFacts> {
         self.lot.management.as_ref().ok_or(NoFacts::NoApi)
     }

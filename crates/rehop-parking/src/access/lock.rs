@@ -10,7 +10,7 @@ use lapin::{
 use rehop_broker::{RefusalKind, management::QueueInfo};
 use tokio::time::Instant;
 
-use super::{Purpose, Session, ask, fitted, session::POLL};
+use super::{LotSession, Purpose, ask, fitted, session::POLL};
 use crate::{audit, error::Result};
 
 const HOLDER: &str = "x-rehop-holder";
@@ -48,7 +48,7 @@ impl Locks {
     }
 }
 
-impl Session {
+impl LotSession {
     /// Declares a queue that ends with this connection.
     pub(crate) async fn declare_exclusive(&mut self, name: &str, holder: &str) -> Result<()> {
         let exclusive = QueueDeclareOptions {

@@ -4,18 +4,18 @@ mod channels;
 mod counts;
 mod destination;
 mod facts;
-mod hold;
-mod inlet;
 mod lock;
 mod safety;
+mod scan;
 mod session;
+mod target;
 mod window;
 
 pub(crate) use counts::{Counts, STATISTICS_LAG, Source};
 pub(crate) use destination::{Load, Role};
-pub(crate) use hold::{Hold, Tag};
-pub(crate) use inlet::Inlet;
-pub(crate) use session::{Purpose, Session};
+pub(crate) use scan::{Tag, UnackedScan};
+pub(crate) use session::{LotSession, Purpose};
+pub(crate) use target::PublishTarget;
 
 use std::time::Duration;
 

@@ -9,7 +9,7 @@ use rehop_core::{Names, Safety, text::escape};
 use tokio::time::Instant;
 
 use super::{
-    STATISTICS_LAG, Session, Source, ask,
+    LotSession, STATISTICS_LAG, Source, ask,
     facts::{NoFacts, QueueFacts, RABBITMQ_4_3},
     fitted,
     session::POLL,
@@ -32,7 +32,7 @@ pub(super) enum Method {
     GetAndClose,
 }
 
-impl Session {
+impl LotSession {
     /// An unfinished migration has some or all of the messages in its holding queue.
     pub(super) async fn check_not_migrating(&mut self) -> Result<()> {
         let holding = Names::of(self.queue()).holding_queue();

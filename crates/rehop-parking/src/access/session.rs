@@ -22,7 +22,7 @@ pub(crate) enum Purpose {
     Discard,
 }
 
-pub(crate) struct Session {
+pub(crate) struct LotSession {
     pub(crate) lot: ParkingLot,
     /// Whether one more channel could end the connection, as at a user's limit.
     pub(super) has_met_channel_limit: bool,
@@ -34,7 +34,7 @@ pub(crate) struct Session {
     connection: Connection,
 }
 
-impl Session {
+impl LotSession {
     /// Connects, without taking the lot.
     pub(crate) async fn connect(lot: &ParkingLot) -> Result<Self> {
         lot.broker.identify().await;

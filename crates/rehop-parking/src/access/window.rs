@@ -1,4 +1,4 @@
-//! One consumer of a hold. A prefetch is the only brake on the broker, and it counts unacked
+//! One consumer of a scan. A prefetch is the only brake on the broker, and it counts unacked
 //! messages, so each consumer takes a fixed number and is cancelled.
 
 use std::time::Duration;
@@ -14,7 +14,7 @@ use rehop_broker::ReadLimit;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{ANSWER_LIMIT, Session, ask, fitted};
+use super::{ANSWER_LIMIT, LotSession, ask, fitted};
 use crate::{Error, error::Result};
 
 pub(super) const FIRST_SIZE: u64 = 16;
@@ -44,7 +44,7 @@ pub(super) struct Window {
 impl Window {
     /// `taken` gives the consumers tags that sort in the order of their messages.
     pub(super) async fn open(
-        session: &Session,
+        session: &LotSession,
         channel: &Channel,
         size: u16,
         taken: u64,

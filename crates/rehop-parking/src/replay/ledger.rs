@@ -7,7 +7,7 @@ use std::{
 
 use rehop_core::{Receipt, ReceiptOutcome};
 
-use super::cargo::Item;
+use super::selected::Item;
 
 const WINDOW: usize = 50;
 /// Fewer failures than this are chance, whatever their share.

@@ -1,14 +1,14 @@
 //! Sending parked messages back to the queue where they failed.
 
-mod cargo;
 mod checks;
-mod courier;
+mod flow_control;
 mod ledger;
 mod pace;
+mod publisher;
 mod report;
 mod run;
-mod steer;
-mod tell;
+mod selected;
+mod summary;
 mod watch;
 
 use std::{collections::HashSet, fmt, str::FromStr, time::Duration};

@@ -9,16 +9,16 @@ use tokio::time::{Instant, sleep_until};
 
 use super::{
     Phase, Progress, Replay, ReplayEvent, ReplayReport, Stop,
-    cargo::{Cargo, State},
-    courier::{Confirm, Courier, News},
+    flow_control::{FlowStep, Steering},
     ledger::Ledger,
-    steer::{Steering, Step},
+    publisher::{Confirm, News, ReplayPublisher},
+    selected::{SelectedMessages, State},
     watch::Watch,
 };
 use crate::{
     Error, ParkedMessage,
-    access::{Hold, Purpose, Session, Tag},
-    audit::{Action, AuditRun},
+    access::{LotSession, Purpose, Tag, UnackedScan},
+    audit::{AuditAction, AuditRun},
     error::Result,
     message::Identity,
 };
@@ -26,12 +26,12 @@ use crate::{
 const MAX_FRUITLESS_PASSES: u32 = 4;
 const PROGRESS_EVERY: Duration = Duration::from_millis(100);
 
-pub(super) struct Run {
+pub(super) struct ReplayRun {
     pub(super) replay: Replay,
-    pub(super) session: Session,
+    pub(super) session: LotSession,
     pub(super) log: AuditRun,
-    pub(super) cargo: Cargo,
-    pub(super) courier: Courier,
+    pub(super) selected_messages: SelectedMessages,
+    pub(super) publisher: ReplayPublisher,
     pub(super) ledger: Ledger,
     pub(super) watch: Watch,
     pub(super) steering: Steering,
@@ -46,18 +46,18 @@ pub(super) struct Run {
 }
 
 pub(super) async fn run(mut replay: Replay) -> Result<(ReplayReport, HashSet<Identity>)> {
-    let mut session = Session::open(&replay.lot, Purpose::Replay).await?;
+    let mut session = LotSession::open(&replay.lot, Purpose::Replay).await?;
     (replay.observer)(ReplayEvent::Progress(Progress::default()));
     let began = Instant::now();
-    let (hold, cargo, log) = match choose(&mut replay, &mut session).await {
+    let (scan, selected_messages, log) = match choose(&mut replay, &mut session).await {
         Ok(chosen) => chosen,
         Err(error) => {
             session.close().await;
             return Err(error);
         }
     };
-    let mut run = Run {
-        courier: Courier::new(&session),
+    let mut run = ReplayRun {
+        publisher: ReplayPublisher::new(&session),
         ledger: Ledger::new(replay.options.max_failures),
         watch: Watch::new(),
         steering: Steering::new(&replay.options),
@@ -65,16 +65,16 @@ pub(super) async fn run(mut replay: Replay) -> Result<(ReplayReport, HashSet<Ide
         sent: 0,
         confirmed: 0,
         unconfirmed_for_good: 0,
-        depth_before: hold.taken(),
+        depth_before: scan.taken(),
         passes: 1,
         notices: Vec::new(),
         told_at: began,
         replay,
         session,
         log,
-        cargo,
+        selected_messages,
     };
-    run.move_all(hold, began).await;
+    run.move_all(scan, began).await;
     if let Err(error) = run.settle().await {
         run.fail(&error);
     }
@@ -82,7 +82,10 @@ pub(super) async fn run(mut replay: Replay) -> Result<(ReplayReport, HashSet<Ide
     Ok((run.finish().await, unresolved))
 }
 
-async fn choose(replay: &mut Replay, session: &mut Session) -> Result<(Hold, Cargo, AuditRun)> {
+async fn choose(
+    replay: &mut Replay,
+    session: &mut LotSession,
+) -> Result<(UnackedScan, SelectedMessages, AuditRun)> {
     let options = &replay.options;
     let recorded = json!({
         "rate": options.rate,
@@ -90,30 +93,35 @@ async fn choose(replay: &mut Replay, session: &mut Session) -> Result<(Hold, Car
         "max_failures": options.max_failures,
         "order_by": options.order_by,
     });
-    let log = (replay.audit).start(Action::Replay, session, &replay.selection.filter, recorded)?;
-    let mut hold = match Hold::begin(session).await {
-        Ok(hold) => hold,
+    let log = (replay.audit).start(
+        AuditAction::Replay,
+        session,
+        &replay.selection.filter,
+        recorded,
+    )?;
+    let mut scan = match UnackedScan::begin(session).await {
+        Ok(scan) => scan,
         Err(error) => return Err(log.fail(error, json!({}), &[])),
     };
-    match Cargo::choose(&mut hold, session, &replay.selection, options).await {
-        Ok((cargo, preview)) => {
+    match SelectedMessages::choose(&mut scan, session, &replay.selection, options).await {
+        Ok((selected_messages, preview)) => {
             (replay.observer)(ReplayEvent::Selected(&preview));
-            Ok((hold, cargo, log))
+            Ok((scan, selected_messages, log))
         }
         Err(error) => {
-            let _ = hold.release(session).await;
+            let _ = scan.release(session).await;
             Err(log.fail(error, json!({}), &[]))
         }
     }
 }
 
-impl Run {
+impl ReplayRun {
     /// The broker closes a channel that holds a message for too long, so the lot is handed back
     /// and taken again. Where that comes too late, the next pass repeats the acks that were lost.
-    async fn move_all(&mut self, mut hold: Hold, mut began: Instant) {
+    async fn move_all(&mut self, mut scan: UnackedScan, mut began: Instant) {
         let mut length = self.replay.options.pass;
         let mut fruitless = 0;
-        if let Err(error) = self.prepare(&hold).await {
+        if let Err(error) = self.prepare(&scan).await {
             self.fail(&error);
         }
         let mut found = Ok(());
@@ -122,14 +130,14 @@ impl Run {
             // A lot that is slow to read still gets as much time for moving.
             let deadline = (began + length).max(Instant::now() + began.elapsed().min(length));
             let worked = match found {
-                Ok(()) => self.work(&mut hold, deadline).await,
+                Ok(()) => self.work(&mut scan, deadline).await,
                 failed => failed,
             };
-            let landed = self.land_all(&mut hold).await;
-            let released = hold.release(&mut self.session).await;
+            let landed = self.land_all(&mut scan).await;
+            let released = scan.release(&mut self.session).await;
             match worked.and(landed).and(released) {
                 Ok(()) => {
-                    self.cargo.prove_acks();
+                    self.selected_messages.prove_acks();
                     if self.stop.is_some() || self.is_done() {
                         return;
                     }
@@ -151,13 +159,16 @@ impl Run {
             began = Instant::now();
             let beginning = async {
                 self.session.wait_for_other_consumers().await?;
-                Hold::begin(&mut self.session).await
+                UnackedScan::begin(&mut self.session).await
             };
-            hold = match beginning.await {
-                Ok(hold) => hold,
+            scan = match beginning.await {
+                Ok(scan) => scan,
                 Err(error) => return self.fail(&error),
             };
-            let missing = self.cargo.find_again(&mut hold, &self.session).await;
+            let missing = self
+                .selected_messages
+                .find_again(&mut scan, &self.session)
+                .await;
             if let Ok(missing @ 1..) = missing {
                 self.notice(&format!(
                     "{missing} message(s) expired or were removed meanwhile"
@@ -167,20 +178,20 @@ impl Run {
         }
     }
 
-    async fn prepare(&mut self, hold: &Hold) -> Result<()> {
-        let queues = std::mem::take(&mut self.cargo.queues);
+    async fn prepare(&mut self, scan: &UnackedScan) -> Result<()> {
+        let queues = std::mem::take(&mut self.selected_messages.queues);
         for notice in self
-            .courier
+            .publisher
             .open(&mut self.session, queues, &self.log.id)
             .await?
         {
             self.notice(&notice);
         }
-        let queues = self.courier.queues().cloned().collect();
-        let waits = std::mem::take(&mut self.cargo.wait_queues);
+        let queues = self.publisher.queues().cloned().collect();
+        let waits = std::mem::take(&mut self.selected_messages.wait_queues);
         (self
             .watch
-            .begin(&mut self.session, queues, waits, hold.held()))
+            .begin(&mut self.session, queues, waits, scan.held()))
         .await
     }
 
@@ -190,19 +201,19 @@ impl Run {
         is_about_a_channel && self.session.connection().is_open()
     }
 
-    /// An error is the hold's. Any other failure becomes the stop, so that the pass ends well.
-    async fn work(&mut self, hold: &mut Hold, deadline: Instant) -> Result<()> {
-        while self.stop.is_none() && !self.is_done() && hold.is_whole() {
-            self.poll_if_due(Some(hold)).await?;
+    /// An error is the scan's. Any other failure becomes the stop, so that the pass ends well.
+    async fn work(&mut self, scan: &mut UnackedScan, deadline: Instant) -> Result<()> {
+        while self.stop.is_none() && !self.is_done() && scan.is_whole() {
+            self.poll_if_due(Some(scan)).await?;
             match self.step() {
-                Step::Send(index) => {
+                FlowStep::Send(index) => {
                     if let Err(error) = self.send(index).await {
                         self.fail(&error);
                     }
-                    self.listen(Some(hold), None).await?;
+                    self.listen(Some(scan), None).await?;
                 }
-                Step::Wait(until) => self.listen(Some(hold), Some(until)).await?,
-                Step::Stop(stop) => self.stop = Some(stop),
+                FlowStep::Wait(until) => self.listen(Some(scan), Some(until)).await?,
+                FlowStep::Stop(stop) => self.stop = Some(stop),
             }
             if Instant::now() >= deadline {
                 break;
@@ -212,19 +223,22 @@ impl Run {
     }
 
     async fn send(&mut self, index: usize) -> Result<()> {
-        let raw = self.cargo.spool.get(self.cargo.items[index].slot)?;
+        let raw = self
+            .selected_messages
+            .spool
+            .get(self.selected_messages.items[index].slot)?;
         let message = ParkedMessage::read(raw, &self.session.lot.lot);
-        let Some(queue) = message.queue().filter(|_| self.courier.reaches(&message)) else {
+        let Some(queue) = message.queue().filter(|_| self.publisher.reaches(&message)) else {
             if message.queue().is_none() {
                 self.notice("messages whose headers name no queue stay");
             }
-            self.cargo.leave(index);
+            self.selected_messages.leave(index);
             return Ok(());
         };
         self.announce(index)?;
         self.watch.sent_to(queue);
-        self.courier.send(index, message, &self.log.id).await;
-        self.cargo.items[index].state = State::Sent;
+        self.publisher.send(index, message, &self.log.id).await;
+        self.selected_messages.items[index].state = State::Sent;
         self.sent += 1;
         self.sent_one(index);
         Ok(())
@@ -232,7 +246,7 @@ impl Run {
 
     /// Records about a second's worth of ids ahead, so that a killed run has left them.
     fn announce(&mut self, index: usize) -> Result<()> {
-        let items = &mut self.cargo.items[index..];
+        let items = &mut self.selected_messages.items[index..];
         let count = match self.replay.options.rate {
             _ if items[0].is_announced => return Ok(()),
             _ if items[0].is_sample => 1,
@@ -252,16 +266,16 @@ impl Run {
     /// Takes in the news, waiting for some until `until`, and acks what was confirmed.
     pub(super) async fn listen(
         &mut self,
-        hold: Option<&mut Hold>,
+        scan: Option<&mut UnackedScan>,
         until: Option<Instant>,
     ) -> Result<()> {
         let mut news = match until {
             Some(until) => tokio::select! {
                 biased;
-                news = self.courier.news() => Some(news),
+                news = self.publisher.news() => Some(news),
                 () = sleep_until(until) => None,
             },
-            None => self.courier.news().now_or_never(),
+            None => self.publisher.news().now_or_never(),
         };
         let mut tags = Vec::new();
         while let Some(next) = news {
@@ -269,24 +283,24 @@ impl Run {
                 News::Confirm(index, confirm) => tags.extend(self.confirm(index, confirm)),
                 News::Receipt(receipt) => self.receipt(receipt),
             }
-            news = tokio::task::unconstrained(self.courier.news()).now_or_never();
+            news = tokio::task::unconstrained(self.publisher.news()).now_or_never();
         }
         if self.told_at.elapsed() >= PROGRESS_EVERY {
-            self.tell(if hold.is_some() {
+            self.report_progress(if scan.is_some() {
                 self.phase()
             } else {
                 Phase::Settling
             });
         }
-        match hold {
-            Some(hold) => hold.ack(&tags).await,
+        match scan {
+            Some(scan) => scan.ack(&tags).await,
             None => Ok(()),
         }
     }
 
     /// The only source of a tag to ack: the broker has confirmed that a queue has the copy.
     fn confirm(&mut self, index: usize, confirm: Confirm) -> Option<Tag> {
-        let item = &mut self.cargo.items[index];
+        let item = &mut self.selected_messages.items[index];
         item.may_be_copied = confirm.as_ref().err().is_none_or(|it| it.is_in_doubt());
         let Err(source) = confirm else {
             item.state = State::Confirmed;
@@ -307,7 +321,7 @@ impl Run {
                 .to_owned(),
             source: Box::new(source),
         };
-        self.cargo.leave(index);
+        self.selected_messages.leave(index);
         match stops_all {
             true => self.fail(&error),
             false => self.notice(&format!("{}; it stays", Chain(&error))),
@@ -319,7 +333,7 @@ impl Run {
         if let Some(receipt) = receipt.filter(|it| it.mark.id == self.log.id)
             && let Ok(index) = usize::try_from(receipt.mark.sequence)
             && let Some(item) = self
-                .cargo
+                .selected_messages
                 .items
                 .get(index)
                 .filter(|it| it.state != State::Waiting)
@@ -330,11 +344,11 @@ impl Run {
     }
 
     /// Waits for every confirm, also where the acks fail: the next pass must know of each copy.
-    async fn land_all(&mut self, hold: &mut Hold) -> Result<()> {
+    async fn land_all(&mut self, scan: &mut UnackedScan) -> Result<()> {
         let mut outcome = Ok(());
-        while !self.courier.is_idle() {
+        while !self.publisher.is_idle() {
             let until = Instant::now() + PROGRESS_EVERY;
-            outcome = outcome.and(self.listen(Some(hold), Some(until)).await);
+            outcome = outcome.and(self.listen(Some(scan), Some(until)).await);
         }
         outcome
     }

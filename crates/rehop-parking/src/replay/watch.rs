@@ -12,7 +12,7 @@ use rehop_core::Names;
 use tokio::time::Instant;
 
 use crate::{
-    access::{Counts, STATISTICS_LAG, Session, Source},
+    access::{Counts, LotSession, STATISTICS_LAG, Source},
     error::Result,
 };
 
@@ -63,7 +63,7 @@ impl Watch {
     /// Notes the depths before anything is sent. `held` is what the lot's own count leaves out.
     pub(super) async fn begin(
         &mut self,
-        session: &mut Session,
+        session: &mut LotSession,
         work_queues: Vec<String>,
         mut wait_queues: BTreeSet<String>,
         held: u64,
@@ -106,7 +106,7 @@ impl Watch {
     /// for after the counting, and is `None` if the broker has taken the held messages back.
     pub(super) async fn poll(
         &mut self,
-        session: &mut Session,
+        session: &mut LotSession,
         unseen: impl FnOnce() -> Option<u64>,
         unconfirmed: u64,
     ) -> Result<()> {
@@ -148,7 +148,7 @@ impl Watch {
         since.is_some_and(|since| self.polled_at - since >= time)
     }
 
-    async fn read(&self, session: &mut Session, unseen: u64) -> Result<Levels> {
+    async fn read(&self, session: &mut LotSession, unseen: u64) -> Result<Levels> {
         let mut levels = Levels::default();
         for (queue, is_used) in &self.work_queues {
             let Counts {

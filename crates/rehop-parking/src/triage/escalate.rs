@@ -14,7 +14,7 @@ const LIMIT: Duration = Duration::from_secs(30);
 const GROUPS_TOLD: usize = 20;
 
 /// An error says what went wrong, and never holds the URL or the arguments, which may be secret.
-pub(super) async fn tell(
+pub(super) async fn notify(
     to: Option<&Escalation>,
     rule: &str,
     place: &Place,

@@ -1,7 +1,7 @@
 //! Acting on parked messages by rule.
 
 mod escalate;
-mod memory;
+mod escalation_log;
 mod replays;
 mod sort;
 mod state;
@@ -15,13 +15,13 @@ use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
 use self::{
-    memory::Memory,
+    escalation_log::EscalationLog,
     replays::ReplayCounts,
-    sort::{DueReplay, Pile, Sorter},
+    sort::{DueReplay, RuleMatches, Sorter},
 };
 use crate::{
     AuditLog, Error, Filter, Keep, ParkingLot, Preview, Replay, Stop,
-    access::{Session, Source},
+    access::{LotSession, Source},
     error::Result,
 };
 
@@ -138,9 +138,9 @@ impl Triage {
     pub async fn run(mut self) -> Result<TriageReport> {
         self.is_dry |= !self.has_sound_rules();
         let (place, now) = (self.lot.place().await?, Timestamp::now());
-        let mut memory = Memory::load(&self.folder, &place)?;
+        let mut escalations = EscalationLog::load(&self.folder, &place)?;
         let mut replays = ReplayCounts::load(&self.folder, &place, now)?;
-        let sorter = Sorter::new(&self.rules, memory.escalated(), replays.all(), now);
+        let sorter = Sorter::new(&self.rules, escalations.escalated(), replays.all(), now);
         let (sorter, depth) = self
             .lot
             .scan(&Filter::default(), sorter, Sorter::add)
@@ -148,24 +148,24 @@ impl Triage {
         if !self.is_dry {
             replays.keep_recent(&sorter.parked_again)?;
         }
-        let (piles, unmatched) = sorter.finish();
+        let (by_rule, unmatched) = sorter.finish();
         if !self.is_dry {
-            memory.keep_only(
-                piles
+            escalations.keep_only(
+                by_rule
                     .iter()
                     .chain([&unmatched])
-                    .flat_map(|pile| &pile.known),
+                    .flat_map(|matches| &matches.known),
             )?;
         }
         let mut rules = Vec::new();
-        for (rule, pile) in self.rules.iter().zip(piles) {
+        for (rule, matches) in self.rules.iter().zip(by_rule) {
             rules.push(
                 self.act(
                     &rule.name,
                     Some(&rule.action),
-                    pile,
+                    matches,
                     depth,
-                    &mut memory,
+                    &mut escalations,
                     &mut replays,
                 )
                 .await,
@@ -183,7 +183,7 @@ impl Triage {
                     action.as_ref(),
                     unmatched,
                     depth,
-                    &mut memory,
+                    &mut escalations,
                     &mut replays,
                 )
                 .await,
@@ -194,12 +194,12 @@ impl Triage {
         &self,
         name: &str,
         action: Option<&TriageAction>,
-        pile: Pile,
+        matches: RuleMatches,
         depth: u64,
-        memory: &mut Memory,
+        escalations: &mut EscalationLog,
         replays: &mut ReplayCounts,
     ) -> RuleReport {
-        let due = pile.due.finish(&pile.filter, depth);
+        let due = matches.due.finish(&matches.filter, depth);
         let mut report = RuleReport {
             name: name.to_owned(),
             action: match action {
@@ -209,8 +209,8 @@ impl Triage {
             },
             due: due.matched,
             done: 0,
-            waiting: pile.waiting,
-            problem: pile.fault,
+            waiting: matches.waiting,
+            problem: matches.fault,
         };
         if self.is_dry || due.matched == 0 {
             return report;
@@ -222,7 +222,7 @@ impl Triage {
         let audit = self.audit.because(&format!("triage rule {name:?}"));
         let outcome = match action {
             Some(TriageAction::Replay { .. }) => {
-                self.replay(&due, &pile.to_replay, &audit, replays).await
+                self.replay(&due, &matches.to_replay, &audit, replays).await
             }
             Some(TriageAction::Discard { archive, .. }) => {
                 let keep = match archive {
@@ -236,8 +236,10 @@ impl Triage {
                     discarded => discarded.map(|report| (report.discarded, None)),
                 }
             }
-            Some(TriageAction::Escalate(to)) => self.escalate(name, Some(to), &due, memory).await,
-            _ => self.escalate(name, None, &due, memory).await,
+            Some(TriageAction::Escalate(to)) => {
+                self.escalate(name, Some(to), &due, escalations).await
+            }
+            _ => self.escalate(name, None, &due, escalations).await,
         };
         (report.done, report.problem) =
             outcome.unwrap_or_else(|error| (0, Some(Chain(&error).to_string())));
@@ -280,7 +282,7 @@ impl Triage {
         let Some(queue) = self.lot.lot.work_queue() else {
             return Ok(false);
         };
-        let mut session = Session::connect(&self.lot).await?;
+        let mut session = LotSession::connect(&self.lot).await?;
         let asking = async { Ok([session.counts(queue).await?, session.counts(queue).await?]) };
         let answers: Result<_> = asking.await;
         session.close().await;
@@ -294,12 +296,12 @@ impl Triage {
         rule: &str,
         to: Option<&Escalation>,
         due: &Preview,
-        memory: &mut Memory,
+        escalations: &mut EscalationLog,
     ) -> Result<(u64, Option<String>)> {
-        if let Err(problem) = escalate::tell(to, rule, &memory.place, due).await {
+        if let Err(problem) = escalate::notify(to, rule, &escalations.place, due).await {
             return Ok((0, Some(problem)));
         }
-        memory.add(due.identities())?;
+        escalations.add(due.identities())?;
         Ok((due.matched, None))
     }
 }

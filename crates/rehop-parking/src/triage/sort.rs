@@ -16,7 +16,7 @@ use crate::{
 
 /// The messages of one rule.
 #[derive(Default)]
-pub(super) struct Pile {
+pub(super) struct RuleMatches {
     pub(super) filter: Filter,
     pub(super) due: PreviewBuilder,
     due_count: u64,
@@ -36,8 +36,8 @@ pub(super) struct DueReplay {
 }
 
 pub(super) struct Sorter {
-    piles: Vec<(TriageAction, Pile)>,
-    unmatched: Pile,
+    by_rule: Vec<(TriageAction, RuleMatches)>,
+    unmatched: RuleMatches,
     escalated: HashSet<Identity>,
     replayed: HashMap<Lineage, u32>,
     /// Those of `replayed` that are in the lot.
@@ -52,10 +52,10 @@ impl Sorter {
         replayed: HashMap<Lineage, u32>,
         now: Timestamp,
     ) -> Self {
-        let pile = |rule: &TriageRule| (rule.action.clone(), Pile::of(rule, now));
+        let matches = |rule: &TriageRule| (rule.action.clone(), RuleMatches::of(rule, now));
         Self {
-            piles: rules.iter().map(pile).collect(),
-            unmatched: Pile::default(),
+            by_rule: rules.iter().map(matches).collect(),
+            unmatched: RuleMatches::default(),
             escalated,
             replayed,
             parked_again: HashSet::new(),
@@ -69,9 +69,9 @@ impl Sorter {
         self.parked_again.extend(remembered.map(|_| lineage));
         let replays = message.replays().max(remembered.unwrap_or(0));
         let mut may_discard = true;
-        let rule = self.piles.iter_mut().find(|(action, pile)| {
-            pile.fault.is_none()
-                && pile.filter.matches(&message)
+        let rule = self.by_rule.iter_mut().find(|(action, matches)| {
+            matches.fault.is_none()
+                && matches.filter.matches(&message)
                 && match action {
                     TriageAction::Replay { max, .. } => {
                         // A remembered count may be an equal message's, which is no ground to delete.
@@ -82,13 +82,13 @@ impl Sorter {
                     _ => true,
                 }
         });
-        let (action, pile) = match rule {
-            Some((action, pile)) => (Some(&*action), pile),
+        let (action, matches) = match rule {
+            Some((action, matches)) => (Some(&*action), matches),
             None => (None, &mut self.unmatched),
         };
         let was_escalated = self.escalated.contains(&identity);
         if was_escalated {
-            pile.known.push(identity);
+            matches.known.push(identity);
         }
         let is_due = match action {
             Some(TriageAction::Replay { after, .. }) => message
@@ -97,29 +97,34 @@ impl Sorter {
             Some(TriageAction::Discard { .. }) => true,
             _ => !was_escalated,
         };
-        if is_due && pile.filter.limit.is_none_or(|limit| pile.due_count < limit) {
-            pile.due.add(&message, identity);
-            pile.due_count += 1;
+        if is_due
+            && matches
+                .filter
+                .limit
+                .is_none_or(|limit| matches.due_count < limit)
+        {
+            matches.due.add(&message, identity);
+            matches.due_count += 1;
             if let Some(TriageAction::Replay { .. }) = action {
-                pile.to_replay.push(DueReplay {
+                matches.to_replay.push(DueReplay {
                     identity,
                     lineage,
                     replays,
                 });
             }
         } else {
-            pile.waiting += 1;
+            matches.waiting += 1;
         }
     }
 
-    /// The pile of each rule, and that of the unmatched messages.
-    pub(super) fn finish(self) -> (Vec<Pile>, Pile) {
-        let piles = self.piles.into_iter().map(|(_, pile)| pile);
-        (piles.collect(), self.unmatched)
+    /// The matches of each rule, and the unmatched messages.
+    pub(super) fn finish(self) -> (Vec<RuleMatches>, RuleMatches) {
+        let by_rule = self.by_rule.into_iter().map(|(_, matches)| matches);
+        (by_rule.collect(), self.unmatched)
     }
 }
 
-impl Pile {
+impl RuleMatches {
     fn of(rule: &TriageRule, now: Timestamp) -> Self {
         let matches = &rule.matches;
         Self {

@@ -14,7 +14,7 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-use super::{CLOSING_GRACE, Phase, Session, Waiting};
+use super::{CLOSING_GRACE, Phase, QueueSession, Waiting};
 use crate::{
     Error, State,
     answer::in_time,
@@ -27,7 +27,7 @@ const LINGER: Duration = Duration::from_millis(100);
 /// From here on a consumer timeout is a cancel, where it closed the channel before.
 const CANCELS_ON_TIMEOUT: BrokerVersion = BrokerVersion::new(4, 3, 0);
 
-impl Session<'_> {
+impl QueueSession<'_> {
     /// Takes no more, and lets running handlers take as long as they need.
     pub(super) async fn end(&mut self, phase: Phase) -> Result<(), lapin::Error> {
         if !matches!(self.phase, Phase::Halting | Phase::Revoked | Phase::Lost) {
@@ -36,10 +36,10 @@ impl Session<'_> {
         self.mark_ending();
         // A cancel sends the deliveries that are on their way back first, ahead of those held here.
         // A close returns them all in order.
-        if self.phase == Phase::Halting && !self.supply.is_narrow() {
+        if self.phase == Phase::Halting && !self.subscription.is_narrow() {
             return Ok(());
         }
-        self.supply.cancel().await
+        self.subscription.cancel().await
     }
 
     pub(super) async fn end_in_time(&mut self, phase: Phase) -> Result<(), lapin::Error> {

@@ -16,8 +16,8 @@ use tokio_util::sync::CancellationToken;
 use super::{
     BoxedHandler,
     settler::{self, Settlements},
+    subscription::{Subscription, Supplied},
     supervisor::{CLOSING_GRACE, Supervisor},
-    supply::{Supplied, Supply},
     waiting::Waiting,
 };
 use crate::{
@@ -46,12 +46,12 @@ pub(super) enum Ending {
     Renew,
 }
 
-pub(super) struct Session<'a> {
+pub(super) struct QueueSession<'a> {
     owner: &'a Supervisor,
     handler: BoxedHandler,
     connection: Arc<Connection>,
     channel: Channel,
-    supply: Supply,
+    subscription: Subscription,
     phase: Phase,
     /// When an ending session stops waiting, or a probing one takes the queue for empty.
     deadline: Option<Instant>,
@@ -86,7 +86,7 @@ enum Phase {
     Lost,
 }
 
-impl<'a> Session<'a> {
+impl<'a> QueueSession<'a> {
     pub(super) async fn run(
         owner: &'a Supervisor,
         handler: BoxedHandler,
@@ -96,7 +96,7 @@ impl<'a> Session<'a> {
         let channel = in_time(connection.channel())
             .await
             .map_err(|error| Error::on_channel(name, error))?;
-        let supply = Supply::open(channel.clone(), name)
+        let subscription = Subscription::open(channel.clone(), name)
             .await
             .map_err(|error| Error::on_channel(name, error))?;
         let (phase, state) = match owner.engine.halt() {
@@ -116,7 +116,7 @@ impl<'a> Session<'a> {
             handler,
             connection,
             channel,
-            supply,
+            subscription,
             phase,
             settled,
             ending,
@@ -160,7 +160,7 @@ impl<'a> Session<'a> {
                     }
                     Err(error) => self.lose_task(error),
                 },
-                supplied = self.supply.next() => {
+                supplied = self.subscription.next() => {
                     was_busy = true;
                     self.take(supplied).await
                 }
@@ -217,8 +217,8 @@ impl<'a> Session<'a> {
         self.is_idle()
             && match self.phase {
                 Phase::Consuming | Phase::Probing { .. } => false,
-                Phase::Draining => self.supply.is_dry() && self.waiting.is_empty(),
-                Phase::Halting => self.supply.is_dry() || !self.supply.is_narrow(),
+                Phase::Draining => self.subscription.is_dry() && self.waiting.is_empty(),
+                Phase::Halting => self.subscription.is_dry() || !self.subscription.is_narrow(),
                 Phase::Revoked | Phase::Lost => true,
             }
     }
@@ -249,12 +249,12 @@ impl<'a> Session<'a> {
     }
 
     fn may_widen(&self) -> bool {
-        self.supply.is_narrow() && self.phase == Phase::Consuming
+        self.subscription.is_narrow() && self.phase == Phase::Consuming
     }
 
     async fn widen(&mut self) -> Result<(), lapin::Error> {
         if self
-            .supply
+            .subscription
             .widen(self.owner.engine.queue.full_prefetch())
             .await?
         {

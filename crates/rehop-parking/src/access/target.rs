@@ -7,11 +7,11 @@ use lapin::{
 };
 use rehop_broker::{Outgoing, RefusalKind};
 
-use super::{Session, ask, fitted};
+use super::{LotSession, ask, fitted};
 use crate::error::Result;
 
 #[derive(Debug, Clone)]
-pub(crate) enum Inlet {
+pub(crate) enum PublishTarget {
     /// A fanout exchange of the ladder.
     Ladder(String),
     /// A fanout exchange that was declared for this run.
@@ -20,9 +20,13 @@ pub(crate) enum Inlet {
     Default { queue: String, denied: String },
 }
 
-impl Inlet {
+impl PublishTarget {
     /// The exchange's name is the same in every run, so that one clears up after a killed one.
-    pub(crate) async fn open(session: &mut Session, queue: &str, exchange: &str) -> Result<Self> {
+    pub(crate) async fn open(
+        session: &mut LotSession,
+        queue: &str,
+        exchange: &str,
+    ) -> Result<Self> {
         let name = fitted(exchange);
         let channel = session.question_channel().await?;
         let options = ExchangeDeclareOptions {
@@ -58,7 +62,7 @@ impl Inlet {
         }
     }
 
-    pub(crate) async fn close(&self, session: &mut Session) {
+    pub(crate) async fn close(&self, session: &mut LotSession) {
         if let Self::Temporary(name) = self
             && let Ok(channel) = session.question_channel().await
         {

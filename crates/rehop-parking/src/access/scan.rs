@@ -1,6 +1,6 @@
 //! Taking every message of a lot unacked, and handing the rest back in order.
 //!
-//! Messages that return to a quorum queue line up in the order of their return. So a hold takes
+//! Messages that return to a quorum queue line up in the order of their return. So a scan takes
 //! the whole queue, even if it needs one message, and returns it one channel after another.
 
 use std::time::Duration;
@@ -13,7 +13,7 @@ use lapin::{
 use tokio::time::{Instant, sleep};
 
 use super::{
-    Counts, Session, Source, ask, fitted,
+    Counts, LotSession, Source, ask, fitted,
     safety::Method,
     window::{self, Window},
 };
@@ -30,13 +30,13 @@ const HANDBACK_LIMIT: Duration = Duration::from_secs(15);
 /// One held message.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Tag {
-    shelf: u32,
+    scan_channel: u32,
     delivery: u32,
 }
 
-pub(crate) struct Hold {
+pub(crate) struct UnackedScan {
     lot: Lot,
-    shelves: Vec<Shelf>,
+    scan_channels: Vec<ScanChannel>,
     /// Opened before the first message was taken, and not yet used.
     spare: Vec<Channel>,
     window: Option<Window>,
@@ -52,7 +52,7 @@ pub(crate) struct Hold {
 }
 
 /// A channel and the messages on it, whose delivery tags count from 1.
-struct Shelf {
+struct ScanChannel {
     channel: Channel,
     windows: u64,
     is_acked: Vec<bool>,
@@ -60,12 +60,12 @@ struct Shelf {
     acked_up_to: usize,
 }
 
-impl Hold {
-    pub(crate) async fn begin(session: &mut Session) -> Result<Self> {
+impl UnackedScan {
+    pub(crate) async fn begin(session: &mut LotSession) -> Result<Self> {
         let counts = session.lot_counts().await?;
-        let mut hold = Self {
+        let mut scan = Self {
             lot: session.lot.lot.clone(),
-            shelves: Vec::new(),
+            scan_channels: Vec::new(),
             spare: session.reserve_channels(channels_for(counts.ready)).await?,
             window: None,
             next_window: window::FIRST_SIZE,
@@ -75,19 +75,19 @@ impl Hold {
             has_ended_early: false,
             aside: None,
         };
-        hold.add_shelf();
+        scan.add_channel();
         // Zero is also what a busy quorum queue answers. A get goes through its log.
-        if hold.left == 0 || counts.source != Source::Queue {
-            hold.left = 0;
-            if let Some((delivery, behind)) = hold.get().await? {
-                hold.aside = Some(hold.shelve(delivery));
-                hold.left = behind + 1;
-                let more = channels_for(behind).saturating_sub(hold.spare.len());
-                hold.spare.extend(session.open_channels(more).await?);
-                hold.add_shelf();
+        if scan.left == 0 || counts.source != Source::Queue {
+            scan.left = 0;
+            if let Some((delivery, behind)) = scan.get().await? {
+                scan.aside = Some(scan.note_delivery(delivery));
+                scan.left = behind + 1;
+                let more = channels_for(behind).saturating_sub(scan.spare.len());
+                scan.spare.extend(session.open_channels(more).await?);
+                scan.add_channel();
             }
         }
-        Ok(hold)
+        Ok(scan)
     }
 
     /// The messages taken so far: the lot's depth, once [`next`](Self::next) has ended.
@@ -102,13 +102,13 @@ impl Hold {
 
     /// False once the broker has closed a channel, as it does at its consumer timeout.
     pub(crate) fn is_whole(&self) -> bool {
-        (self.shelves.iter()).all(|shelf| shelf.channel.status().connected())
+        (self.scan_channels.iter()).all(|scan_channel| scan_channel.channel.status().connected())
     }
 
     /// The next message, and whether it was delivered before.
     pub(crate) async fn next(
         &mut self,
-        session: &Session,
+        session: &LotSession,
     ) -> Result<Option<(Tag, ParkedMessage, bool)>> {
         let next = self.receive(session).await?;
         Ok(next.map(|(tag, delivery)| {
@@ -120,23 +120,23 @@ impl Hold {
 
     /// Removes these messages from the lot. That is certain only once the release has succeeded.
     pub(crate) async fn ack(&mut self, tags: &[Tag]) -> Result<()> {
-        for run in tags.chunk_by(|a, b| a.shelf == b.shelf) {
-            let shelf = &mut self.shelves[run[0].shelf as usize];
+        for run in tags.chunk_by(|a, b| a.scan_channel == b.scan_channel) {
+            let scan_channel = &mut self.scan_channels[run[0].scan_channel as usize];
             for tag in run {
-                shelf.is_acked[tag.delivery as usize - 1] = true;
+                scan_channel.is_acked[tag.delivery as usize - 1] = true;
             }
-            while shelf.is_acked.get(shelf.acked_up_to) == Some(&true) {
-                shelf.acked_up_to += 1;
+            while scan_channel.is_acked.get(scan_channel.acked_up_to) == Some(&true) {
+                scan_channel.acked_up_to += 1;
             }
             self.acked += run.len() as u64;
             let deliveries = run.iter().map(|tag| tag.delivery as usize);
             let (leading, others): (Vec<_>, Vec<_>) =
-                deliveries.partition(|&tag| tag <= shelf.acked_up_to);
+                deliveries.partition(|&tag| tag <= scan_channel.acked_up_to);
             let leading = leading.into_iter().max().map(|tag| (tag, true));
             let acks = leading
                 .into_iter()
                 .chain(others.into_iter().map(|tag| (tag, false)));
-            let channel = &shelf.channel;
+            let channel = &scan_channel.channel;
             let acks = acks
                 .map(|(tag, multiple)| channel.basic_ack(tag as u64, BasicAckOptions { multiple }));
             let all = futures::future::try_join_all(acks);
@@ -147,14 +147,17 @@ impl Hold {
 
     /// Waits until the broker has read the acks so far.
     pub(crate) async fn wait_for_acks(&self) -> Result<()> {
-        let round_trips = (self.shelves.iter())
-            .map(|shelf| shelf.channel.basic_qos(1, BasicQosOptions::default()));
+        let round_trips = (self.scan_channels.iter()).map(|scan_channel| {
+            scan_channel
+                .channel
+                .basic_qos(1, BasicQosOptions::default())
+        });
         let all = futures::future::try_join_all(round_trips);
         (ask("remove messages from queue", self.lot.queue(), all).await).map(drop)
     }
 
     /// Takes what is left, makes sure of the acks, and hands the other messages back in order.
-    pub(crate) async fn release(mut self, session: &mut Session) -> Result<()> {
+    pub(crate) async fn release(mut self, session: &mut LotSession) -> Result<()> {
         let mut outcome = async {
             while self.receive(session).await?.is_some() {}
             if self.acked > 0 {
@@ -163,8 +166,8 @@ impl Hold {
             Ok(())
         }
         .await;
-        for shelf in &self.shelves {
-            outcome = outcome.and(shelf.hand_back(session).await);
+        for scan_channel in &self.scan_channels {
+            outcome = outcome.and(scan_channel.hand_back(session).await);
         }
         for channel in &self.spare {
             outcome = outcome.and(session.close_channel(channel).await);
@@ -176,7 +179,7 @@ impl Hold {
         outcome
     }
 
-    async fn receive(&mut self, session: &Session) -> Result<Option<(Tag, Delivery)>> {
+    async fn receive(&mut self, session: &LotSession) -> Result<Option<(Tag, Delivery)>> {
         if self.left == 0 {
             return Ok(None);
         }
@@ -186,7 +189,9 @@ impl Hold {
             Some(aside) => Some(aside),
             None if session.method == Method::GetAndClose => {
                 self.make_room();
-                self.get().await?.map(|(delivery, _)| self.shelve(delivery))
+                self.get()
+                    .await?
+                    .map(|(delivery, _)| self.note_delivery(delivery))
             }
             None => self.consume(session, left).await?,
         };
@@ -195,31 +200,38 @@ impl Hold {
         Ok(next)
     }
 
-    async fn consume(&mut self, session: &Session, left: u64) -> Result<Option<(Tag, Delivery)>> {
+    async fn consume(
+        &mut self,
+        session: &LotSession,
+        left: u64,
+    ) -> Result<Option<(Tag, Delivery)>> {
         let mut window = match self.window.take() {
             Some(window) => window,
             None => self.open_window(session, left).await?,
         };
-        let next = window.next().await?.map(|delivery| self.shelve(delivery));
+        let next = window
+            .next()
+            .await?
+            .map(|delivery| self.note_delivery(delivery));
         if next.is_some() && left > 1 && !window.is_full() {
             self.window = Some(window);
             return Ok(next);
         }
         let (size, aside) = window.close().await?;
         self.next_window = size;
-        self.aside = aside.map(|delivery| self.shelve(delivery));
+        self.aside = aside.map(|delivery| self.note_delivery(delivery));
         Ok(next)
     }
 
     /// Where channels are few, windows grow, so that no channel has too many of them.
-    async fn open_window(&mut self, session: &Session, left: u64) -> Result<Window> {
+    async fn open_window(&mut self, session: &LotSession, left: u64) -> Result<Window> {
         self.make_room();
-        let last = self.shelves.len() - 1;
+        let last = self.scan_channels.len() - 1;
         let windows_left = WINDOWS_PER_CHANNEL * self.spare.len().max(1) as u64;
-        let windows_left = windows_left.saturating_sub(self.shelves[last].windows);
+        let windows_left = windows_left.saturating_sub(self.scan_channels[last].windows);
         let size = self.next_window.max(left.div_ceil(windows_left.max(1)));
         let size = u16::try_from(size.min(left)).unwrap_or(u16::MAX);
-        self.shelves[last].windows += 1;
+        self.scan_channels[last].windows += 1;
         Window::open(session, self.last_channel(), size, self.taken).await
     }
 
@@ -227,11 +239,11 @@ impl Hold {
     /// A get is answered only when the queue has caught up, and a round trip on each channel then
     /// lets it send what it kept. The gets have the last channel, since one may take a newcomer.
     async fn flush_acks(&mut self) -> Result<()> {
-        self.add_shelf();
+        self.add_channel();
         for _ in 0..3 {
             self.wait_for_acks().await?;
             if let Some((newcomer, _)) = self.get().await? {
-                self.shelve(newcomer);
+                self.note_delivery(newcomer);
             }
         }
         Ok(())
@@ -247,47 +259,51 @@ impl Hold {
 
     /// The last spare channel is kept for the gets that follow the acks.
     fn make_room(&mut self) {
-        let is_full = |shelf: &Shelf| {
-            shelf.windows >= WINDOWS_PER_CHANNEL
-                || shelf.is_acked.len() as u64 >= MESSAGES_PER_CHANNEL
+        let is_full = |scan_channel: &ScanChannel| {
+            scan_channel.windows >= WINDOWS_PER_CHANNEL
+                || scan_channel.is_acked.len() as u64 >= MESSAGES_PER_CHANNEL
         };
-        if self.shelves.last().is_some_and(is_full) && self.spare.len() > 1 {
-            self.add_shelf();
+        if self.scan_channels.last().is_some_and(is_full) && self.spare.len() > 1 {
+            self.add_channel();
         }
     }
 
     /// Without a spare channel, the last one stays in use.
-    fn add_shelf(&mut self) {
-        self.shelves.extend(self.spare.pop().map(|channel| Shelf {
-            channel,
-            windows: 0,
-            is_acked: Vec::new(),
-            acked_up_to: 0,
-        }));
+    fn add_channel(&mut self) {
+        self.scan_channels
+            .extend(self.spare.pop().map(|channel| ScanChannel {
+                channel,
+                windows: 0,
+                is_acked: Vec::new(),
+                acked_up_to: 0,
+            }));
     }
 
     fn last_channel(&self) -> &Channel {
-        &self.shelves[self.shelves.len() - 1].channel
+        &self.scan_channels[self.scan_channels.len() - 1].channel
     }
 
     /// Notes one more message on the last channel. A get and a consumer share the channel's tags
     /// and are read out of turn, so only the broker's own tag names the message.
-    fn shelve(&mut self, delivery: Delivery) -> (Tag, Delivery) {
-        let index = self.shelves.len() - 1;
-        let shelf = &mut self.shelves[index];
-        let length = shelf.is_acked.len().max(delivery.delivery_tag as usize);
-        shelf.is_acked.resize(length, false);
+    fn note_delivery(&mut self, delivery: Delivery) -> (Tag, Delivery) {
+        let index = self.scan_channels.len() - 1;
+        let scan_channel = &mut self.scan_channels[index];
+        let length = scan_channel
+            .is_acked
+            .len()
+            .max(delivery.delivery_tag as usize);
+        scan_channel.is_acked.resize(length, false);
         self.taken += 1;
         let tag = Tag {
-            shelf: index as u32,
+            scan_channel: index as u32,
             delivery: delivery.delivery_tag as u32,
         };
         (tag, delivery)
     }
 }
 
-impl Shelf {
-    async fn hand_back(&self, session: &mut Session) -> Result<()> {
+impl ScanChannel {
+    async fn hand_back(&self, session: &mut LotSession) -> Result<()> {
         let held = self.is_acked.iter().filter(|acked| !**acked).count() as u64;
         if held == 0 {
             return session.close_channel(&self.channel).await;
@@ -320,7 +336,7 @@ impl Shelf {
 }
 
 /// The queue learns of returned messages a moment after the client has let go of them.
-async fn wait_for_return(session: &mut Session, before: Counts, held: u64) -> Result<()> {
+async fn wait_for_return(session: &mut LotSession, before: Counts, held: u64) -> Result<()> {
     let start = Instant::now();
     loop {
         let now = session.lot_counts().await?;

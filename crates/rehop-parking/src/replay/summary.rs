@@ -6,13 +6,14 @@ use rehop_broker::Chain;
 use tokio::time::Instant;
 
 use super::{
-    Evidence, Phase, Progress, ReplayEvent, ReplayReport, Stop, cargo::State, checks, run::Run,
+    Evidence, Phase, Progress, ReplayEvent, ReplayReport, Stop, checks, run::ReplayRun,
+    selected::State,
 };
 use crate::{Error, access::Source, message::Identity};
 
 const MAX_NOTICES: usize = 20;
 
-impl Run {
+impl ReplayRun {
     pub(super) fn fail(&mut self, error: &Error) {
         let text = Chain(error).to_string();
         match &self.stop {
@@ -32,11 +33,11 @@ impl Run {
         }
     }
 
-    pub(super) fn tell(&mut self, phase: Phase) {
+    pub(super) fn report_progress(&mut self, phase: Phase) {
         self.told_at = Instant::now();
         let progress = Progress {
             phase,
-            selected: self.cargo.items.len() as u64,
+            selected: self.selected_messages.items.len() as u64,
             replayed: self.confirmed,
             succeeded: self.ledger.succeeded,
             failed_again: self.failed_again(),
@@ -46,21 +47,21 @@ impl Run {
 
     /// The messages that may have been sent, and that no receipt has reported as done.
     pub(super) fn unresolved(&self) -> HashSet<Identity> {
-        (self.cargo.items.iter().enumerate())
+        (self.selected_messages.items.iter().enumerate())
             .filter(|(index, item)| item.may_be_copied && !self.ledger.is_done(*index))
             .map(|(_, item)| item.identity)
             .collect()
     }
 
     pub(super) async fn finish(mut self) -> ReplayReport {
-        self.tell(Phase::Settling);
+        self.report_progress(Phase::Settling);
         if self.replay.stop.is_cancelled() {
             self.stop.get_or_insert(Stop::Interrupted);
         }
         let counts = self.session.lot_counts().await;
         let counts = counts.inspect_err(|error| self.fail(error)).ok();
         let depth_after = (counts.filter(|it| it.source == Source::Queue)).map(|it| it.ready);
-        self.courier.close(&mut self.session).await;
+        self.publisher.close(&mut self.session).await;
         let (evidence, failed_again) = (self.evidence(), self.failed_again());
         let succeeded = match evidence {
             Evidence::Inferred if self.steering.has_settled => self.confirmed - failed_again,
@@ -71,9 +72,9 @@ impl Run {
             place: self.session.place(),
             depth_before: self.depth_before,
             depth_after,
-            selected: self.cargo.items.len() as u64,
+            selected: self.selected_messages.items.len() as u64,
             replayed: self.confirmed,
-            in_doubt: self.unconfirmed_for_good + self.cargo.count(State::Confirmed),
+            in_doubt: self.unconfirmed_for_good + self.selected_messages.count(State::Confirmed),
             succeeded,
             discarded: self.ledger.discarded,
             failed_again,
@@ -94,7 +95,7 @@ impl Run {
         };
         report.checks = checks::all(&report, &self.ledger, &self.replay.options);
         self.session.close().await;
-        let not_moved: Vec<_> = (self.cargo.items.iter())
+        let not_moved: Vec<_> = (self.selected_messages.items.iter())
             .filter(|it| it.is_announced && !matches!(it.state, State::Confirmed | State::Moved))
             .map(|item| item.id.to_string())
             .collect();

@@ -13,9 +13,9 @@ use crate::{QueueStatus, VhostStatus};
 
 /// The open alerts of one queue or one vhost.
 #[derive(Debug, Default)]
-pub(crate) struct Book(BTreeMap<AlertKind, Alert>);
+pub(crate) struct ActiveAlerts(BTreeMap<AlertKind, Alert>);
 
-impl Book {
+impl ActiveAlerts {
     pub(crate) fn review_queue(&mut self, queue: &WorkQueue, status: &QueueStatus, now: Timestamp) {
         for condition in condition::of_queue(queue) {
             let value = (condition.metric.read)(status);
@@ -110,9 +110,14 @@ mod tests {
         }
     }
 
-    fn review(book: &mut Book, status: &QueueStatus, second: i64) -> Vec<(AlertKind, AlertState)> {
-        book.review_queue(&orders(), status, at(second));
-        book.alerts()
+    fn review(
+        active_alerts: &mut ActiveAlerts,
+        status: &QueueStatus,
+        second: i64,
+    ) -> Vec<(AlertKind, AlertState)> {
+        active_alerts.review_queue(&orders(), status, at(second));
+        active_alerts
+            .alerts()
             .map(|alert| (alert.kind, alert.state))
             .collect()
     }
@@ -135,18 +140,24 @@ mod tests {
             (ParkedFor, 300, |it| it.parked = Some(1)),
         ];
         for (kind, hold, spoil) in cases {
-            let (book, mut bad) = (&mut Book::default(), calm());
+            let (active_alerts, mut bad) = (&mut ActiveAlerts::default(), calm());
             spoil(&mut bad);
-            assert_eq!(review(book, &calm(), 0), []);
+            assert_eq!(review(active_alerts, &calm(), 0), []);
             for second in [0, hold - 1].into_iter().filter(|_| hold > 0) {
-                assert_eq!(review(book, &bad, second), [(kind, AlertState::Pending)]);
+                assert_eq!(
+                    review(active_alerts, &bad, second),
+                    [(kind, AlertState::Pending)]
+                );
             }
-            assert_eq!(review(book, &bad, hold), [(kind, AlertState::Firing)]);
             assert_eq!(
-                review(book, &QueueStatus::default(), 400),
+                review(active_alerts, &bad, hold),
                 [(kind, AlertState::Firing)]
             );
-            assert_eq!(review(book, &calm(), 500), []);
+            assert_eq!(
+                review(active_alerts, &QueueStatus::default(), 400),
+                [(kind, AlertState::Firing)]
+            );
+            assert_eq!(review(active_alerts, &calm(), 500), []);
         }
     }
 
@@ -158,20 +169,23 @@ mod tests {
             retention_seconds: Some(1 << 30),
             ..calm()
         };
-        let alerts = review(&mut Book::default(), &status, 1_000);
+        let alerts = review(&mut ActiveAlerts::default(), &status, 1_000);
         assert_eq!(alerts, [(AlertKind::ParkedFor, AlertState::Firing)]);
     }
 
     #[test]
     fn a_vhost_is_unreachable_only_after_a_minute() {
-        let mut book = Book::default();
+        let mut active_alerts = ActiveAlerts::default();
         let mut states = |error: Option<&str>, second| {
             let status = VhostStatus {
                 error: error.map(Into::into),
                 ..VhostStatus::default()
             };
-            book.review_vhost(&topology(), &status, at(second));
-            book.alerts().map(|alert| alert.state).collect::<Vec<_>>()
+            active_alerts.review_vhost(&topology(), &status, at(second));
+            active_alerts
+                .alerts()
+                .map(|alert| alert.state)
+                .collect::<Vec<_>>()
         };
         assert_eq!(states(Some("down"), 0), [AlertState::Pending]);
         assert_eq!(states(Some("down"), 60), [AlertState::Firing]);

@@ -56,7 +56,7 @@ pub(super) fn routing_key(method: &mut [u8]) -> Option<Vec<u8>> {
     Some(key)
 }
 
-/// A readable form of a content header; `None` if it needs none, or is past mending.
+/// A readable form of a content header; `None` if it needs none, or is past sanitizing.
 pub(super) fn content_header(header: &[u8], routing_key: Option<&[u8]>) -> Option<Vec<u8>> {
     let mut is_readable = routing_key.is_none();
     each_property(header, |_, kind, value| {
@@ -253,16 +253,16 @@ mod tests {
     #[test]
     fn the_parts_at_fault_move_and_the_rest_stays() {
         let (good, bad) = (b"\x02okt\x01", b"\x01\xfft\x01");
-        let mended = parse(
+        let sanitized = parse(
             &content_header(&header(&[&bad[..], good].concat(), b"\xfe"), Some(b"\xfd")).unwrap(),
         )
         .unwrap();
-        let table = mended.headers().as_ref().unwrap().inner();
+        let table = sanitized.headers().as_ref().unwrap().inner();
         let moved = table[UNREADABLE].as_field_table().unwrap().inner();
         assert_eq!(
             (
-                mended.content_type().as_ref().unwrap().as_str(),
-                mended.correlation_id()
+                sanitized.content_type().as_ref().unwrap().as_str(),
+                sanitized.correlation_id()
             ),
             ("text", &None)
         );
@@ -277,12 +277,12 @@ mod tests {
     }
 
     #[test]
-    fn nesting_is_mended_exactly_where_lapin_gives_up() {
+    fn nesting_is_sanitized_exactly_where_lapin_gives_up() {
         for levels in [1, 62, 63, 64, 65, 3000] {
             let original = header(&nested(levels), b"id");
-            let mended = content_header(&original, None);
-            assert_eq!(mended.is_some(), parse(&original).is_none(), "{levels}");
-            assert!(parse(&mended.unwrap_or(original)).is_some(), "{levels}");
+            let sanitized = content_header(&original, None);
+            assert_eq!(sanitized.is_some(), parse(&original).is_none(), "{levels}");
+            assert!(parse(&sanitized.unwrap_or(original)).is_some(), "{levels}");
         }
     }
 

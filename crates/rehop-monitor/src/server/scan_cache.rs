@@ -17,7 +17,7 @@ use super::{
     App,
     problem::{Problem, Result},
 };
-use crate::{lock, watch::Site};
+use crate::{lock, watch::VhostClients};
 
 const PAGE: u64 = 50;
 /// One scan keeps this many messages, so that paging and opening them takes no other.
@@ -36,7 +36,7 @@ pub(super) struct Target {
     pub(super) queue: String,
 }
 
-pub(super) struct Looks {
+pub(super) struct ScanCache {
     kept: Mutex<VecDeque<Arc<Look>>>,
     /// Looks at one lot line up here, where the broker's lock would turn them away.
     turns: Mutex<HashMap<Target, Arc<tokio::sync::Mutex<()>>>>,
@@ -70,7 +70,7 @@ struct Window {
     detail_bytes: usize,
 }
 
-impl Default for Looks {
+impl Default for ScanCache {
     fn default() -> Self {
         Self {
             kept: Mutex::default(),
@@ -80,7 +80,7 @@ impl Default for Looks {
     }
 }
 
-impl Looks {
+impl ScanCache {
     pub(super) fn forget(&self, target: &Target) {
         lock(&self.kept).retain(|look| look.question.target != *target);
     }
@@ -175,7 +175,7 @@ impl App {
                 && look.is_current(parked)
                 && look.window.details.contains_key(id)
         };
-        let look = match self.looks.find(has_it) {
+        let look = match self.scan_cache.find(has_it) {
             Some(look) => look,
             None => {
                 self.look(
@@ -207,7 +207,7 @@ impl App {
         work: impl FnOnce(ParkingLot) -> F,
     ) -> Result<T> {
         self.runs.check_idle(target)?;
-        let place = Arc::clone(&self.looks.places)
+        let place = Arc::clone(&self.scan_cache.places)
             .try_acquire_owned()
             .map_err(|_| {
                 Problem::new(
@@ -215,7 +215,7 @@ impl App {
                     "too many scans are waiting; try again shortly",
                 )
             })?;
-        let turn = self.looks.turn(target).lock_owned().await;
+        let turn = self.scan_cache.turn(target).lock_owned().await;
         let holding = Arc::clone(&self.watcher.holds).read_owned().await;
         let working = work(self.site(target).lot(&target.queue));
         let held = async move {
@@ -225,7 +225,7 @@ impl App {
         tokio::spawn(held).await?
     }
 
-    pub(super) fn site(&self, target: &Target) -> &Site {
+    pub(super) fn site(&self, target: &Target) -> &VhostClients {
         &self.watcher.monitor.sites[target.site]
     }
 
@@ -248,7 +248,7 @@ impl App {
         let parked = self.parked(&target).await;
         let kept = move |app: &Self, question: &Question| {
             let will_do = |look: &Look| look.began >= asked || !fresh && look.is_current(parked);
-            app.looks
+            app.scan_cache
                 .find(|look| look.question == *question && will_do(look))
         };
         if let Some(look) = kept(self, &question) {
@@ -260,7 +260,7 @@ impl App {
                 return Ok(look);
             }
             let look = Arc::new(Look::take(&lot, question).await?);
-            app.looks.keep(&look);
+            app.scan_cache.keep(&look);
             app.note_depth(&look.question.target, look.depth);
             Ok(look)
         };

@@ -7,7 +7,7 @@ use rehop_core::{DeathReason, Names};
 use super::{Options, OrderBy};
 use crate::{
     GroupId, ParkedBy, ParkedMessage, Preview, Selection,
-    access::{Hold, Load, Session, Tag},
+    access::{Load, LotSession, Tag, UnackedScan},
     error::Result,
     message::{Identity, hash, plain_text},
     selection::PreviewBuilder,
@@ -47,7 +47,7 @@ pub(super) enum State {
     Left,
 }
 
-pub(super) struct Cargo {
+pub(super) struct SelectedMessages {
     pub(super) items: Vec<Item>,
     pub(super) spool: Spool,
     /// The samples that can go first. The others would overtake their key, and go in their turn.
@@ -61,14 +61,14 @@ pub(super) struct Cargo {
     spare_twins: HashMap<Identity, usize>,
 }
 
-impl Cargo {
+impl SelectedMessages {
     pub(super) async fn choose(
-        hold: &mut Hold,
-        session: &Session,
+        scan: &mut UnackedScan,
+        session: &LotSession,
         selection: &Selection,
         options: &Options,
     ) -> Result<(Self, Preview)> {
-        let mut cargo = Self {
+        let mut selected_messages = Self {
             items: Vec::new(),
             spool: Spool::new(),
             early_samples: VecDeque::new(),
@@ -79,11 +79,11 @@ impl Cargo {
         };
         let (mut picker, mut preview) = (selection.picker(), PreviewBuilder::default());
         let (mut sampled, mut keys_in_line) = (HashSet::new(), HashSet::new());
-        while let Some((tag, message, _)) = hold.next(session).await? {
+        while let Some((tag, message, _)) = scan.next(session).await? {
             let identity = message.raw.identity();
             if !picker.takes(&message, identity) {
                 if preview.has(identity) {
-                    *cargo.spare_twins.entry(identity).or_default() += 1;
+                    *selected_messages.spare_twins.entry(identity).or_default() += 1;
                 }
                 continue;
             }
@@ -95,17 +95,22 @@ impl Cargo {
             let is_sample = options.sample
                 && (message.queue()).is_some_and(|queue| sampled.insert((group, queue.to_owned())));
             if is_sample && order_key.is_none_or(|key| !keys_in_line.contains(&key)) {
-                cargo.early_samples.push_back(cargo.items.len());
+                selected_messages
+                    .early_samples
+                    .push_back(selected_messages.items.len());
             } else {
                 keys_in_line.extend(order_key);
             }
-            cargo.note_past(&message, session.lot.lot.work_queue());
-            let slot = cargo.spool.put(&message.raw)?;
+            selected_messages.note_past(&message, session.lot.lot.work_queue());
+            let slot = selected_messages.spool.put(&message.raw)?;
             if let Some(queue) = message.queue().filter(|queue| preview.has_target(queue)) {
-                let load = cargo.queues.entry(queue.to_owned()).or_default();
+                let load = selected_messages
+                    .queues
+                    .entry(queue.to_owned())
+                    .or_default();
                 load.add(slot.bytes() + REPLAY_HEADER_BYTES);
             }
-            cargo.items.push(Item {
+            selected_messages.items.push(Item {
                 identity,
                 id: message.id().into(),
                 slot,
@@ -121,18 +126,22 @@ impl Cargo {
                 order_key,
             });
         }
-        let preview = preview.finish(&selection.filter, hold.taken());
-        Ok((cargo, preview))
+        let preview = preview.finish(&selection.filter, scan.taken());
+        Ok((selected_messages, preview))
     }
 
     /// Gives each waiting message its new tag, and acks again those whose ack was lost with a
     /// channel. Returns how many waiting messages are no longer in the lot.
-    pub(super) async fn find_again(&mut self, hold: &mut Hold, session: &Session) -> Result<u64> {
+    pub(super) async fn find_again(
+        &mut self,
+        scan: &mut UnackedScan,
+        session: &LotSession,
+    ) -> Result<u64> {
         let is_open = |item: &&Item| matches!(item.state, State::Waiting | State::Confirmed);
         let mut found: HashMap<_, VecDeque<_>> = (self.items.iter().filter(is_open))
             .map(|item| (item.identity, VecDeque::new()))
             .collect();
-        while let Some((tag, message, was_delivered)) = hold.next(session).await? {
+        while let Some((tag, message, was_delivered)) = scan.next(session).await? {
             // What this replay has held was delivered before; a twin that is not is a newcomer.
             if let Some(tags) = found
                 .get_mut(&message.raw.identity())
@@ -165,7 +174,7 @@ impl Cargo {
             .filter(|item| item.state == State::Confirmed)
             .filter_map(|item| take(item.identity, spare(item.identity)))
             .collect();
-        hold.ack(&copied).await?;
+        scan.ack(&copied).await?;
         Ok(missing)
     }
 

@@ -15,7 +15,7 @@ use lapin::{
 
 use crate::answer::in_time;
 
-pub(super) struct Supply {
+pub(super) struct Subscription {
     channel: Channel,
     queue: ShortString,
     /// `None` once the stream has ended.
@@ -32,17 +32,17 @@ pub(super) enum Supplied {
     Lost(Option<lapin::Error>),
 }
 
-impl Supply {
+impl Subscription {
     pub(super) async fn open(channel: Channel, queue: &str) -> Result<Self, lapin::Error> {
-        let mut supply = Self {
+        let mut subscription = Self {
             channel,
             queue: ShortString::truncated(queue),
             consumer: None,
             prefetch: 1,
             is_cancelled: false,
         };
-        supply.subscribe().await?;
-        Ok(supply)
+        subscription.subscribe().await?;
+        Ok(subscription)
     }
 
     pub(super) fn is_narrow(&self) -> bool {

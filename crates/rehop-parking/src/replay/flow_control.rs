@@ -5,10 +5,10 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::{
-    Evidence, Options, Phase, ReplayEvent, Sample, SampleOutcome, Stop, cargo::State, pace::Pace,
-    run::Run,
+    Evidence, Options, Phase, ReplayEvent, Sample, SampleOutcome, Stop, pace::Pace, run::ReplayRun,
+    selected::State,
 };
-use crate::{access::Hold, error::Result};
+use crate::{access::UnackedScan, error::Result};
 
 const SAMPLES_AT_ONCE: usize = 10;
 const GOOD_SAMPLES_KEPT: usize = 100;
@@ -20,7 +20,7 @@ const POLL_EVERY: Duration = Duration::from_millis(200);
 /// One count of no consumers may be a slow leader, or a consumer that is reconnecting.
 const DESERTED_AFTER: Duration = Duration::from_secs(1);
 
-pub(super) enum Step {
+pub(super) enum FlowStep {
     Send(usize),
     Wait(Instant),
     Stop(Stop),
@@ -63,13 +63,15 @@ impl Steering {
     }
 }
 
-impl Run {
+impl ReplayRun {
     pub(super) fn is_done(&mut self) -> bool {
         self.next_in_line().is_none() && self.steering.open_samples.is_empty()
     }
 
     pub(super) fn phase(&self) -> Phase {
-        match self.steering.open_samples.is_empty() && self.cargo.early_samples.is_empty() {
+        match self.steering.open_samples.is_empty()
+            && self.selected_messages.early_samples.is_empty()
+        {
             true => Phase::Replaying,
             false => Phase::Sampling,
         }
@@ -92,36 +94,36 @@ impl Run {
         }
     }
 
-    pub(super) fn step(&mut self) -> Step {
+    pub(super) fn step(&mut self) -> FlowStep {
         let now = Instant::now();
         if self.replay.stop.is_cancelled() {
-            return Step::Stop(Stop::Interrupted);
+            return FlowStep::Stop(Stop::Interrupted);
         }
         let early_sample = self.next_early_sample();
         let open = self.steering.open_samples.len();
         if open == SAMPLES_AT_ONCE || (open > 0 && early_sample.is_none()) {
             return self
                 .judge_samples()
-                .map_or(Step::Wait(now + TICK), Step::Stop);
+                .map_or(FlowStep::Wait(now + TICK), FlowStep::Stop);
         }
         if self.ledger.has_halted && open == 0 {
-            return Step::Stop(Stop::ConsumerHalted);
+            return FlowStep::Stop(Stop::ConsumerHalted);
         }
         if self.ledger.breaker.is_tripped && open == 0 {
-            return Step::Stop(Stop::TooManyFailures);
+            return FlowStep::Stop(Stop::TooManyFailures);
         }
         if let Some(due) = self.steering.pace.due_after(now) {
-            return Step::Wait(due.min(now + POLL_EVERY));
+            return FlowStep::Wait(due.min(now + POLL_EVERY));
         }
         self.steering.is_held_back = early_sample.is_none() && self.is_too_far_ahead();
         if self.steering.is_held_back {
             return self
                 .give_up_waiting()
-                .map_or(Step::Wait(now + TICK), Step::Stop);
+                .map_or(FlowStep::Wait(now + TICK), FlowStep::Stop);
         }
         match early_sample.or_else(|| self.next_in_line()) {
-            Some(index) if !self.courier.is_full() => Step::Send(index),
-            _ => Step::Wait(now + TICK),
+            Some(index) if !self.publisher.is_full() => FlowStep::Send(index),
+            _ => FlowStep::Wait(now + TICK),
         }
     }
 
@@ -130,7 +132,7 @@ impl Run {
         steering.first_sent_at.get_or_insert(now);
         steering.heard_at = now;
         steering.has_settled = false;
-        if !self.cargo.items[index].is_sample {
+        if !self.selected_messages.items[index].is_sample {
             return steering.pace.sent(now);
         }
         if steering.open_samples.is_empty() {
@@ -141,7 +143,7 @@ impl Run {
     }
 
     /// Reads the queues' depths where no receipts come, or where they have stopped coming.
-    pub(super) async fn poll_if_due(&mut self, hold: Option<&Hold>) -> Result<()> {
+    pub(super) async fn poll_if_due(&mut self, scan: Option<&UnackedScan>) -> Result<()> {
         let has_receipts = self.ledger.answered() > 0;
         let every = match self.steering.is_held_back && !has_receipts {
             true => TICK,
@@ -152,7 +154,7 @@ impl Run {
             return Ok(());
         }
         let removed = self.confirmed;
-        let unseen = || hold.map_or(Some(0), |it| it.is_whole().then(|| it.held()));
+        let unseen = || scan.map_or(Some(0), |it| it.is_whole().then(|| it.held()));
         let unseen = || unseen().map(|held| held + removed);
         let queued = self.watch.queued;
         (self
@@ -214,7 +216,8 @@ impl Run {
 
     /// Where the middleware parked the messages, its receipts are waited for before guessing.
     fn trusts_inference(&self) -> bool {
-        let expects_receipts = self.cargo.was_parked_by_middleware && self.courier.is_listening();
+        let expects_receipts =
+            self.selected_messages.was_parked_by_middleware && self.publisher.is_listening();
         let timeout = self.replay.options.outcome_timeout;
         !expects_receipts
             || self
@@ -224,7 +227,10 @@ impl Run {
     }
 
     fn next_early_sample(&mut self) -> Option<usize> {
-        let (samples, items) = (&mut self.cargo.early_samples, &self.cargo.items);
+        let (samples, items) = (
+            &mut self.selected_messages.early_samples,
+            &self.selected_messages.items,
+        );
         while samples
             .pop_front_if(|index| items[*index].state != State::Waiting)
             .is_some()
@@ -234,7 +240,7 @@ impl Run {
 
     fn next_in_line(&mut self) -> Option<usize> {
         let cursor = &mut self.steering.cursor;
-        while self.cargo.items.get(*cursor)?.state != State::Waiting {
+        while self.selected_messages.items.get(*cursor)?.state != State::Waiting {
             *cursor += 1;
         }
         Some(*cursor)
@@ -242,10 +248,10 @@ impl Run {
 
     /// Closes the open samples once their outcomes are known, and says whether to stop.
     fn judge_samples(&mut self) -> Option<Stop> {
-        if !self.courier.is_idle() {
+        if !self.publisher.is_idle() {
             return None;
         }
-        let items = &self.cargo.items;
+        let items = &self.selected_messages.items;
         (self.steering.open_samples).retain(|index| items[*index].state != State::Left);
         let known = || (self.steering.open_samples.iter()).map(|index| self.ledger.sample(*index));
         let has_failure = known().any(|outcome| matches!(outcome, Some(Err(_))));
@@ -273,7 +279,7 @@ impl Run {
 
     fn close_samples(&mut self, inferred: Option<SampleOutcome>) {
         for index in std::mem::take(&mut self.steering.open_samples) {
-            let item = &self.cargo.items[index];
+            let item = &self.selected_messages.items[index];
             let (outcome, evidence, error) = match (self.ledger.sample(index), inferred) {
                 _ if item.state == State::Left => continue,
                 (Some(Ok(())), _) => (SampleOutcome::Succeeded, Evidence::Receipts, None),

@@ -13,7 +13,7 @@ use rehop_core::{Names, Receipt, ReplayMark};
 
 use crate::{
     Error, ParkedMessage,
-    access::{Inlet, Load, Role, Session, ask, fitted},
+    access::{Load, LotSession, PublishTarget, Role, ask, fitted},
     error::Result,
 };
 
@@ -22,9 +22,9 @@ const MAX_IN_FLIGHT_BYTES: usize = 8 << 20;
 
 pub(super) type Confirm = std::result::Result<(), PublishError>;
 
-pub(super) struct Courier {
+pub(super) struct ReplayPublisher {
     publisher: Publisher,
-    inlets: BTreeMap<String, Inlet>,
+    inlets: BTreeMap<String, PublishTarget>,
     in_flight: VecDeque<Flight>,
     bytes_in_flight: usize,
     receipts: Option<Consumer>,
@@ -41,8 +41,8 @@ pub(super) enum News {
     Receipt(Option<Receipt>),
 }
 
-impl Courier {
-    pub(super) fn new(session: &Session) -> Self {
+impl ReplayPublisher {
+    pub(super) fn new(session: &LotSession) -> Self {
         Self {
             publisher: Publisher::new(session.lot.broker.clone(), "rehop replay"),
             inlets: BTreeMap::new(),
@@ -55,7 +55,7 @@ impl Courier {
     /// Prepares the way to each queue, and returns what the user should know about that.
     pub(super) async fn open(
         &mut self,
-        session: &mut Session,
+        session: &mut LotSession,
         queues: BTreeMap<String, Load>,
         replay_id: &str,
     ) -> Result<Vec<String>> {
@@ -67,17 +67,17 @@ impl Courier {
                 ));
                 continue;
             }
-            let inlet = open_inlet(session, &queue).await?;
-            if let Inlet::Default { denied, .. } = &inlet {
+            let target = open_inlet(session, &queue).await?;
+            if let PublishTarget::Default { denied, .. } = &target {
                 notices.push(format!(
                     "the routing key becomes {queue:?}, since this user may not declare and bind \
                      exchange {denied:?}; the original is in the header rehop-routing-key"
                 ));
             }
-            let checked = session.check_destination(&queue, Role::WorkQueue, &inlet, load);
+            let checked = session.check_destination(&queue, Role::WorkQueue, &target, load);
             let checked = checked.await;
             // Also one that is refused must be closed.
-            self.inlets.insert(queue, inlet);
+            self.inlets.insert(queue, target);
             notices.extend(checked?);
         }
         if !session.has_channel_to_spare() {
@@ -161,15 +161,15 @@ impl Courier {
         .await
     }
 
-    pub(super) async fn close(&mut self, session: &mut Session) {
+    pub(super) async fn close(&mut self, session: &mut LotSession) {
         self.publisher.close().await;
-        for inlet in self.inlets.values() {
-            inlet.close(session).await;
+        for target in self.inlets.values() {
+            target.close(session).await;
         }
     }
 
     /// The queue ends with the connection, and each exchange with its last binding.
-    async fn listen(&mut self, session: &mut Session, replay_id: &str) -> Result<Consumer> {
+    async fn listen(&mut self, session: &mut LotSession, replay_id: &str) -> Result<Consumer> {
         let name = format!("{}.replay.{replay_id}", session.queue());
         session.declare_exclusive(&name, "a replay").await?;
         let channel = session.channel().await?;
@@ -201,19 +201,21 @@ impl Courier {
     }
 }
 
-async fn open_inlet(session: &mut Session, queue: &str) -> Result<Inlet> {
+async fn open_inlet(session: &mut LotSession, queue: &str) -> Result<PublishTarget> {
     if session.lot.lot.work_queue().is_some() {
-        return Ok(Inlet::Ladder(Names::of(queue).return_exchange()));
+        return Ok(PublishTarget::Ladder(Names::of(queue).return_exchange()));
     }
     let exchange = format!("{}.replay.{queue}", session.queue());
-    let inlet = Inlet::open(session, queue, &exchange).await?;
-    match inlet {
-        Inlet::Default { queue, denied } if !session.dead_letters_by_any_key(&queue).await => {
+    let target = PublishTarget::open(session, queue, &exchange).await?;
+    match target {
+        PublishTarget::Default { queue, denied }
+            if !session.dead_letters_by_any_key(&queue).await =>
+        {
             Err(Error::KeyWouldChange {
                 queue,
                 exchange: denied,
             })
         }
-        inlet => Ok(inlet),
+        target => Ok(target),
     }
 }

@@ -11,13 +11,13 @@ use crate::{Place, error::Result, message::Identity};
 
 const HEAD: &str = "rehop escalated 1";
 
-pub(super) struct Memory {
+pub(super) struct EscalationLog {
     pub(super) place: Place,
     path: PathBuf,
     escalated: HashSet<Identity>,
 }
 
-impl Memory {
+impl EscalationLog {
     pub(super) fn load(folder: &Path, place: &Place) -> Result<Self> {
         let path = state::path(folder, "escalated", place);
         let text = state::read(&path)?.unwrap_or_default();
