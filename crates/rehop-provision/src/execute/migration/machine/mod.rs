@@ -6,6 +6,7 @@
 //! something that it cannot carry, the way back leads to the old queue, which undoes the migration.
 
 mod drain;
+mod ending;
 mod mover;
 mod protocol;
 mod room;
@@ -14,7 +15,6 @@ mod simulation;
 
 use std::time::Duration;
 
-use rehop_broker::RefusalKind;
 use rehop_core::Safety;
 
 pub(super) use self::protocol::*;
@@ -49,9 +49,6 @@ const DELETION_TIME: Duration = Duration::from_secs(10);
 const MOST_PASSES: u32 = 5;
 /// After this many proofs with messages from the default exchange, its publisher counts as running.
 const MOST_DISTURBED_PROOFS: u32 = 3;
-
-/// The refusals of a delete that leave the queue as it was.
-const KEPT: [RefusalKind; 2] = [RefusalKind::PreconditionFailed, RefusalKind::AccessRefused];
 
 pub(super) struct Machine<'a> {
     migration: &'a Migration,
@@ -402,97 +399,6 @@ impl<'a> Machine<'a> {
     fn declare_new(&mut self, state: State) {
         self.report(Phase::DeclareNew);
         self.ask_after(CANCEL_TIME, state, Request::DeclareNew);
-    }
-
-    fn move_the_last(&mut self, waited: Duration) -> Result<(), ProvisionError> {
-        self.check_moves()?;
-        if !self.transfer.mover.is_busy() {
-            self.close();
-        } else if waited < STALL_LIMIT {
-            self.ask_after(POLL, State::MovingTheLast, Request::Nothing);
-        } else {
-            let action = "move the last messages".to_owned();
-            return Err(ProvisionError::TimedOut { action });
-        }
-        Ok(())
-    }
-
-    fn fail(&mut self, mut error: ProvisionError, now: Duration) {
-        use State::*;
-        match self.state {
-            Starting | DeclaringHolding | EndingOldReplicas | DeclaringAfterKill | CleaningUp => {
-                return self.end(Outcome::Unfinished(error));
-            }
-            Cancelling | EndingEarly => return self.close(),
-            Closing => return self.after_transfer(now),
-            AwaitingEarlierDelete => return self.undo_or_end(),
-            Deleting if error.refusal().is_some_and(|it| KEPT.contains(&it.kind)) => {
-                self.transfer.has_deleted = false;
-                self.transfer.mover.mode = Mode::of(self.transfer.direction);
-                if error.is(RefusalKind::PreconditionFailed) {
-                    match self.prove_again("messages keep coming", now - self.since) {
-                        Ok(()) => return,
-                        Err(stalled) => error = stalled,
-                    }
-                }
-            }
-            _ => {}
-        }
-        if !self.transfer.has_deleted {
-            self.transfer.mover.mode = Mode::Ending;
-        }
-        (self.transfer.error, self.since) = (Some(error), now);
-        self.ask(Cancelling, Request::Cancel);
-    }
-
-    fn close(&mut self) {
-        let counts = self.transfer.mover.close();
-        self.damage.changed += counts.changed;
-        let (moved, left) = (counts.moved, self.transfer.left);
-        self.commands.push(Command::Moved { moved, left });
-        self.ask(State::Closing, Request::Close);
-    }
-
-    fn after_transfer(&mut self, now: Duration) {
-        let may_be_going = self.migration.resumes && self.transfer.mover.counts.taken == 0;
-        match (&self.transfer.error, self.transfer.direction) {
-            (None, Direction::Out) => self.begin(Direction::Back, self.migration.limits),
-            (None, Direction::Back) => self.clean_up(),
-            (Some(_), _) if may_be_going && !self.is_stopping => {
-                self.since = now;
-                self.ask(State::AwaitingEarlierDelete, Request::SourceDepth);
-            }
-            (Some(_), _) => self.undo_or_end(),
-        }
-    }
-
-    /// What another run would meet again is undone, so that the queue gets its traffic back.
-    fn undo_or_end(&mut self) {
-        use ProvisionError::{CannotCarry, Full, NotEmpty, Stopped};
-        let error = self.transfer.error.take().unwrap_or(Stopped);
-        // A missing permission and an exclusive consumer are the same refusal.
-        let would_recur = matches!(error, NotEmpty { .. } | CannotCarry { .. } | Full { .. })
-            || error.is(RefusalKind::AccessRefused);
-        match (self.migration.start, self.transfer.direction) {
-            (Start::MoveOut(_, old), Direction::Out)
-                if would_recur && !self.transfer.has_deleted =>
-            {
-                self.refusal = Some(error);
-                self.commands.push(Command::Undoing);
-                self.begin(Direction::Back, old);
-            }
-            _ => self.end(Outcome::Unfinished(error)),
-        }
-    }
-
-    fn clean_up(&mut self) {
-        self.report(Phase::CleanUp);
-        self.ask(State::CleaningUp, Request::CleanUp);
-    }
-
-    fn end(&mut self, outcome: Outcome) {
-        self.state = State::Ended;
-        self.commands.push(Command::End(outcome, self.damage));
     }
 
     fn ask(&mut self, state: State, request: Request) {
