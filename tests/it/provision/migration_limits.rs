@@ -180,3 +180,21 @@ async fn large_messages_move_in_bounded_memory() {
 async fn gigabytes_of_large_messages_move_in_bounded_memory() {
     assert_memory_is_bounded(&["a", "b", "c"], 50_000, 40).await;
 }
+
+#[tokio::test]
+async fn a_backlog_that_the_statistics_do_not_show_yet_must_fit_too() {
+    let vhost = Vhost::new().await;
+    apply(&vhost, &limited("classic", "max_length: 1000")).await;
+    let file = topology(&limited("classic", "max_length_bytes: 100"));
+    let migrating = provisioner(&vhost).with_migrate(true);
+    let planned_while_empty = migrating.prepare(&file).await.unwrap();
+    publish_numbers(&vhost, "", "q", 100..200).await;
+
+    let refused = planned_while_empty.apply().await.unwrap_err();
+    let refused = rehop_broker::Chain(&refused).to_string();
+    assert!(
+        refused.contains("nothing was changed: cannot carry over a backlog of 300 bytes"),
+        "{refused}"
+    );
+    assert_eq!(queue_names(&vhost).await, ["q"]);
+}

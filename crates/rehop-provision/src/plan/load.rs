@@ -49,6 +49,13 @@ impl QueueLoad {
         self.counts().into_iter().flatten().sum()
     }
 
+    /// How much of a byte limit its messages take, with an allowance if that counts properties.
+    pub(crate) fn bytes_toward_limit(&self, counts_properties: bool) -> Option<u64> {
+        const PROPERTY_BYTES: u64 = 1024;
+        let properties = self.messages() * PROPERTY_BYTES * u64::from(counts_properties);
+        Some(self.bytes? + properties)
+    }
+
     /// Whether it is known to have messages or consumers.
     pub(crate) fn is_busy(&self) -> bool {
         self.messages() > 0 || self.consumers.is_some_and(|consumers| consumers > 0)

@@ -20,6 +20,12 @@ use crate::{
 /// Backlogs up to this size move side by side. Larger ones take turns, to bound the memory.
 const SMALL_BACKLOG: u64 = 2 << 20;
 
+/// The size of a message of which nothing is known yet.
+const ASSUMED_BYTES: u64 = 16 << 10;
+
+/// The broker collects a queue's size apart from its count, and up to one interval later.
+const SIZE_LAG: Duration = Duration::from_secs(6);
+
 /// A migration that may begin.
 pub(in crate::execute) struct Checked {
     /// It needs the memory, or its feeders, to itself.
@@ -60,12 +66,22 @@ pub(in crate::execute) async fn check(
     checked.map_err(|error| super::stopped(migration, state, error, Vec::new()))
 }
 
-/// Only one at a time is taken from a queue that has been interrupted, and takes few messages back.
+/// What is taken from the old queue may have to go back to it all at once, and must fit there.
 fn window(migration: &Migration, message_bytes: Option<u64>) -> u16 {
-    match migration.start {
-        Start::MoveOut(_, old) if migration.resumes && old.takes_few_back() => 1,
-        _ => (WINDOW_BYTES / message_bytes.unwrap_or(0).max(1)).clamp(1, WINDOW.into()) as u16,
+    let mut most = WINDOW_BYTES / message_bytes.unwrap_or(0).max(1);
+    if let Start::MoveOut(_, old) = migration.start {
+        let size = message_bytes.unwrap_or(ASSUMED_BYTES).max(1);
+        let room = old
+            .messages
+            .into_iter()
+            .chain(old.bytes.map(|it| it / size));
+        most = room.fold(most, |most, room| most.min(room / 4));
+        // Each return also counts toward its delivery limit.
+        if migration.resumes && old.takes_few_back() {
+            most = 1;
+        }
     }
+    most.clamp(1, WINDOW.into()) as u16
 }
 
 /// Learns that the broker accepts the new definition, and that the user may declare it.
@@ -129,7 +145,9 @@ async fn backlog(
 ) -> Result<(QueueLoad, u64), ProvisionError> {
     let queues = BTreeSet::from([migration.queue.clone(), names::holding(&migration.queue)]);
     let must_show = !migration.resumes && migration.start != Start::CleanUp;
-    let started = Instant::now();
+    // With no consumer to make room, the backlog must fit as it is now, and not as a plan saw it.
+    let byte_limit = (migration.limits.bytes).filter(|_| must_show && !migration.is_consumed);
+    let (started, mut first_ready, mut counted_at) = (Instant::now(), u64::MAX, None);
     loop {
         let loads = observe::statistics(context.api()?, &queues).await?;
         let mut ready = 0;
@@ -137,8 +155,25 @@ async fn backlog(
             ready += (context.session.look_at(queue).await?).map_or(0, |depth| depth.ready);
         }
         let load = (loads.into_values().reduce(QueueLoad::plus)).unwrap_or_default();
-        if !must_show || load.consumers.and(load.unacked).is_some() {
-            return Ok((load, ready));
+        first_ready = first_ready.min(ready);
+        if load.messages() >= first_ready {
+            counted_at.get_or_insert_with(Instant::now);
+        }
+        let is_current = byte_limit.is_none()
+            || first_ready == 0
+            || counted_at.is_some_and(|at| at.elapsed() > SIZE_LAG);
+        if !must_show || (is_current && load.consumers.and(load.unacked).is_some()) {
+            let bytes = load.bytes_toward_limit(migration.counts_properties);
+            return match bytes.zip(byte_limit).filter(|(bytes, limit)| bytes > limit) {
+                None => Ok((load, ready)),
+                Some((bytes, limit)) => Err(ProvisionError::CannotCarry {
+                    what: format!("a backlog of {bytes} bytes"),
+                    reason: format!(
+                        "the new queue would hold {limit}; let consumers work it down first, or \
+                         raise the limit"
+                    ),
+                }),
+            };
         } else if started.elapsed() > SAMPLE_LIMIT {
             return Err(ProvisionError::NotEmpty {
                 queue: migration.queue.clone(),

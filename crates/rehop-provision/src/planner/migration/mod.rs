@@ -23,9 +23,6 @@ struct Objection {
 
 type Check = Safety<Objection>;
 
-/// An allowance for the properties of a message, whose size no statistic gives.
-const PROPERTY_BYTES: u64 = 1024;
-
 /// The room that is wanted beyond the backlog, for what is published meanwhile.
 const SPARE_MESSAGES: u64 = 5_000;
 const RENAME: &str = "declare the new queue under another name";
@@ -67,10 +64,6 @@ pub(super) fn plan(
     // The holding queue is a quorum queue if the old or the new one is.
     let counts_properties =
         input.version >= BrokerVersion::new(4, 3, 0) && holding.kind == QueueKind::Quorum;
-    let overhead = match counts_properties {
-        true => PROPERTY_BYTES,
-        false => 0,
-    };
 
     let mut safety = old.map_or(Safety::Verified, |old| can_be_drained(input, old));
     // One that has begun is not refused: its messages are safer in the queue than where they are.
@@ -79,7 +72,7 @@ pub(super) fn plan(
             has_statistics(input),
             hides_no_messages(load),
             survives_a_kill(input, &policies, name, old, load),
-            backlog_fits(limits, load, overhead),
+            backlog_fits(limits, load, counts_properties),
             holding::keeps_messages(input, &policies, &holding_name, &holding, load),
             inflow::bindings_can_move(input, name),
             inflow::is_not_federated(input, &policies, name, old),
@@ -207,12 +200,12 @@ fn survives_a_kill(
 }
 
 /// The move waits for room, which only consumers make.
-fn backlog_fits(limits: Limits, load: QueueLoad, overhead: u64) -> Check {
+fn backlog_fits(limits: Limits, load: QueueLoad, counts_properties: bool) -> Check {
     let is_read = load.consumers.is_some_and(|consumers| consumers > 0);
     let sizes = [
         (Some(load.messages()), limits.messages, "message"),
         (
-            load.bytes.map(|bodies| bodies + overhead * load.messages()),
+            load.bytes_toward_limit(counts_properties),
             limits.bytes,
             "byte",
         ),

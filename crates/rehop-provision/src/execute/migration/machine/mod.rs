@@ -88,6 +88,7 @@ enum State {
     DeclaringHolding,
     Routing,
     Subscribing,
+    Watching,
     Draining(Drain),
     /// Consumers empty half of a limited target, before its publishers find it full.
     AwaitingRoom {
@@ -185,7 +186,7 @@ impl<'a> Machine<'a> {
     fn check(&mut self) -> Result<(), ProvisionError> {
         use State::*;
         let is_proving = match self.state {
-            Starting | DeclaringHolding | Routing | Subscribing | Draining(_) => false,
+            Starting | DeclaringHolding | Routing | Subscribing | Watching | Draining(_) => false,
             AwaitingRoom { .. } | HoldingFeeders | Rebinding => false,
             Proving | LookingForNewBindings | CheckingNodesAndFeeders => true,
             _ => return Ok(()),
@@ -225,10 +226,15 @@ impl<'a> Machine<'a> {
                 _ => self.ask(EndingOldReplicas, Request::EndOldReplicas),
             },
             (Routing, _) => self.ask_after(SETTLING_TIME, Subscribing, Request::Consume),
-            (Subscribing, _) => {
-                let is_watched = direction == Direction::Out && self.migration.is_consumed;
-                let delay = WATCHING_TIME * u32::from(is_watched);
-                self.ask_after(delay, Draining(Drain::new(now)), Request::SourceDepth);
+            (Subscribing, _) if direction == Direction::Out && self.migration.is_consumed => {
+                self.since = now;
+                self.ask(Watching, Request::Nothing);
+            }
+            (Watching, _) if waited < WATCHING_TIME => {
+                self.ask_after(POLL, Watching, Request::Nothing)
+            }
+            (Subscribing | Watching, _) => {
+                self.ask(Draining(Drain::new(now)), Request::SourceDepth)
             }
             (Draining(drain), Answer::Depth(depth)) => return self.drain(drain, depth, now),
             (AwaitingRoom { least }, Answer::Depth(depth)) => self.await_room(least, depth),
