@@ -193,3 +193,17 @@ async fn neither_an_unanswered_write_nor_another_cluster_is_failed_over_to() {
         "{error}"
     );
 }
+
+#[tokio::test]
+async fn removing_a_binding_that_has_gone_is_no_error() {
+    let vhost = Vhost::new().await;
+    vhost.declare_queue("q", Default::default()).await;
+    let arguments = rehop_tests::table([("a", rehop_tests::text("b"))]);
+    super::support::bind(&vhost, "amq.headers", "q", "", arguments).await;
+    let api = super::support::api(&vhost);
+    let listed = api.bindings_to_queue("q").await.unwrap();
+    for _ in 0..2 {
+        api.unbind(&listed[0]).await.unwrap();
+    }
+    assert!(api.bindings_to_queue("q").await.unwrap().is_empty());
+}

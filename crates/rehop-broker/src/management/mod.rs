@@ -242,7 +242,15 @@ impl Management {
             &["e", source, kind, destination, &binding.properties_key],
         );
         let request = request.write(Method::DELETE, Access::Resource);
-        self.http.change(request).await
+        match self.http.change(request).await {
+            // It has gone since, with one of its ends. Only for one without arguments is that a 404.
+            Err(error @ ManagementError::Refused { status: 400, .. })
+                if error.to_string().ends_with("binding not found") =>
+            {
+                Ok(())
+            }
+            removed => removed,
+        }
     }
 
     /// The vhost's user policies.
