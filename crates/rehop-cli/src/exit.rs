@@ -1,11 +1,12 @@
 //! How a command ends: its exit code, and its error with the way out.
 
-use std::{io, process::ExitCode};
+use std::{
+    io::{self, Write},
+    process::ExitCode,
+};
 
 use rehop_broker::Chain;
 use rehop_core::text::escape;
-
-use crate::terminal::note;
 
 pub(crate) type Result<T = Exit> = std::result::Result<T, Error>;
 
@@ -78,12 +79,10 @@ impl<E: std::error::Error + 'static> From<E> for Error {
 
 pub(crate) fn finish(outcome: Result) -> ExitCode {
     let exit = outcome.unwrap_or_else(|error| {
-        for (label, text) in [("error", error.message), (" help", error.help)] {
+        for (label, text) in [("error:", error.message), ("help:", error.help)] {
             for (index, line) in text.iter().flat_map(|text| text.lines()).enumerate() {
-                match index {
-                    0 => note!("{label}: {}", escape(line)),
-                    _ => note!("       {}", escape(line)),
-                }
+                let label = if index == 0 { label } else { "" };
+                let _ = writeln!(io::stderr(), "{label:>6} {}", escape(line));
             }
         }
         error.exit

@@ -6,6 +6,7 @@
 mod broker_args;
 mod commands;
 mod exit;
+mod table;
 mod terminal;
 mod topology_args;
 

@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use anstream::{AutoStream, ColorChoice, stream::RawStream};
 use rehop_core::text::escape_json;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
@@ -41,8 +42,9 @@ pub(crate) fn init() {
         .try_init();
 }
 
-pub(crate) fn wants_colour(stream: &impl IsTerminal) -> bool {
-    stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+/// For libraries that style text themselves. rehop's own styles go through `anstream::stdout`.
+pub(crate) fn wants_colour(stream: &impl RawStream) -> bool {
+    AutoStream::choice(stream) != ColorChoice::Never
 }
 
 /// Prints one indented JSON document to standard output.

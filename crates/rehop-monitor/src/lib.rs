@@ -29,11 +29,14 @@ mod server;
 mod status;
 mod watch;
 
-pub use alerts::{Alert, AlertKind, AlertState, Severity, prometheus_rules};
+pub use alerts::prometheus_rules;
 pub use error::Error;
-pub use monitor::{Monitor, Watch};
+pub use monitor::Monitor;
 pub use server::{Listening, Server};
-pub use status::{QueueStatus, RungStatus, Status, VhostStatus};
+pub use status::{
+    Alert, AlertKind, AlertState, QueueStatus, RungStatus, Severity, Status, VhostStatus,
+};
+pub use watch::Watch;
 
 /// No lock here guards anything that a panic could leave half done.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

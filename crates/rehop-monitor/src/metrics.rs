@@ -1,6 +1,7 @@
 //! The metrics, and their text for Prometheus. What is unknown has no sample.
 
-use std::fmt::Write;
+use ::metrics::{Key, Label};
+use metrics_exporter_prometheus::{LabelSet, formatting};
 
 use crate::{AlertState, QueueStatus, Status, VhostStatus};
 
@@ -120,20 +121,25 @@ impl Page {
         } else {
             "gauge"
         };
-        let _ = writeln!(self.0, "# HELP {name} {help}\n# TYPE {name} {kind}");
+        formatting::write_help_line(&mut self.0, name, None, None, help);
+        formatting::write_type_line(&mut self.0, name, None, None, kind);
     }
 
-    fn sample(&mut self, name: &str, labels: &[(&str, &str)], value: Option<f64>) {
+    fn sample(&mut self, name: &str, labels: &[(&'static str, &str)], value: Option<f64>) {
         let Some(value) = value else { return };
-        let pair = |(label, text): &(&str, &str)| {
-            let text = text
-                .replace('\\', r"\\")
-                .replace('"', "\\\"")
-                .replace('\n', r"\n");
-            format!("{label}=\"{text}\"")
-        };
-        let labels: Vec<_> = labels.iter().map(pair).collect();
-        let _ = writeln!(self.0, "{name}{{{}}} {value}", labels.join(","));
+        // The encoder takes two backslashes for one that is already escaped.
+        let label = |&(key, text): &(_, &str)| Label::new(key, text.replace('\\', r"\\"));
+        let key = Key::from_parts("", Vec::from_iter(labels.iter().map(label)));
+        let labels = LabelSet::from_key_and_global(&key, &Default::default());
+        formatting::write_metric_line::<&str, _>(
+            &mut self.0,
+            name,
+            None,
+            &labels,
+            None,
+            value,
+            None,
+        );
     }
 }
 
@@ -164,5 +170,19 @@ mod tests {
                 r#"rehop_acked_total{vhost="/",queue="a\"} 1\n\\"} 0"#,
             ]
         );
+    }
+
+    #[test]
+    fn names_that_differ_in_their_backslashes_stay_apart() {
+        let mut page = Page::default();
+        for name in [r"a\", r"a\\", r#"a\""#] {
+            page.sample("m", &[("queue", name)], Some(0.5));
+        }
+        let expected = [
+            r#"m{queue="a\\"} 0.5"#,
+            r#"m{queue="a\\\\"} 0.5"#,
+            r#"m{queue="a\\\""} 0.5"#,
+        ];
+        assert_eq!(Vec::from_iter(page.0.lines()), expected);
     }
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use rehop_core::duration;
 use rehop_model::{Topology, WorkQueue};
+use serde::{Serialize, Serializer};
 
 use super::{AlertKind, Severity};
 use crate::{
@@ -132,7 +133,18 @@ impl Unit {
     }
 }
 
+impl Serialize for AlertKind {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
+    }
+}
+
 impl AlertKind {
+    /// Its name in the file, in JSON and in labels.
+    pub fn name(self) -> &'static str {
+        self.facts().name
+    }
+
     pub(super) fn facts(self) -> Facts {
         use {Severity::*, Unit::*};
         let (name, rule, severity, unit, summary, help) = match self {

@@ -5,6 +5,7 @@
 mod counts;
 mod drift;
 mod flow;
+mod handle;
 mod queue;
 mod replays;
 mod schedule;
@@ -18,28 +19,21 @@ use std::{
 
 use futures::{StreamExt, future::join_all, stream};
 use jiff::Timestamp;
-use rehop_broker::{Broker, Chain, management::Management};
-use rehop_model::Topology;
-use rehop_parking::{Lot, ParkingLot};
+use rehop_broker::Chain;
+use rehop_parking::ParkingLot;
 use tokio::{
     sync::{RwLock, watch},
     task::JoinSet,
     time::sleep,
 };
 
+pub use self::handle::Watch;
 pub(crate) use self::trends::{Series, Trends};
 use self::{
     counts::Listing, queue::Tracker, replays::ReplayLog, schedule::Schedule, survey::Survey,
 };
+pub(crate) use crate::monitor::VhostClients;
 use crate::{Monitor, Status, VhostStatus, alerts::ActiveAlerts, lock};
-
-/// One vhost, and the ways into it.
-#[derive(Debug, Clone)]
-pub(crate) struct VhostClients {
-    pub(crate) broker: Broker,
-    pub(crate) management: Management,
-    pub(crate) topology: Arc<Topology>,
-}
 
 pub(crate) struct Watcher {
     pub(crate) monitor: Monitor,
@@ -58,17 +52,6 @@ struct Vhost {
     queues: Vec<Tracker>,
     comparisons: Schedule,
     missing_queues: usize,
-}
-
-impl VhostClients {
-    pub(crate) fn vhost(&self) -> &str {
-        self.broker.vhost()
-    }
-
-    pub(crate) fn lot(&self, queue: &str) -> ParkingLot {
-        ParkingLot::new(self.broker.clone(), Lot::of(queue))
-            .with_management(self.management.clone())
-    }
 }
 
 impl Watcher {

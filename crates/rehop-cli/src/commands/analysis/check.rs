@@ -1,6 +1,6 @@
 //! `rehop check`.
 
-use std::path::PathBuf;
+use std::{io, path::PathBuf};
 
 use rehop_topology::{Checker, Rule};
 
@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     exit::{Exit, Result},
+    table,
     terminal::say,
 };
 
@@ -86,15 +87,14 @@ pub(super) fn run(args: Args) -> Result {
 
 fn explain(rule: Option<&Rule>) -> Result {
     let Some(rule) = rule else {
-        let width = Rule::all()
-            .iter()
-            .map(|rule| rule.name().len())
-            .max()
-            .unwrap_or(0);
-        for rule in Rule::all() {
-            let severity = rule.severity().to_string();
-            say!("{:width$}  {severity:7}  {}", rule.name(), rule.summary())?;
-        }
+        let row = |rule: &Rule| {
+            [
+                rule.name().into(),
+                rule.severity().to_string(),
+                rule.summary().into(),
+            ]
+        };
+        table::write(&mut io::stdout().lock(), &[], Rule::all().iter().map(row))?;
         return Ok(Exit::Done);
     };
     say!(

@@ -1,9 +1,8 @@
 //! Runs the user's program for one message.
 
 use std::{
-    ffi::{OsStr, OsString},
+    ffi::OsString,
     io,
-    path::Path,
     pin::pin,
     process::{ExitStatus, Stdio},
     sync::Arc,
@@ -21,6 +20,8 @@ use crate::exit::{Error, Result};
 
 /// `EX_DATAERR` of sysexits.h: the input is wrong.
 const PARK_CODE: i32 = 65;
+/// Where the system looks for a program when `PATH` is not set.
+const DEFAULT_PATH: &str = "/bin:/usr/bin";
 /// A process that the program left behind may keep standard error open for ever.
 const LAST_WORDS: Duration = Duration::from_millis(500);
 
@@ -39,7 +40,8 @@ impl Program {
         let (path, arguments) = words
             .split_first()
             .ok_or_else(|| Error::usage("no program is given"))?;
-        if !can_run(path) {
+        let folders = std::env::var_os("PATH").unwrap_or(DEFAULT_PATH.into());
+        if which::which_in(path, Some(folders), ".").is_err() {
             return Err(Error::usage(format!(
                 "cannot run \"{}\": no such program, or it is not executable",
                 path.display()
@@ -132,26 +134,4 @@ async fn relay(stderr: Option<ChildStderr>, end: &mut Vec<u8>) {
         let _ = ours.write_all(&chunk[..read]).await;
     }
     let _ = ours.flush().await;
-}
-
-fn can_run(program: &OsStr) -> bool {
-    let path = Path::new(program);
-    if path.components().count() > 1 {
-        return is_executable(path);
-    }
-    std::env::var_os("PATH").is_none_or(|folders| {
-        std::env::split_paths(&folders).any(|folder| is_executable(&folder.join(path)))
-    })
-}
-
-#[cfg(unix)]
-fn is_executable(path: &Path) -> bool {
-    use std::os::unix::fs::PermissionsExt;
-    path.metadata()
-        .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
-}
-
-#[cfg(not(unix))]
-fn is_executable(path: &Path) -> bool {
-    path.is_file() || path.with_extension("exe").is_file()
 }

@@ -1,8 +1,8 @@
 //! Status, alerts and the console.
 
+mod print;
 mod serve;
 mod status;
-mod table;
 
 use std::{path::PathBuf, time::Duration};
 

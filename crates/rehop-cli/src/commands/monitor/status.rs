@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 
 use rehop_monitor::{Monitor, Status};
 
-use super::{Files, MonitorArgs, table};
+use super::{Files, MonitorArgs, print};
 use crate::{
     exit::{Error, Exit, Result},
     terminal::{self, say},
@@ -61,10 +61,7 @@ pub(super) async fn run(args: Args) -> Result {
         return Err(Error::new(error)
             .help("the counts come from the management API: check --management-url"));
     } else {
-        say!(
-            "{}",
-            table::render(&status, terminal::wants_colour(&io::stdout()))
-        )?;
+        print::status(&status)?;
     }
     Ok(verdict(&status, &args))
 }
@@ -91,11 +88,9 @@ fn show(status: &Status, args: &Args) -> Result<()> {
     } else {
         ""
     };
-    let table = table::render(status, terminal::wants_colour(&io::stdout()));
-    Ok(say!(
-        "{clear}{}\n{table}\n",
-        status.at.strftime("%F %T UTC")
-    )?)
+    say!("{clear}{}", status.at.strftime("%F %T UTC"))?;
+    print::status(status)?;
+    Ok(say!()?)
 }
 
 fn verdict(status: &Status, args: &Args) -> Exit {

@@ -4,19 +4,11 @@ use std::io::{self, BufWriter, Write};
 
 use rehop_parking::{Listing, ParkedMessage};
 
-use super::{
-    Interrupt,
-    args::MessageArgs,
-    explain,
-    print::{self, Table},
-};
+use super::{Interrupt, args::MessageArgs, explain, print};
 use crate::{
     exit::{Error, Exit, Result},
     terminal::{json_line, note, print_json},
 };
-
-/// The rows that decide a list's first column widths.
-const FIRST_ROWS: usize = 500;
 
 /// Count parked messages by error, with ids and numbers folded
 #[derive(Debug, clap::Args)]
@@ -109,12 +101,12 @@ impl List {
         if self.look.json {
             summaries.try_for_each(|summary| json_line(&mut out, &summary?))?;
         } else if matched > 0 {
-            let mut rows = summaries.map(|summary| summary.map(|it| print::list_row(&it)));
-            let first: Vec<_> = rows.by_ref().take(FIRST_ROWS).collect::<Result<_>>()?;
-            let mut table = Table::start(&mut out, print::LIST_HEAD, &first)?;
-            for row in rows {
-                table.row(&mut out, &row?)?;
-            }
+            let mut read = Ok(());
+            print::list(
+                &mut out,
+                summaries.map_while(|it| it.map_err(|error| read = Err(error)).ok()),
+            )?;
+            read?;
         }
         out.flush()?;
         note!("{matched} of {depth} parked message(s)");

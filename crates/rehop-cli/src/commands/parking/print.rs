@@ -1,58 +1,41 @@
 //! Parked messages as text for people. Everything that comes from a message is escaped.
 
-use std::io::{self, Write};
+use std::{
+    borrow::Borrow,
+    io::{self, Write},
+    iter::once,
+};
 
 use jiff::Timestamp;
 use rehop_core::text::{escape, truncate};
 use rehop_parking::{Body, Details, Group, Preview, Summary};
 
+use crate::table;
+
 const TEXT_BYTES: usize = 120;
 const BINARY_BYTES_SHOWN: usize = 512;
 const GROUPS_IN_PREVIEW: usize = 10;
-pub(super) const LIST_HEAD: [&str; 6] = ["ID", "AGE", "TRIES", "REASON", "KEY", "ERROR"];
 
-/// Columns that widen as rows come, so that a long list needs no memory.
-pub(super) struct Table<const N: usize>([usize; N]);
-
-impl<const N: usize> Table<N> {
-    /// Prints the head and these rows, aligned.
-    pub(super) fn start(
-        to: &mut dyn Write,
-        head: [&str; N],
-        rows: &[[String; N]],
-    ) -> io::Result<Self> {
-        let mut table = Self(head.map(str::len));
-        rows.iter().for_each(|row| table.fit(row));
-        table.row(to, &head.map(str::to_owned))?;
-        rows.iter().try_for_each(|row| table.row(to, row))?;
-        Ok(table)
-    }
-
-    pub(super) fn row(&mut self, to: &mut dyn Write, row: &[String; N]) -> io::Result<()> {
-        self.fit(row);
-        let cells = row.iter().zip(self.0);
-        let line: String = cells
-            .map(|(cell, width)| format!("{:width$}  ", escape(cell)))
-            .collect();
-        writeln!(to, "{}", line.trim_end())
-    }
-
-    fn fit(&mut self, row: &[String; N]) {
-        for (width, cell) in self.0.iter_mut().zip(row) {
-            *width = escape(cell).chars().count().clamp(*width, 48.max(*width));
-        }
-    }
-}
-
-pub(super) fn list_row(message: &Summary) -> [String; 6] {
-    [
-        message.id.clone(),
-        age(message.parked_at),
-        message.attempts.map_or("?".to_owned(), |it| it.to_string()),
-        message.reason.clone(),
-        message.routing_key.clone(),
-        error(&message.class, &message.error),
-    ]
+pub(super) fn list(
+    to: &mut dyn Write,
+    messages: impl Iterator<Item: Borrow<Summary>>,
+) -> io::Result<()> {
+    let row = |message: &Summary| {
+        [
+            message.id.clone(),
+            age(message.parked_at),
+            message.attempts.map_or("?".to_owned(), |it| it.to_string()),
+            message.reason.clone(),
+            message.routing_key.clone(),
+            error(&message.class, &message.error),
+        ]
+    };
+    let head = ["ID", "AGE", "TRIES", "REASON", "KEY", "ERROR"].map(String::from);
+    table::write(
+        to,
+        &[],
+        once(head).chain(messages.map(|it| row(it.borrow()))),
+    )
 }
 
 pub(super) fn groups(to: &mut dyn Write, groups: &[Group]) -> io::Result<()> {
@@ -66,8 +49,8 @@ pub(super) fn groups(to: &mut dyn Write, groups: &[Group]) -> io::Result<()> {
             error(&group.class, &group.pattern),
         ]
     };
-    let head = ["GROUP", "COUNT", "OLDEST", "NEWEST", "EXAMPLE", "ERROR"];
-    Table::start(to, head, &groups.iter().map(row).collect::<Vec<_>>()).map(drop)
+    let head = ["GROUP", "COUNT", "OLDEST", "NEWEST", "EXAMPLE", "ERROR"].map(String::from);
+    table::write(to, &[], once(head).chain(groups.iter().map(row)))
 }
 
 pub(super) fn preview(to: &mut dyn Write, preview: &Preview) -> io::Result<()> {
@@ -87,11 +70,7 @@ pub(super) fn preview(to: &mut dyn Write, preview: &Preview) -> io::Result<()> {
     let shown = preview.groups.len().min(GROUPS_IN_PREVIEW);
     groups(to, &preview.groups[..shown])?;
     and_more(to, preview.groups.len() as u64, shown)?;
-    Table::start(
-        to,
-        LIST_HEAD,
-        &preview.first.iter().map(list_row).collect::<Vec<_>>(),
-    )?;
+    list(to, preview.first.iter())?;
     and_more(to, preview.matched, preview.first.len())
 }
 
@@ -228,15 +207,10 @@ fn error(class: &str, text: &str) -> String {
 }
 
 fn age(time: Option<Timestamp>) -> String {
-    let Some(time) = time else {
-        return "?".to_owned();
-    };
-    match (Timestamp::now().as_second() - time.as_second()).max(0) {
-        seconds @ ..120 => format!("{seconds}s"),
-        seconds @ ..7_200 => format!("{}m", seconds / 60),
-        seconds @ ..172_800 => format!("{}h", seconds / 3_600),
-        seconds => format!("{}d", seconds / 86_400),
-    }
+    let seconds = |time: Timestamp| (Timestamp::now().as_second() - time.as_second()).max(0);
+    time.map_or("?".to_owned(), |time| {
+        table::age(seconds(time).cast_unsigned())
+    })
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 use std::{
     io,
+    iter::once,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -14,10 +15,10 @@ use super::{
     Interrupt,
     args::{AccessArgs, AuditArgs, state_folder},
     explain,
-    print::Table,
 };
 use crate::{
     exit::{self, Error, Exit, Result},
+    table,
     terminal::{self, note, say},
     topology_args,
 };
@@ -216,12 +217,7 @@ fn print(report: &TriageReport) -> io::Result<()> {
         ]
     };
     say!("\n{}: {} parked", escape(&report.lot), report.depth)?;
-    let rows: Vec<_> = report
-        .rules
-        .iter()
-        .chain([&report.unmatched])
-        .map(row)
-        .collect();
-    let head = ["RULE", "ACTION", "DUE", "DONE", "WAITING", "PROBLEM"];
-    Table::start(&mut io::stdout(), head, &rows).map(drop)
+    let rules = report.rules.iter().chain([&report.unmatched]);
+    let head = ["RULE", "ACTION", "DUE", "DONE", "WAITING", "PROBLEM"].map(String::from);
+    table::write(&mut io::stdout(), &[], once(head).chain(rules.map(row)))
 }

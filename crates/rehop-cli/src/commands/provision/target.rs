@@ -1,7 +1,8 @@
 //! What `plan` and `apply` share: the files, the broker, and how a plan is printed.
 
-use std::{io, path::PathBuf};
+use std::{io::Write, path::PathBuf};
 
+use anstyle::{AnsiColor, Style};
 use rehop_broker::{
     Broker,
     management::{Management, ManagementError},
@@ -11,7 +12,6 @@ use rehop_topology::{Plan, ProvisionError, Provisioner, Topology};
 use crate::{
     broker_args::BrokerArgs,
     exit::{Error, Result},
-    terminal::{say, wants_colour},
     topology_args,
 };
 
@@ -78,22 +78,18 @@ impl Target {
 }
 
 pub(super) fn print(plans: &[&Plan]) -> Result<()> {
-    let colour = wants_colour(&io::stdout());
     let each: Vec<_> = plans.iter().map(|plan| plan.to_string()).collect();
-    let text = each.join("\n\n");
-    if !colour {
-        return Ok(say!("{text}")?);
-    }
-    for line in text.lines() {
-        let code = match line.strip_prefix("  ").unwrap_or(line).split(' ').next() {
-            Some("+") => "32",
-            Some("-") => "31",
-            Some("!") => "1;31",
-            Some("~" | "warning:" | "extra:") => "33",
-            Some("=") => "2",
-            _ => "0",
+    let mut out = anstream::stdout().lock();
+    for line in each.join("\n\n").lines() {
+        let style = match line.strip_prefix("  ").unwrap_or(line).split(' ').next() {
+            Some("+") => AnsiColor::Green.on_default(),
+            Some("-") => AnsiColor::Red.on_default(),
+            Some("!") => AnsiColor::Red.on_default().bold(),
+            Some("~" | "warning:" | "extra:") => AnsiColor::Yellow.on_default(),
+            Some("=") => Style::new().dimmed(),
+            _ => Style::new(),
         };
-        say!("\x1b[{code}m{line}\x1b[0m")?;
+        writeln!(out, "{style}{line}{style:#}")?;
     }
     Ok(())
 }

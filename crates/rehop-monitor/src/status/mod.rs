@@ -1,9 +1,11 @@
 //! What a monitor reports. `None` is unknown, and never means zero.
 
+mod alert;
+
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::{Alert, AlertState};
+pub use self::alert::{Alert, AlertKind, AlertState, Severity};
 
 /// All work queues and alerts at one moment.
 #[derive(Debug, Clone, Serialize)]
