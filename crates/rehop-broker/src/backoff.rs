@@ -1,26 +1,24 @@
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+
 /// Growing pauses between tries, with jitter so that many clients do not come back together.
-#[derive(Debug, Clone)]
-pub struct Backoff {
-    next: Duration,
-    longest: Duration,
-}
+#[derive(Debug)]
+pub struct Backoff(ExponentialBackoff);
 
 impl Backoff {
     /// Pauses that double from `first` to `longest`.
     pub fn new(first: Duration, longest: Duration) -> Self {
-        Self {
-            next: first.min(longest),
-            longest,
-        }
+        // The jitter adds up to as much again.
+        let pauses = ExponentialBuilder::new()
+            .with_min_delay(first / 2)
+            .with_max_delay(longest / 2);
+        Self(pauses.with_jitter().without_max_times().build())
     }
 
     /// The next pause: between half of the current step and all of it.
     pub fn next_pause(&mut self) -> Duration {
-        let step = self.next;
-        self.next = step.saturating_mul(2).min(self.longest);
-        step.mul_f64(0.5 + fastrand::f64() / 2.0)
+        self.0.next().unwrap_or_default()
     }
 }
 

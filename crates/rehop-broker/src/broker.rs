@@ -2,19 +2,15 @@ use std::{
     fmt,
     path::Path,
     str::FromStr,
-    sync::{
-        Arc, OnceLock,
-        atomic::{AtomicUsize, Ordering},
-    },
+    sync::{Arc, OnceLock, atomic::AtomicUsize},
 };
 
 use lapin::uri::{AMQPUri, SASLMechanism};
 use rehop_core::MAX_NAME_BYTES;
 
 use crate::{
-    ConnectError, Connection, Tls, identity,
+    Tls,
     token::{Token, TokenFile},
-    wire::Purpose,
 };
 
 /// A dead peer is noticed after two of these, in seconds. The broker's own default is 60.
@@ -30,13 +26,13 @@ pub struct Broker {
     pub(crate) tls: Tls,
     pub(crate) token_file: Option<TokenFile>,
     /// The user that a certificate or a token stands for.
-    identity: Arc<Identity>,
-    last_good: Arc<AtomicUsize>,
+    pub(crate) identity: Arc<Identity>,
+    pub(crate) last_good: Arc<AtomicUsize>,
 }
 
 #[derive(Default)]
-struct Identity {
-    from_broker: OnceLock<String>,
+pub(crate) struct Identity {
+    pub(crate) from_broker: OnceLock<String>,
     from_token: OnceLock<String>,
 }
 
@@ -102,7 +98,7 @@ impl Broker {
     /// Logs in with the OAuth 2 token in this file, in place of the URL's user and password.
     ///
     /// The file is read for each new connection and each request to the management API. Whenever
-    /// it gets a new token, each [`Connection`] that is still held hands that to the broker.
+    /// it gets a new token, each [`Connection`](crate::Connection) that is still held hands that to the broker.
     #[must_use]
     pub fn with_token_file(self, path: impl AsRef<Path>) -> Self {
         Self {
@@ -139,77 +135,18 @@ impl Broker {
         }
     }
 
-    /// Where a certificate or a token logs in, asks the broker for the user's name, so that
-    /// [`username`](Self::username) gives it here and in every clone. The broker logs one refusal.
-    #[doc(hidden)]
-    pub async fn identify(&self) {
-        let is_unnamed = self.logs_in_by_certificate()
-            || self.token_file.is_some()
-            || self.token_subject().is_some();
-        if is_unnamed
-            && self.identity.from_broker.get().is_none()
-            && let Ok(connection) = self.connect("rehop asks its user's name").await
-        {
-            let name = identity::ask(&connection).await;
-            let name = name.unwrap_or_else(|| self.username().to_owned());
-            let _ = self.identity.from_broker.set(name);
-            connection.close().await;
-        }
-    }
-
     pub(crate) fn logs_in_by_certificate(&self) -> bool {
         self.token_file.is_none()
             && self.nodes[0].query.auth_mechanism == Some(SASLMechanism::External)
     }
 
     /// The URL's password can be a token too.
-    fn token_subject(&self) -> Option<String> {
+    pub(crate) fn token_subject(&self) -> Option<String> {
         let token = match &self.token_file {
             Some(file) => file.read(),
             None => Token::parse(&self.nodes[0].authority.userinfo.password),
         };
         token.ok()?.subject()
-    }
-
-    /// Connects to the first node that answers, starting with the last one that did.
-    /// `name` shows in the broker's list of connections.
-    pub async fn connect(&self, name: &str) -> Result<Connection, ConnectError> {
-        self.connect_for(Purpose::Any, name).await
-    }
-
-    /// As [`connect`](Self::connect), for a connection that takes messages and publishes none.
-    ///
-    /// It can also read a message whose headers have outgrown a frame, as `x-death` can make them.
-    /// In return, publishing a body larger than a frame on it would close it.
-    #[doc(hidden)]
-    pub async fn connect_to_consume(&self, name: &str) -> Result<Connection, ConnectError> {
-        self.connect_for(Purpose::Consuming, name).await
-    }
-
-    /// Makes the next connection start with another node, after one that answers but does not serve.
-    #[doc(hidden)]
-    pub fn pass_over_node(&self) {
-        let next = (self.last_good.load(Ordering::Relaxed) + 1) % self.nodes.len();
-        self.last_good.store(next, Ordering::Relaxed);
-    }
-
-    async fn connect_for(&self, purpose: Purpose, name: &str) -> Result<Connection, ConnectError> {
-        let mut index = self.last_good.load(Ordering::Relaxed);
-        let mut others = self.nodes.len() - 1;
-        loop {
-            match Connection::open(self, &self.nodes[index], name, purpose).await {
-                Ok(connection) => {
-                    self.last_good.store(index, Ordering::Relaxed);
-                    return Ok(connection);
-                }
-                Err(error) if others == 0 || !error.is_about_one_node() => return Err(error),
-                Err(error) => {
-                    tracing::debug!(error = %crate::Chain(&error), "trying the next node")
-                }
-            }
-            index = (index + 1) % self.nodes.len();
-            others -= 1;
-        }
     }
 }
 

@@ -1,18 +1,20 @@
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
 use lapin::{
     Channel, ConnectionProperties,
     types::ShortString,
     uri::{AMQPScheme, AMQPUri},
 };
-use rehop_core::BrokerVersion;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::{
     Body, Broker, Chain, ConnectError, Refusal, RefusalKind,
     broker::address,
     token::{Token, TokenFile},
-    wire::{self, Peer, Purpose, ReadLimit, SocketControl},
+    wire::{self, Peer, Purpose, ReadLimit, ServerInfo, SocketControl},
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -26,20 +28,56 @@ pub struct Connection {
     inner: Arc<lapin::Connection>,
     socket: Arc<SocketControl>,
     server: ServerInfo,
+    broker: Broker,
+    name: String,
+    purpose: Purpose,
 }
 
-/// What a broker says of itself when a connection opens.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct ServerInfo {
-    /// Its version, unless it hides it.
-    pub version: Option<BrokerVersion>,
-    /// The name of its cluster, unless it hides it.
-    pub cluster_name: Option<String>,
+impl Broker {
+    /// Connects to the first node that answers, starting with the last one that did.
+    /// `name` shows in the broker's list of connections.
+    pub async fn connect(&self, name: &str) -> Result<Connection, ConnectError> {
+        self.connect_for(Purpose::Any, name).await
+    }
+
+    /// As [`connect`](Self::connect), for a connection that takes messages and publishes none.
+    ///
+    /// It can also read a message whose headers have outgrown a frame, as `x-death` can make them.
+    /// In return, publishing a body larger than a frame on it would close it.
+    #[doc(hidden)]
+    pub async fn connect_to_consume(&self, name: &str) -> Result<Connection, ConnectError> {
+        self.connect_for(Purpose::Consuming, name).await
+    }
+
+    /// Makes the next connection start with another node, after one that answers but does not serve.
+    #[doc(hidden)]
+    pub fn pass_over_node(&self) {
+        let next = (self.last_good.load(Ordering::Relaxed) + 1) % self.nodes.len();
+        self.last_good.store(next, Ordering::Relaxed);
+    }
+
+    async fn connect_for(&self, purpose: Purpose, name: &str) -> Result<Connection, ConnectError> {
+        let mut index = self.last_good.load(Ordering::Relaxed);
+        let mut others = self.nodes.len() - 1;
+        loop {
+            match Connection::open(self, &self.nodes[index], name, purpose).await {
+                Ok(connection) => {
+                    self.last_good.store(index, Ordering::Relaxed);
+                    return Ok(connection);
+                }
+                Err(error) if others == 0 || !error.is_about_one_node() => return Err(error),
+                Err(error) => {
+                    tracing::debug!(error = %Chain(&error), "trying the next node")
+                }
+            }
+            index = (index + 1) % self.nodes.len();
+            others -= 1;
+        }
+    }
 }
 
 impl Connection {
-    pub(crate) async fn open(
+    async fn open(
         broker: &Broker,
         node: &AMQPUri,
         name: &str,
@@ -68,6 +106,9 @@ impl Connection {
                     server: socket.server(),
                     inner,
                     socket,
+                    broker: broker.clone(),
+                    name: name.to_owned(),
+                    purpose,
                 });
             }
             Ok(Err(error)) => Some(error),
@@ -106,10 +147,46 @@ impl Connection {
         }
     }
 
+    pub(crate) async fn confirming_channel(&self) -> Result<Channel, lapin::Error> {
+        let channel = self.channel().await?;
+        channel.confirm_select(Default::default()).await?;
+        Ok(channel)
+    }
+
     /// The most channels that it can have.
     #[doc(hidden)]
     pub fn channel_max(&self) -> u16 {
         self.inner.configuration().channel_max()
+    }
+
+    /// The most channels that it can still have at once, since each refusal uses up a number.
+    #[doc(hidden)]
+    pub fn channel_numbers_left(&self) -> u16 {
+        let refused = self.socket.refused_channels.load(Ordering::Acquire);
+        self.channel_max().saturating_sub(refused)
+    }
+
+    /// The broker that it leads to.
+    #[doc(hidden)]
+    pub fn broker(&self) -> &Broker {
+        &self.broker
+    }
+
+    /// Another handle on the same connection.
+    pub(crate) fn share(&self) -> Self {
+        Self {
+            inner: self.inner.clone(),
+            socket: self.socket.clone(),
+            server: self.server.clone(),
+            broker: self.broker.clone(),
+            name: self.name.clone(),
+            purpose: self.purpose,
+        }
+    }
+
+    /// A new connection like this one.
+    pub(crate) async fn open_another(&self) -> Result<Self, ConnectError> {
+        self.broker.connect_for(self.purpose, &self.name).await
     }
 
     /// The broker's version and cluster name.
@@ -150,9 +227,7 @@ impl Connection {
     /// Whether it has had to change a message so that lapin could read it.
     #[doc(hidden)]
     pub fn has_changed_a_message(&self) -> bool {
-        self.socket
-            .has_sanitized
-            .load(std::sync::atomic::Ordering::Acquire)
+        self.socket.has_sanitized.load(Ordering::Acquire)
     }
 
     /// Keeps at most this many bytes of large bodies in memory until they are loaded, and the rest

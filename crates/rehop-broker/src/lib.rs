@@ -12,6 +12,8 @@
 //! # }
 //! ```
 
+#[doc(hidden)]
+pub mod admin;
 mod backoff;
 mod broker;
 mod connection;
@@ -27,7 +29,7 @@ mod token;
 mod wire;
 
 pub use broker::{AddressError, Broker};
-pub use connection::{Connection, ServerInfo};
+pub use connection::Connection;
 pub use error::{ConnectError, Refusal, RefusalKind};
 pub use lapin;
 pub use publisher::PublishError;
@@ -35,6 +37,7 @@ pub use sender::{
     Envelope, SendError, Sender, Sending, TraceContext, TraceContextError, Unscheduled,
 };
 pub use tls::{Tls, TlsError};
+pub use wire::ServerInfo;
 
 // Hidden items are for rehop's other crates, and may change in any release.
 #[doc(hidden)]
@@ -42,7 +45,7 @@ pub use {
     backoff::Backoff,
     error::Chain,
     outgoing::Outgoing,
-    publisher::{Pending, Publisher},
+    publisher::{Copied, Pending, Publisher, Retry},
     wire::{Body, ReadLimit},
 };
 

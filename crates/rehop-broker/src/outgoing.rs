@@ -6,6 +6,8 @@ use lapin::{
 };
 use rehop_core::headers;
 
+pub(crate) const PERSISTENT: u8 = 2;
+
 /// A message to publish, and where to.
 #[derive(Clone, PartialEq)]
 #[non_exhaustive]
@@ -30,7 +32,7 @@ impl Outgoing {
         Self {
             exchange: exchange.into(),
             routing_key: routing_key.into(),
-            properties: BasicProperties::default().with_delivery_mode(2),
+            properties: BasicProperties::default().with_delivery_mode(PERSISTENT),
             body: body.into(),
         }
     }
@@ -39,6 +41,20 @@ impl Outgoing {
     #[must_use]
     pub fn with_properties(self, properties: BasicProperties) -> Self {
         Self { properties, ..self }
+    }
+
+    /// Makes it persistent. A classic queue confirms a transient copy at once, and loses it in a
+    /// restart.
+    #[must_use]
+    pub fn persistent(mut self) -> Self {
+        self.properties = self.properties.with_delivery_mode(PERSISTENT);
+        self
+    }
+
+    /// A persistent copy of a delivered message, with these headers: it is about to be the only one.
+    #[must_use]
+    pub fn as_copy_of(self, original: &BasicProperties, table: FieldTable) -> Self {
+        self.with_copied_properties(original, table).persistent()
     }
 
     /// Uses the properties of a delivered message, with new headers, made safe for a copy.

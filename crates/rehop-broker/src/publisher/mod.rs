@@ -1,12 +1,11 @@
 //! Confirmed, mandatory publishing on a connection of its own.
 
+mod copy;
 mod returns;
 mod worker;
 
 use std::{
-    pin::Pin,
     sync::{Arc, OnceLock},
-    task::{Context, Poll},
     time::Duration,
 };
 
@@ -18,6 +17,7 @@ use tokio::{
 };
 
 use crate::{Broker, ConnectError, Outgoing, Refusal, RefusalKind};
+pub use copy::{Copied, Retry};
 use worker::{Request, Worker};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -156,14 +156,13 @@ impl Publisher {
 impl Pending {
     /// Waits out a broker alarm, however long it lasts, so that the message need not be sent twice.
     /// A lost or silent connection still ends the wait.
-    pub async fn patiently(mut self) -> Result<(), PublishError> {
-        std::future::poll_fn(|cx| self.poll_outcome(cx)).await
+    pub async fn patiently(self) -> Result<(), PublishError> {
+        (self.outcome.await).unwrap_or(Err(PublishError::Unconfirmed(None)))
     }
 
-    fn poll_outcome(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), PublishError>> {
-        Pin::new(&mut self.outcome)
-            .poll(cx)
-            .map(|outcome| outcome.unwrap_or(Err(PublishError::Unconfirmed(None))))
+    async fn in_time(self) -> Result<(), PublishError> {
+        let outcome = timeout_at(self.deadline, self.patiently()).await;
+        outcome.unwrap_or(Err(PublishError::TimedOut))
     }
 }
 
@@ -172,11 +171,7 @@ impl IntoFuture for Pending {
     type IntoFuture = BoxFuture<'static, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        Box::pin(async {
-            timeout_at(self.deadline, self.patiently())
-                .await
-                .unwrap_or(Err(PublishError::TimedOut))
-        })
+        Box::pin(self.in_time())
     }
 }
 

@@ -9,11 +9,7 @@ use std::{
 };
 
 use futures::future::try_join_all;
-use lapin::{
-    Channel, Confirmation,
-    options::{BasicPublishOptions, ConfirmSelectOptions},
-    types::ShortString,
-};
+use lapin::{Channel, Confirmation, options::BasicPublishOptions, types::ShortString};
 use rehop_core::MAX_NAME_BYTES;
 use tokio::sync::{mpsc, oneshot};
 
@@ -129,14 +125,7 @@ impl Worker {
             Some(channel) => channel,
             None => {
                 self.proven = Proven::default();
-                let opening = async {
-                    let channel = connection.channel().await?;
-                    channel
-                        .confirm_select(ConfirmSelectOptions::default())
-                        .await?;
-                    Ok(channel)
-                };
-                let opened = unless_silent(connection, opening).await;
+                let opened = unless_silent(connection, connection.confirming_channel()).await;
                 opened.map_err(|error| name_limit(&self.broker, error))?
             }
         };

@@ -7,9 +7,7 @@ use lapin::{
 use rehop_core::{headers, schedule::Cascade};
 
 use super::{SendError, TraceContext, trace};
-use crate::{Outgoing, PublishError};
-
-const PERSISTENT: u8 = 2;
+use crate::{Outgoing, PublishError, outgoing::PERSISTENT};
 
 /// A message for a [`Sender`](super::Sender).
 ///

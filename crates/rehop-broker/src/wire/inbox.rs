@@ -1,13 +1,14 @@
 //! What the broker sends, checked frame by frame before lapin sees it.
 
+use std::sync::atomic::Ordering;
+
 use lapin::types::parsing::parse_field_table;
 use rehop_core::headers;
 
 use super::{
-    FRAME_HEAD, Peer, SocketControl, WIDE_FRAME, sanitize,
+    FRAME_HEAD, Peer, ServerInfo, SocketControl, WIDE_FRAME, sanitize,
     spool::{Spool, StandIn},
 };
-use crate::ServerInfo;
 
 const METHOD: u8 = 1;
 const CONTENT_HEADER: u8 = 2;
@@ -71,17 +72,8 @@ impl Inbox {
             }
             let payload = &mut self.bytes[start..start + size];
             let channel = u16::from_be_bytes([high, low]);
-            match kind {
-                CONTENT_HEADER => socket.backlog.add_header(channel, payload),
-                BODY => socket.backlog.add_body(channel, payload),
-                _ => {}
-            }
-            match kind {
-                METHOD => self.spool.method(channel, payload, &socket.bodies),
-                CONTENT_HEADER => self.spool.header(channel, payload, &socket.bodies),
-                _ => {}
-            }
             if kind == BODY {
+                socket.backlog.add_body(channel, payload);
                 if let Some(stand_in) = self.spool.body(channel, payload, &socket.bodies) {
                     let frame: &[u8] = match stand_in {
                         StandIn::Heartbeat => &[HEARTBEAT, 0, 0, 0, 0, 0, 0, FRAME_END],
@@ -90,23 +82,24 @@ impl Inbox {
                     size = self.shrink_frame(size, frame);
                 }
             } else if kind == METHOD {
-                inspect_handshake(payload, socket);
+                self.spool.method(channel, payload, &socket.bodies);
+                inspect_method(payload, socket);
                 self.unreadable_key = sanitize::routing_key(payload);
-            } else if kind == CONTENT_HEADER
-                && let Some(sanitized) =
-                    sanitize::content_header(payload, self.unreadable_key.take().as_deref())
-            {
-                tracing::warn!(
-                    "a message has properties that are not UTF-8 or are nested too deeply; they are in its {} header",
-                    headers::UNREADABLE
-                );
-                socket
-                    .has_sanitized
-                    .store(true, std::sync::atomic::Ordering::Release);
-                self.filled = self.filled - size + sanitized.len();
-                let replaced = start..start + std::mem::replace(&mut size, sanitized.len());
-                self.bytes[start - 4..start].copy_from_slice(&(size as u32).to_be_bytes());
-                self.bytes.splice(replaced, sanitized);
+            } else if kind == CONTENT_HEADER {
+                socket.backlog.add_header(channel, payload);
+                self.spool.header(channel, payload, &socket.bodies);
+                let key = self.unreadable_key.take();
+                if let Some(sanitized) = sanitize::content_header(payload, key.as_deref()) {
+                    tracing::warn!(
+                        "a message has properties that are not UTF-8 or are nested too deeply; they are in its {} header",
+                        headers::UNREADABLE
+                    );
+                    socket.has_sanitized.store(true, Ordering::Release);
+                    self.filled = self.filled - size + sanitized.len();
+                    let replaced = start..start + std::mem::replace(&mut size, sanitized.len());
+                    self.bytes[start - 4..start].copy_from_slice(&(size as u32).to_be_bytes());
+                    self.bytes.splice(replaced, sanitized);
+                }
             }
             self.checked = start + size + 1;
         }
@@ -135,7 +128,7 @@ fn recognize(first_bytes: [u8; 3], socket: &SocketControl) {
     });
 }
 
-fn inspect_handshake(method: &mut [u8], socket: &SocketControl) {
+fn inspect_method(method: &mut [u8], socket: &SocketControl) {
     match method {
         // connection.start: the protocol's version, then the server's properties.
         [0, 10, 0, 10, _, _, properties @ ..] => {
@@ -151,6 +144,8 @@ fn inspect_handshake(method: &mut [u8], socket: &SocketControl) {
                 });
             }
         }
+        // channel.close: the broker has refused something.
+        [0, 20, 0, 40, ..] => drop(socket.refused_channels.fetch_add(1, Ordering::Release)),
         // connection.tune: the most channels, the largest frame, the heartbeat.
         [0, 10, 0, 30, _, _, a, b, c, d, _, _] if socket.reads_wide_frames => {
             let _ = socket

@@ -14,7 +14,7 @@ use std::{
     pin::Pin,
     sync::{
         Arc, OnceLock,
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicBool, AtomicU16, Ordering},
     },
     task::{Context, Poll, ready},
 };
@@ -26,8 +26,8 @@ use lapin::{
     tcp::{AMQPUriTcpExt, OwnedTLSConfig},
     uri::AMQPUri,
 };
+use rehop_core::BrokerVersion;
 
-use crate::ServerInfo;
 use backlog::Backlog;
 pub use backlog::ReadLimit;
 use inbox::Inbox;
@@ -56,6 +56,16 @@ pub(crate) enum Peer {
     LavinMq,
 }
 
+/// What a broker says of itself when a connection opens.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ServerInfo {
+    /// Its version, unless it hides it.
+    pub version: Option<BrokerVersion>,
+    /// The name of its cluster, unless it hides it.
+    pub cluster_name: Option<String>,
+}
+
 /// The connection's handle on its stream, which lapin's own thread drives.
 #[derive(Debug, Default)]
 pub(crate) struct SocketControl {
@@ -68,6 +78,8 @@ pub(crate) struct SocketControl {
     is_cut: AtomicBool,
     backlog: Backlog,
     pub(crate) has_sanitized: AtomicBool,
+    /// How many channels the broker has closed.
+    pub(crate) refused_channels: AtomicU16,
     reader: AtomicWaker,
 }
 
