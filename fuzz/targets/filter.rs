@@ -2,8 +2,9 @@
 #![no_main]
 
 use libfuzzer_sys::arbitrary::{Result, Unstructured};
+use rehop_core::group::pattern;
 use rehop_fuzz::messages;
-use rehop_parking::{Filter, GroupId, ParkedMessage, fuzzing::pattern};
+use rehop_parking::{Filter, GroupId, ParkedMessage};
 
 const MAX_PATTERN_BYTES: usize = 300;
 
@@ -37,7 +38,10 @@ fn assert_folds(text: &str) {
 fn assert_found_by_what_it_shows(bytes: &mut Unstructured) -> Result<()> {
     let (skip, take): (u8, u8) = bytes.arbitrary()?;
     let message = messages::parked(bytes)?;
-    let part = |text: &str| Some(text.chars().skip(skip.into()).take(take.into()).collect());
+    let part = |text: &str| {
+        let part: String = text.chars().skip(skip.into()).take(take.into()).collect();
+        Some(part).filter(|part| !part.is_empty())
+    };
     let details = message.details();
     serde_json::to_string(&details).expect("a message can be shown");
 

@@ -6,6 +6,7 @@
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use amq_protocol_types::{AMQPValue, FieldTable, ShortString};
+use serde_json::{Map, Value};
 
 /// The work queue that the other headers are about.
 pub const QUEUE: &str = "rehop-queue";
@@ -58,7 +59,12 @@ const LATEST_MILLIS: u64 = 253_402_300_799_999;
 /// Whether the broker writes this header as it dead-letters or redelivers. Left on a copy, such
 /// a header is counted twice or changes where the copy is routed.
 pub fn is_from_broker(name: &str) -> bool {
-    matches!(name, "x-delivery-count" | "x-acquired-count") || is_about_death(name)
+    changes_with_looks(name) || is_about_death(name)
+}
+
+/// Whether the broker counts deliveries in this header.
+pub fn changes_with_looks(name: &str) -> bool {
+    matches!(name, "x-delivery-count" | "x-acquired-count")
 }
 
 pub(crate) fn is_about_death(name: &str) -> bool {
@@ -102,6 +108,35 @@ pub fn as_integer(value: &AMQPValue) -> Option<i64> {
         AMQPValue::LongLongInt(n) => Some(n),
         _ => None,
     }
+}
+
+/// A value as plain JSON, for people and programs. It loses the types, which an archive keeps.
+/// `binary` writes a byte array, and a string that is not UTF-8.
+pub fn to_json(value: &AMQPValue, binary: fn(&[u8]) -> Value) -> Value {
+    if let Some(text) = as_text(value) {
+        return text.into();
+    }
+    match value {
+        AMQPValue::Boolean(flag) => (*flag).into(),
+        AMQPValue::Float(number) => (*number).into(),
+        AMQPValue::Double(number) => (*number).into(),
+        AMQPValue::Timestamp(seconds) => (*seconds).into(),
+        AMQPValue::DecimalValue(number) => {
+            (f64::from(number.value) / 10f64.powi(number.scale.into())).into()
+        }
+        AMQPValue::LongString(bytes) => binary(bytes.as_bytes()),
+        AMQPValue::ByteArray(bytes) => binary(bytes.as_slice()),
+        AMQPValue::FieldArray(all) => all.into_iter().map(|it| to_json(it, binary)).collect(),
+        AMQPValue::FieldTable(table) => table_to_json(table, binary).into(),
+        other => as_integer(other).into(),
+    }
+}
+
+/// Each value of a table, as [`to_json`] writes it.
+pub fn table_to_json(table: &FieldTable, binary: fn(&[u8]) -> Value) -> Map<String, Value> {
+    (table.into_iter())
+        .map(|(name, value)| (name.to_string(), to_json(value, binary)))
+        .collect()
 }
 
 /// The header of this name, if it is text.

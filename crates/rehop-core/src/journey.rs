@@ -1,18 +1,10 @@
 use std::time::SystemTime;
 
-use amq_protocol_types::{FieldTable, is_sendable_short_string};
+use amq_protocol_types::FieldTable;
 
-use crate::{Death, DeathReason, Failure, MAX_NAME_BYTES, Names, ReplayMark, death, headers};
-
-/// An exchange and a routing key.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Route {
-    /// The exchange; empty for the default one.
-    pub exchange: String,
-    /// The routing key.
-    pub routing_key: String,
-}
+use crate::{
+    Death, DeathReason, Failure, MAX_NAME_BYTES, Names, ReplayMark, Route, death, headers,
+};
 
 /// What a message's headers say of its past on one work queue.
 ///
@@ -37,30 +29,6 @@ pub struct Journey {
     pub(crate) is_safe_to_nack: bool,
     /// Whether it carries any of the broker's dead-letter headers.
     pub(crate) has_died: bool,
-}
-
-impl Route {
-    /// The route through this exchange with this key.
-    pub fn new(exchange: impl Into<String>, routing_key: impl Into<String>) -> Self {
-        Self {
-            exchange: exchange.into(),
-            routing_key: routing_key.into(),
-        }
-    }
-
-    pub(crate) fn read(table: &FieldTable) -> Option<Self> {
-        Self::checked(
-            headers::text(table, headers::EXCHANGE)?,
-            headers::text(table, headers::ROUTING_KEY)?,
-        )
-    }
-
-    fn checked(exchange: &str, routing_key: &str) -> Option<Self> {
-        [exchange, routing_key]
-            .into_iter()
-            .all(is_sendable_short_string)
-            .then(|| Self::new(exchange, routing_key))
-    }
 }
 
 impl Journey {

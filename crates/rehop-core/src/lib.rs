@@ -1,5 +1,5 @@
 //! The values that rehop's crates share: retry and halt policies, the names of a ladder, `x-death`
-//! entries and failure records. Nothing here touches a network or reads a clock.
+//! entries, failure records and their groups. Nothing here touches a network or reads a clock.
 //!
 //! ```
 //! use std::time::Duration;
@@ -18,6 +18,10 @@ mod death;
 mod decision;
 #[doc(hidden)]
 pub mod duration;
+#[doc(hidden)]
+pub mod filter;
+#[doc(hidden)]
+pub mod group;
 mod halt;
 #[doc(hidden)]
 pub mod headers;
@@ -27,6 +31,7 @@ mod policy;
 mod receipt;
 mod record;
 mod rewrite;
+mod route;
 mod safety;
 pub mod schedule;
 #[doc(hidden)]
@@ -35,10 +40,10 @@ mod version;
 
 pub use death::{Death, DeathReason};
 pub use halt::{HaltCount, HaltPolicy, HaltPolicyError, Share};
-pub use journey::Route;
 pub use names::Names;
 pub use policy::{PolicyError, RetryPolicy, Rung};
 pub use record::{Failure, FailureRecord, ParkReason};
+pub use route::Route;
 pub use version::{BrokerVersion, VersionError};
 
 // Hidden items are for rehop's other crates, and may change in any release.

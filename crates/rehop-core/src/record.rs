@@ -34,6 +34,15 @@ pub enum ParkReason {
     Other(String),
 }
 
+pub(crate) static PARK_REASONS: [ParkReason; 6] = [
+    ParkReason::Exhausted,
+    ParkReason::Permanent,
+    ParkReason::Undecodable,
+    ParkReason::Malformed,
+    ParkReason::DeliveryLimit,
+    ParkReason::WaitTooLong,
+];
+
 /// What the middleware writes on a message that it parks.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
@@ -98,18 +107,8 @@ impl ParkReason {
     }
 
     fn from_name(name: &str) -> Self {
-        use ParkReason::*;
-        [
-            Exhausted,
-            Permanent,
-            Undecodable,
-            Malformed,
-            DeliveryLimit,
-            WaitTooLong,
-        ]
-        .into_iter()
-        .find(|reason| reason.name() == name)
-        .unwrap_or_else(|| Other(name.to_owned()))
+        let known = PARK_REASONS.iter().find(|reason| reason.name() == name);
+        known.map_or_else(|| Self::Other(name.to_owned()), Self::clone)
     }
 }
 

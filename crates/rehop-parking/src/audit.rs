@@ -1,7 +1,6 @@
 //! The audit log: JSON Lines, appended before anything moves.
 
 use std::{
-    env,
     fs::{self, File, OpenOptions},
     io::{self, Read, Seek, SeekFrom, Write},
     path::{Path, PathBuf},
@@ -11,7 +10,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::{Error, Filter, access::LotSession, error::Result};
+use crate::{Error, Filter, access::LotSession, error::Result, local};
 
 const VERSION: u32 = 1;
 const IDS_PER_LINE: usize = 1_000;
@@ -47,25 +46,12 @@ pub struct AuditRun {
     pub(crate) id: String,
 }
 
-/// Where rehop keeps its audit log, archives and triage state by default: `$XDG_STATE_HOME/rehop`
-/// or `~/.local/state/rehop`.
-#[doc(hidden)]
-pub fn state_folder() -> Option<PathBuf> {
-    let set = |name| {
-        env::var_os(name)
-            .map(PathBuf::from)
-            .filter(|it| it.is_absolute())
-    };
-    let base = set("XDG_STATE_HOME").or_else(|| Some(set("HOME")?.join(".local/state")))?;
-    Some(base.join("rehop"))
-}
-
 impl AuditLog {
     /// The log in this file, in the name of the local user.
     pub fn new(path: impl Into<PathBuf>) -> Self {
         Self {
             path: path.into(),
-            who: local_user(),
+            who: local::user(),
             note: None,
         }
     }
@@ -204,33 +190,8 @@ impl AuditRun {
     }
 }
 
-/// `user@host`.
-pub(crate) fn local_user() -> String {
-    let uid = nix::unistd::getuid();
-    let account = nix::unistd::User::from_uid(uid).ok().flatten();
-    let user = env::var("SUDO_USER").ok().or(account.map(|it| it.name));
-    let host = nix::unistd::gethostname().unwrap_or_default();
-    format!(
-        "{}@{}",
-        user.unwrap_or_else(|| uid.to_string()),
-        host.display()
-    )
-}
-
-pub(crate) fn create_folder_of(path: &Path) -> io::Result<&Path> {
-    let folder = path.parent().filter(|it| !it.as_os_str().is_empty());
-    let folder = folder.unwrap_or(Path::new("."));
-    match fs::create_dir_all(folder) {
-        // What exists is a file in the folder's place, not the file that was asked for.
-        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-            Err(io::ErrorKind::NotADirectory.into())
-        }
-        created => created.map(|()| folder),
-    }
-}
-
 fn open(path: &Path) -> io::Result<File> {
-    create_folder_of(path)?;
+    local::create_folder_of(path)?;
     let mut file = OpenOptions::new().append(true).create(true).open(path)?;
     // A full disk may have cut the last line short, which must not spoil the next one.
     let ends_in = |mut file: File| {

@@ -3,8 +3,6 @@ use std::{io, path::PathBuf, time::Duration};
 use rehop_broker::{ConnectError, PublishError, Refusal, RefusalKind};
 use rehop_core::duration;
 
-use crate::ArchiveFault;
-
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
 /// Why work on a parking lot failed. Whatever was not moved is still in the lot.
@@ -162,6 +160,31 @@ pub enum Error {
     /// The task that did the work panicked, or its runtime is shutting down.
     #[error("the work on the parking lot was cut short")]
     CutShort,
+}
+
+/// What is wrong with an archive.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ArchiveFault {
+    /// It lacks its last line.
+    #[error("it was cut short: it has {messages} whole message(s), and no end mark after them")]
+    #[non_exhaustive]
+    Truncated {
+        /// The messages before the cut.
+        messages: u64,
+    },
+    /// A record is not valid.
+    #[error("line {line}: {why}")]
+    #[non_exhaustive]
+    Invalid {
+        /// Where the record starts, from 1.
+        line: u64,
+        /// What is wrong with it.
+        why: String,
+    },
+    /// It cannot be read.
+    #[error("it cannot be read")]
+    Io(#[from] io::Error),
 }
 
 impl From<ConnectError> for Error {

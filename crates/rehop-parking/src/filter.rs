@@ -1,9 +1,14 @@
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use jiff::Timestamp;
+use rehop_core::filter::{FilterFault, check_text, check_times, contains_in_any_case};
+use rehop_model::TriageMatch;
 use serde::{Deserialize, Serialize};
 
-use crate::{GroupId, ParkedMessage, message::plain_text};
+use crate::{GroupId, ParkedMessage};
 
 /// Which messages to take. All that are given must hold; the default takes every message.
 ///
@@ -66,13 +71,14 @@ impl Filter {
                 || body().any(is_in)
         };
         let parked_at = message.parked_at();
-        !self.has_empty_text()
+        self.check().is_ok()
             && equals(&self.class, &failure.class)
             && equals(&self.reason, message.reason())
             && equals(&self.key, key)
             && (self.since).is_none_or(|since| parked_at.is_some_and(|at| at >= since))
             && (self.until).is_none_or(|until| parked_at.is_some_and(|at| at <= until))
-            && (self.headers.iter()).all(|(name, value)| has_header(message, name, value))
+            && (self.headers.iter())
+                .all(|(name, value)| message.header_text(name).is_some_and(|it| it == *value))
             && (self.error.as_ref()).is_none_or(|text| contains_in_any_case(&failure.text, text))
             && (self.ids.is_empty() || self.ids.contains(&*message.id()))
             && self.group.is_none_or(|group| group == message.group())
@@ -83,11 +89,37 @@ impl Filter {
             && self.search.as_ref().is_none_or(is_found)
     }
 
-    /// Every text contains the empty one.
-    fn has_empty_text(&self) -> bool {
-        [&self.error, &self.body, &self.search]
-            .into_iter()
-            .any(|text| text.as_deref() == Some(""))
+    /// Whether it is a filter that someone can have meant. One that is not matches no message.
+    #[doc(hidden)]
+    pub fn check(&self) -> Result<(), FilterFault> {
+        let texts = [&self.error, &self.body, &self.search];
+        (texts.into_iter().flatten()).try_for_each(|text| check_text(text))?;
+        check_times(self.since, self.until)
+    }
+
+    /// What a triage rule takes at this time, or why it cannot take what it is meant for.
+    pub(crate) fn of_rule(rule: &TriageMatch, now: Timestamp) -> Result<Self, String> {
+        let group = |text: &String| {
+            text.parse().map_err(|_| {
+                format!("{text:?} is not a group's id; `rehop parked groups` shows them")
+            })
+        };
+        let filter = Self {
+            ids: rule.ids.iter().cloned().collect(),
+            error: rule.error.clone(),
+            class: rule.class.clone(),
+            reason: rule.reason.clone(),
+            group: rule.group.as_ref().map(group).transpose()?,
+            key: rule.key.clone(),
+            headers: rule.headers.clone(),
+            body: rule.body.clone(),
+            search: None,
+            since: rule.since.map(|age| before(now, age)),
+            until: rule.until.map(|age| before(now, age)),
+            limit: rule.limit.map(u64::from),
+        };
+        filter.check().map_err(|fault| fault.to_string())?;
+        Ok(filter)
     }
 
     /// Whether the message is taken, after `taken` others were.
@@ -96,15 +128,8 @@ impl Filter {
     }
 }
 
-fn has_header(message: &ParkedMessage, name: &str, wanted: &str) -> bool {
-    let value = message.raw.headers().and_then(|all| all.inner().get(name));
-    value.is_some_and(|value| plain_text(value) == wanted)
-}
-
-fn contains_in_any_case(text: &str, wanted: &str) -> bool {
-    // `Σ` has another small form at the end of a word, and a part may end where the word does not.
-    let small = |text: &str| text.to_lowercase().replace('ς', "σ");
-    small(text).contains(&small(wanted))
+pub(crate) fn before(now: Timestamp, age: Duration) -> Timestamp {
+    now.checked_sub(age).unwrap_or(Timestamp::MIN)
 }
 
 #[cfg(test)]
@@ -142,13 +167,6 @@ mod tests {
             let filter = |value| serde_json::from_value::<Filter>(json!({name: value})).unwrap();
             assert!(filter(takes).takes(&message, 1), "{name}");
             assert!(!filter(leaves).takes(&message, 1), "{name}");
-        }
-    }
-
-    #[test]
-    fn a_sigma_is_found_wherever_the_part_ends() {
-        for (text, part) in [("ΑΣΑ", "ΑΣ"), ("ΟΔΟΣ", "Σ"), ("οδος", "ΟΔΟΣ")] {
-            assert!(contains_in_any_case(text, part), "{part} in {text}");
         }
     }
 }

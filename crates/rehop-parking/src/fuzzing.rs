@@ -7,7 +7,6 @@ use crate::{
     Lot, ParkedMessage,
     archive::{self, ArchiveWriter},
     error::Result,
-    group,
     message::RawMessage,
 };
 
@@ -46,9 +45,4 @@ pub fn write_archive(messages: &[ParkedMessage]) -> Result<Vec<u8>> {
     let mut writer = ArchiveWriter::new(Vec::new(), "memory".as_ref());
     messages.iter().try_for_each(|it| writer.add(it))?;
     writer.finish()
-}
-
-/// An error's text with every id and number folded.
-pub fn pattern(text: &str) -> String {
-    group::pattern(text)
 }

@@ -34,6 +34,7 @@ mod filter;
 pub mod fuzzing;
 mod group;
 mod import;
+mod local;
 mod look;
 mod lot;
 mod message;
@@ -42,18 +43,20 @@ mod selection;
 mod spool;
 mod triage;
 
-pub use archive::ArchiveFault;
+pub use audit::AuditLog;
 #[doc(hidden)]
 pub use audit::AuditRun;
-pub use audit::{AuditLog, state_folder};
 pub use discard::{DiscardReport, Keep};
-pub use error::Error;
+pub use error::{ArchiveFault, Error};
 pub use filter::Filter;
-pub use group::{Group, GroupId, Groups};
+pub use group::{Group, Groups};
 pub use import::{Import, ImportReport};
+pub use local::state_folder;
 pub use look::Listing;
 pub use lot::{Lot, ParkingLot, Place};
 pub use message::{Body, Details, HistoryEntry, ParkedBy, ParkedMessage, Summary};
+#[doc(inline)]
+pub use rehop_core::group::GroupId;
 pub use replay::{
     Check, CheckName, Evidence, OrderBy, Phase, Progress, Replay, ReplayEvent, ReplayReport,
     Sample, SampleOutcome, Stop, Verdict,

@@ -38,17 +38,20 @@ impl ParkingLot {
 
     /// The matching messages, whole.
     pub async fn list(&self, filter: &Filter) -> Result<Listing> {
-        let start = (Spool::new(), Vec::new());
-        let keep = |(spool, slots): &mut (Spool, Vec<Slot>), message: ParkedMessage| {
-            slots.push(spool.put(&message.raw)?);
-            Ok(())
+        let keep = |(spool, slots): &mut (Spool, Result<Vec<Slot>>), message: ParkedMessage| {
+            if let Ok(kept) = slots
+                && let Err(error) = spool.put(&message.raw).map(|slot| kept.push(slot))
+            {
+                *slots = Err(error);
+            }
         };
-        let ((spool, slots), depth) = self.try_scan(Purpose::Look, filter, start, keep).await?;
+        let start = (Spool::new(), Ok(Vec::new()));
+        let ((spool, slots), depth) = self.scan(filter, start, keep).await?;
         Ok(Listing {
             lot: self.clone(),
             depth,
             spool,
-            slots: slots.into_iter(),
+            slots: slots?.into_iter(),
         })
     }
 
@@ -60,8 +63,7 @@ impl ParkingLot {
         state: S,
         visit: impl FnMut(&mut S, ParkedMessage) + Send + 'static,
     ) -> Result<(S, u64)> {
-        self.try_scan(Purpose::Look, filter, state, infallible(visit))
-            .await
+        self.scan_for(Purpose::Look, filter, state, visit).await
     }
 
     /// A [`scan`](Self::scan) of every message, for a monitor.
@@ -75,16 +77,15 @@ impl ParkingLot {
         visit: impl FnMut(&mut S, ParkedMessage) + Send + 'static,
     ) -> Result<(S, u64)> {
         let all = Filter::default();
-        self.try_scan(Purpose::Watch, &all, state, infallible(visit))
-            .await
+        self.scan_for(Purpose::Watch, &all, state, visit).await
     }
 
-    async fn try_scan<S: Send + 'static>(
+    async fn scan_for<S: Send + 'static>(
         &self,
         purpose: Purpose,
         filter: &Filter,
         mut state: S,
-        mut visit: impl FnMut(&mut S, ParkedMessage) -> Result<()> + Send + 'static,
+        mut visit: impl FnMut(&mut S, ParkedMessage) + Send + 'static,
     ) -> Result<(S, u64)> {
         let (lot, filter) = (self.clone(), filter.clone());
         detached(async move {
@@ -96,7 +97,7 @@ impl ParkingLot {
                     while let Some((_, message, _)) = scan.next(&session).await? {
                         if filter.takes(&message, taken) {
                             taken += 1;
-                            visit(&mut state, message)?;
+                            visit(&mut state, message);
                         }
                     }
                     Ok(scan.taken())
@@ -153,12 +154,3 @@ impl Iterator for Listing {
 }
 
 impl ExactSizeIterator for Listing {}
-
-fn infallible<S>(
-    mut visit: impl FnMut(&mut S, ParkedMessage),
-) -> impl FnMut(&mut S, ParkedMessage) -> Result<()> {
-    move |state, message| {
-        visit(state, message);
-        Ok(())
-    }
-}

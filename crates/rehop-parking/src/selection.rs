@@ -109,7 +109,10 @@ impl Selection {
 impl Picker {
     pub(crate) fn takes(&mut self, message: &ParkedMessage, identity: Identity) -> bool {
         let is_taken = match &mut self.wanted {
-            Some(wanted) => wanted.get_mut(&identity).is_some_and(take_one),
+            Some(wanted) => {
+                let left = wanted.get_mut(&identity).filter(|left| **left > 0);
+                left.map(|left| *left -= 1).is_some()
+            }
             None => self.filter.takes(message, self.taken),
         };
         self.taken += u64::from(is_taken);
@@ -161,11 +164,4 @@ impl fmt::Debug for Pinned {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Pinned({})", self.0.len())
     }
-}
-
-/// Counts down, and says whether there was anything left.
-fn take_one(count: &mut u32) -> bool {
-    let had_one = *count > 0;
-    *count -= u32::from(had_one);
-    had_one
 }

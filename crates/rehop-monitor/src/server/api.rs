@@ -15,7 +15,7 @@ use axum::{
 };
 use rehop_parking::{Filter, GroupId};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Value, json, value::RawValue};
 
 use super::{
     App, assets,
@@ -175,7 +175,7 @@ async fn messages(State(app): Shared, query: Asked<LotQuery>) -> Result<Json<Val
         .map(Json)
 }
 
-async fn message(State(app): Shared, query: Asked<LotQuery>) -> Result<Json<Value>> {
+async fn message(State(app): Shared, query: Asked<LotQuery>) -> Result<Json<Box<RawValue>>> {
     let (target, filter, query) = app.read(query)?;
     let id = query.id.ok_or(Problem::new(
         StatusCode::BAD_REQUEST,

@@ -10,7 +10,10 @@ use axum::http::StatusCode;
 use jiff::Timestamp;
 use rehop_core::text::truncate;
 use rehop_parking::{Body, Filter, Groups, ParkedMessage, ParkingLot, Summary};
-use serde_json::{Value, json};
+use serde_json::{
+    Value, json,
+    value::{RawValue, to_raw_value},
+};
 use tokio::{sync::Semaphore, time::Instant};
 
 use super::{
@@ -65,8 +68,8 @@ struct Look {
 struct Window {
     matched: u64,
     messages: Vec<Summary>,
-    /// As JSON text by id, while they fit.
-    details: HashMap<String, String>,
+    /// By id, while they fit.
+    details: HashMap<String, Box<RawValue>>,
     detail_bytes: usize,
 }
 
@@ -111,16 +114,7 @@ impl App {
         filter: Filter,
         fresh: bool,
     ) -> Result<Value> {
-        let look = self
-            .look(
-                Question {
-                    target,
-                    filter,
-                    from: None,
-                },
-                fresh,
-            )
-            .await?;
+        let look = self.look(target, filter, None, fresh).await?;
         let shown = &look.groups.groups[..look.groups.groups.len().min(SHOWN_GROUPS)];
         let in_shown: u64 = shown.iter().map(|group| group.count).sum();
         Ok(json!({
@@ -139,12 +133,8 @@ impl App {
         offset: u64,
         fresh: bool,
     ) -> Result<Value> {
-        let question = Question {
-            target,
-            filter,
-            from: Some(offset - offset % WINDOW),
-        };
-        let look = self.look(question, fresh).await?;
+        let from = offset - offset % WINDOW;
+        let look = self.look(target, filter, Some(from), fresh).await?;
         let page = look
             .window
             .messages
@@ -165,7 +155,7 @@ impl App {
         target: Target,
         filter: Filter,
         id: &str,
-    ) -> Result<Value> {
+    ) -> Result<Box<RawValue>> {
         let parked = self.parked(&target).await;
         let has_it = |look: &Look| {
             look.question.target == target
@@ -177,23 +167,9 @@ impl App {
         };
         let look = match self.scan_cache.find(has_it) {
             Some(look) => look,
-            None => {
-                self.look(
-                    Question {
-                        target,
-                        filter,
-                        from: Some(0),
-                    },
-                    false,
-                )
-                .await?
-            }
+            None => self.look(target, filter, Some(0), false).await?,
         };
-        let details = look
-            .window
-            .details
-            .get(id)
-            .and_then(|text| serde_json::from_str(text).ok());
+        let details = look.window.details.get(id).cloned();
         details.ok_or_else(|| Problem::not_found("that message is not in the parking lot now"))
     }
 
@@ -243,8 +219,19 @@ impl App {
             .parked
     }
 
-    async fn look(self: &Arc<Self>, question: Question, fresh: bool) -> Result<Arc<Look>> {
-        let (asked, target) = (Instant::now(), question.target.clone());
+    async fn look(
+        self: &Arc<Self>,
+        target: Target,
+        filter: Filter,
+        from: Option<u64>,
+        fresh: bool,
+    ) -> Result<Arc<Look>> {
+        let question = Question {
+            target: target.clone(),
+            filter,
+            from,
+        };
+        let asked = Instant::now();
         let parked = self.parked(&target).await;
         let kept = move |app: &Self, question: &Question| {
             let will_do = |look: &Look| look.began >= asked || !fresh && look.is_current(parked);
@@ -305,9 +292,11 @@ impl Window {
     fn add(&mut self, from: u64, message: &ParkedMessage) {
         if self.matched >= from && self.matched - from < WINDOW {
             let summary = message.summary();
-            if self.detail_bytes < WINDOW_DETAIL_BYTES && !self.details.contains_key(&summary.id) {
-                let details = details(message);
-                self.detail_bytes += details.len();
+            if self.detail_bytes < WINDOW_DETAIL_BYTES
+                && !self.details.contains_key(&summary.id)
+                && let Ok(details) = details(message)
+            {
+                self.detail_bytes += details.get().len();
                 self.details.insert(summary.id.clone(), details);
             }
             self.messages.push(summary);
@@ -316,7 +305,7 @@ impl Window {
     }
 }
 
-fn details(message: &ParkedMessage) -> String {
+fn details(message: &ParkedMessage) -> serde_json::Result<Box<RawValue>> {
     let mut details = message.details();
     let (Body::Text(body) | Body::Base64(body)) = &details.body;
     let is_cut = body.len() > SHOWN_BODY_BYTES;
@@ -327,5 +316,5 @@ fn details(message: &ParkedMessage) -> String {
     }
     let mut details = json!(details);
     details["body_truncated"] = is_cut.into();
-    details.to_string()
+    to_raw_value(&details)
 }

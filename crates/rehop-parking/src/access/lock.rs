@@ -11,7 +11,7 @@ use rehop_broker::{RefusalKind, management::QueueInfo};
 use tokio::time::Instant;
 
 use super::{LotSession, Purpose, ask, fitted, session::POLL};
-use crate::{audit, error::Result};
+use crate::{error::Result, local};
 
 const HOLDER: &str = "x-rehop-holder";
 /// Federation copies an exclusive queue upstream as an ordinary one, unless it has this argument.
@@ -106,7 +106,7 @@ impl LotSession {
     }
 
     async fn acquire(&mut self, lock: &str) -> Result<()> {
-        let holder = format!("{} of {}", describe(self.purpose), audit::local_user());
+        let holder = format!("{} of {}", describe(self.purpose), local::user());
         if let Err(error) = self.declare_exclusive(lock, &holder).await {
             if error.refusal() != Some(RefusalKind::Locked) || !self.delete_copy(lock).await? {
                 return Err(error);

@@ -5,7 +5,7 @@ mod record;
 mod value;
 
 use std::{
-    fs::{self, File, OpenOptions},
+    fs::{File, OpenOptions},
     io::{BufWriter, Write},
     os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
@@ -13,12 +13,11 @@ use std::{
 
 use rehop_core::text::escape_json;
 use serde::Serialize;
+use tempfile::TempPath;
 
-pub use self::read::ArchiveFault;
 pub(crate) use self::read::read;
-pub(crate) use self::record::Properties;
 use self::record::Record;
-use crate::{Error, ParkedMessage, audit::create_folder_of, error::Result};
+use crate::{Error, ParkedMessage, error::Result, local::create_folder_of};
 
 const WRITE: &str = "write the archive to";
 
@@ -30,10 +29,8 @@ pub(crate) struct ArchiveWriter<W: Write> {
 /// A new file, which is removed again unless it is finished.
 pub(crate) struct ArchiveFile {
     writer: ArchiveWriter<File>,
-    unfinished: Unfinished,
+    unfinished: TempPath,
 }
-
-struct Unfinished(Option<PathBuf>);
 
 impl<W: Write> ArchiveWriter<W> {
     pub(crate) fn new(to: W, path: &Path) -> Self {
@@ -67,14 +64,14 @@ impl ArchiveFile {
     pub(crate) fn create(path: &Path) -> Result<Self> {
         let mut options = OpenOptions::new();
         options.write(true).create_new(true).mode(0o600);
-        let file = create_folder_of(path).and_then(|_| options.open(path));
-        Ok(Self {
-            writer: ArchiveWriter::new(
-                file.map_err(Error::file("create the archive", path))?,
-                path,
-            ),
-            unfinished: Unfinished(Some(path.to_owned())),
-        })
+        let create = || {
+            create_folder_of(path)?;
+            Ok(Self {
+                writer: ArchiveWriter::new(options.open(path)?, path),
+                unfinished: TempPath::try_from_path(path)?,
+            })
+        };
+        create().map_err(Error::file("create the archive", path))
     }
 
     pub(crate) fn add(&mut self, message: &ParkedMessage) -> Result<()> {
@@ -88,16 +85,8 @@ impl ArchiveFile {
         file.sync_all()
             .and_then(|()| File::open(create_folder_of(&path)?)?.sync_all())
             .map_err(Error::file(WRITE, &path))?;
-        self.unfinished.0 = None;
+        self.unfinished.disable_cleanup(true);
         Ok(())
-    }
-}
-
-impl Drop for Unfinished {
-    fn drop(&mut self) {
-        if let Some(path) = &self.0 {
-            let _ = fs::remove_file(path);
-        }
     }
 }
 

@@ -5,35 +5,13 @@ use std::io::{self, BufRead, BufReader, Read};
 use serde_json::Value;
 
 use super::record::{Record, VERSION};
-use crate::{error::Result, message::RawMessage};
+use crate::{
+    error::{ArchiveFault, Result},
+    message::RawMessage,
+};
 
 /// Holds the largest body that a broker takes by default, as Base64.
 pub(super) const MAX_RECORD_BYTES: usize = 256 << 20;
-
-/// What is wrong with an archive.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum ArchiveFault {
-    /// It lacks its last line.
-    #[error("it was cut short: it has {messages} whole message(s), and no end mark after them")]
-    #[non_exhaustive]
-    Truncated {
-        /// The messages before the cut.
-        messages: u64,
-    },
-    /// A record is not valid.
-    #[error("line {line}: {why}")]
-    #[non_exhaustive]
-    Invalid {
-        /// Where the record starts, from 1.
-        line: u64,
-        /// What is wrong with it.
-        why: String,
-    },
-    /// It cannot be read.
-    #[error("it cannot be read")]
-    Io(#[from] io::Error),
-}
 
 pub(crate) fn read(from: impl Read, mut take: impl FnMut(RawMessage) -> Result<()>) -> Result<()> {
     let mut records = Records {

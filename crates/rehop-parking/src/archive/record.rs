@@ -3,13 +3,16 @@
 use std::io;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use lapin::{BasicProperties, types::ShortString};
-use rehop_core::Route;
+use lapin::types::ShortString;
+use rehop_core::{Route, headers::changes_with_looks};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::value;
-use crate::{ParkedMessage, message::RawMessage};
+use crate::{
+    ParkedMessage,
+    message::{Properties, RawMessage, sendable},
+};
 
 pub(super) const VERSION: u64 = 1;
 /// Escapes can make text six times as long, and the record must stay short enough to be read back.
@@ -42,55 +45,6 @@ pub(super) struct Record {
     body_base64: Option<String>,
 }
 
-macro_rules! properties {
-    (texts: $($(#[$meta:meta])* $text:ident => $set_text:ident),+;
-     numbers: $($number:ident: $type:ty => $set_number:ident),+) => {
-        /// The properties other than the headers.
-        #[derive(Default, Serialize, Deserialize)]
-        #[serde(deny_unknown_fields)]
-        pub(crate) struct Properties {
-            $($(#[$meta])* #[serde(skip_serializing_if = "Option::is_none")]
-            $text: Option<ShortString>,)+
-            $(#[serde(skip_serializing_if = "Option::is_none")]
-            $number: Option<$type>,)+
-        }
-
-        impl Properties {
-            pub(crate) fn of(all: &BasicProperties) -> Self {
-                Self {
-                    $($text: all.$text().clone(),)+
-                    $($number: *all.$number(),)+
-                }
-            }
-
-            fn restore(self) -> Result<BasicProperties, String> {
-                let mut all = BasicProperties::default();
-                $(if let Some(text) = self.$text {
-                    let text = value::sendable(text.as_str())
-                        .map_err(|why| format!("the property {:?} {why}", text.as_str()))?;
-                    all = all.$set_text(text);
-                })+
-                $(if let Some(number) = self.$number {
-                    all = all.$set_number(number);
-                })+
-                Ok(all)
-            }
-        }
-    };
-}
-
-properties! {
-    texts:
-        message_id => with_message_id, correlation_id => with_correlation_id,
-        content_type => with_content_type, content_encoding => with_content_encoding,
-        reply_to => with_reply_to, expiration => with_expiration,
-        #[serde(rename = "type")] kind => with_type,
-        user_id => with_user_id, app_id => with_app_id, cluster_id => with_cluster_id;
-    numbers:
-        delivery_mode: u8 => with_delivery_mode, priority: u8 => with_priority,
-        timestamp: u64 => with_timestamp
-}
-
 fn is_plain(text: &str) -> bool {
     let escapes = || {
         text.chars()
@@ -112,7 +66,7 @@ impl Record {
             .map(|all| value::of_table(all, 0))
             .transpose()?;
         if let Some(headers) = &mut headers {
-            headers.retain(|name, _| !RawMessage::changes_with_looks(name));
+            headers.retain(|name, _| !changes_with_looks(name));
         }
         let (body, body_base64) = match str::from_utf8(&raw.body) {
             Ok(text) if is_plain(text) => (Some(text.to_owned()), None),
@@ -159,7 +113,7 @@ impl Record {
         // An import sends the key, but not the exchange.
         let exchange = ShortString::try_new(self.exchange.unwrap_or_default())
             .map_err(|_| "`exchange` is longer than 255 bytes")?;
-        let routing_key = value::sendable(&self.routing_key.unwrap_or_default())
+        let routing_key = sendable(&self.routing_key.unwrap_or_default())
             .map_err(|why| format!("`routing_key` {why}"))?;
         Ok(RawMessage {
             route: Route::new(exchange, routing_key),

@@ -2,7 +2,10 @@ use lapin::types::{AMQPValue, DecimalValue, FieldTable};
 use proptest::{collection, prelude::*};
 
 use super::*;
-use crate::message::{RawMessage, fixture::parked};
+use crate::{
+    ArchiveFault,
+    message::{RawMessage, fixture::parked},
+};
 
 fn write(messages: &[ParkedMessage]) -> String {
     let mut writer = ArchiveWriter::new(Vec::new(), "memory".as_ref());

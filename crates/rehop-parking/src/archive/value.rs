@@ -10,6 +10,8 @@ use lapin::types::{
 };
 use serde_json::{Map, Value, json};
 
+use crate::message::sendable;
+
 /// What is deeper is kept in its wire format, since JSON readers limit nesting.
 const MAX_DEPTH: usize = 16;
 /// Many JSON tools round larger numbers, so those are written as text.
@@ -28,14 +30,6 @@ pub(super) fn to_table(map: &Map<String, Value>, depth: usize) -> Result<FieldTa
         table.insert(short, value);
     }
     Ok(table)
-}
-
-/// The text as a short string that lapin will send, or why it is none.
-pub(super) fn sendable(text: &str) -> Result<ShortString, &'static str> {
-    if text.contains('\0') {
-        return Err("has a NUL character, which cannot be sent");
-    }
-    ShortString::try_new(text).map_err(|_| "is longer than 255 bytes")
 }
 
 fn of(value: &AMQPValue, depth: usize) -> io::Result<Value> {

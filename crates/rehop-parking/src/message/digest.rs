@@ -33,16 +33,12 @@ impl RawMessage {
         let mut hasher = Hasher::default();
         hasher.part(self.route.exchange.as_bytes());
         hasher.part(self.route.routing_key.as_bytes());
-        hasher.content(self, |name| !RawMessage::changes_with_looks(name));
+        hasher.content(self, |name| !headers::changes_with_looks(name));
         let properties = &self.properties;
         for text in [properties.expiration(), properties.user_id()] {
             hasher.part(text.as_ref().map_or(b"", |text| text.as_str().as_bytes()));
         }
         Identity(hasher.finish())
-    }
-
-    pub(crate) fn changes_with_looks(header: &str) -> bool {
-        matches!(header, "x-delivery-count" | "x-acquired-count")
     }
 }
 

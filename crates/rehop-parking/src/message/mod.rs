@@ -2,20 +2,21 @@
 
 mod cause;
 mod digest;
+mod properties;
 mod view;
 
 use std::{borrow::Cow, fmt, time::SystemTime};
 
 use jiff::Timestamp;
 use lapin::{BasicProperties, message::Delivery, types::FieldTable};
-use rehop_core::{Failure, Journey, Route};
+use rehop_core::{Failure, Journey, Route, group};
 use serde::Serialize;
 
 use self::cause::Cause;
 pub(crate) use self::digest::{Identity, Lineage, hash};
-pub(crate) use self::view::plain_text;
+pub(crate) use self::properties::{Properties, sendable};
 pub use self::view::{Body, Details, HistoryEntry, Summary};
-use crate::{GroupId, Lot, group};
+use crate::{GroupId, Lot};
 
 /// A message as the broker delivered it.
 #[derive(Clone, PartialEq)]
@@ -114,7 +115,7 @@ impl ParkedMessage {
 
     /// Its failure group.
     pub fn group(&self) -> GroupId {
-        GroupId::of(&self.failure().class, &group::pattern(&self.failure().text))
+        self.group_and_pattern().0
     }
 
     /// How it first reached the queue where it failed.
@@ -135,6 +136,12 @@ impl ParkedMessage {
     /// Its body.
     pub fn body(&self) -> &[u8] {
         &self.raw.body
+    }
+
+    pub(crate) fn group_and_pattern(&self) -> (GroupId, String) {
+        let pattern = group::pattern(&self.failure().text);
+        let id = GroupId::from_hash(hash(&[&self.failure().class, &pattern]));
+        (id, pattern)
     }
 
     pub(crate) fn message_id(&self) -> Option<&str> {

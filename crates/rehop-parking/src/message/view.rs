@@ -4,13 +4,12 @@ use std::{borrow::Cow, collections::BTreeMap};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use jiff::Timestamp;
-use lapin::types::AMQPValue;
 use rehop_core::headers;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{ParkedBy, ParkedMessage, RawMessage, timestamp};
-use crate::{GroupId, archive::Properties};
+use super::{ParkedBy, ParkedMessage, properties::Properties, timestamp};
+use crate::GroupId;
 
 /// One line about a message.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -155,51 +154,31 @@ impl ParkedMessage {
                 .unwrap_or_default(),
             headers: headers
                 .filter(|(name, _)| !is_shown_elsewhere(name.as_str(), is_own))
-                .map(|(name, value)| (name.to_string(), plain(value)))
+                .map(|(name, value)| (name.to_string(), headers::to_json(value, binary)))
                 .collect(),
             body: Body::of(self.body()),
         }
+    }
+
+    /// A header's value as it is typed on a command line: text as it is, anything else as JSON.
+    pub(crate) fn header_text(&self, name: &str) -> Option<Cow<'_, str>> {
+        let value = self.raw.headers()?.inner().get(name)?;
+        let as_json = || match headers::to_json(value, binary) {
+            Value::String(text) => text.into(),
+            other => other.to_string().into(),
+        };
+        Some(headers::as_text(value).map_or_else(as_json, Cow::Borrowed))
     }
 }
 
 fn is_shown_elsewhere(name: &str, is_own: bool) -> bool {
     let is_moved_property = [headers::EXPIRATION, headers::USER_ID, headers::CC].contains(&name);
-    RawMessage::changes_with_looks(name)
-        || headers::is_from_broker(name)
-        || (is_own && headers::is_from_rehop(name) && !is_moved_property)
+    headers::is_from_broker(name) || (is_own && headers::is_from_rehop(name) && !is_moved_property)
 }
 
-/// A header's value as it is typed on a command line: text as it is, anything else as JSON.
-pub(crate) fn plain_text(value: &AMQPValue) -> Cow<'_, str> {
-    match headers::as_text(value) {
-        Some(text) => Cow::Borrowed(text),
-        None => Cow::Owned(match plain(value) {
-            Value::String(text) => text,
-            other => other.to_string(),
-        }),
-    }
-}
-
-fn plain(value: &AMQPValue) -> Value {
-    let bytes = |bytes: &[u8]| match Body::of(bytes) {
-        Body::Text(text) => Value::from(text),
-        Body::Base64(text) => Value::from(format!("base64:{text}")),
-    };
-    match value {
-        AMQPValue::Boolean(flag) => (*flag).into(),
-        AMQPValue::Float(number) => (*number).into(),
-        AMQPValue::Double(number) => (*number).into(),
-        AMQPValue::Timestamp(seconds) => (*seconds).into(),
-        AMQPValue::DecimalValue(number) => {
-            (f64::from(number.value) / 10f64.powi(number.scale.into())).into()
-        }
-        AMQPValue::ShortString(text) => text.as_str().into(),
-        AMQPValue::LongString(text) => bytes(text.as_bytes()),
-        AMQPValue::ByteArray(array) => bytes(array.as_slice()),
-        AMQPValue::FieldArray(values) => values.into_iter().map(plain).collect(),
-        AMQPValue::FieldTable(table) => (table.into_iter())
-            .map(|(name, value)| (name.to_string(), plain(value)))
-            .collect(),
-        other => headers::as_integer(other).into(),
+fn binary(bytes: &[u8]) -> Value {
+    match Body::of(bytes) {
+        Body::Text(text) => text.into(),
+        Body::Base64(text) => format!("base64:{text}").into(),
     }
 }

@@ -9,7 +9,7 @@ use crate::{
     GroupId, ParkedBy, ParkedMessage, Preview, Selection,
     access::{Load, LotSession, Tag, UnackedScan},
     error::Result,
-    message::{Identity, hash, plain_text},
+    message::{Identity, hash},
     selection::PreviewBuilder,
     spool::{Slot, Spool},
 };
@@ -218,7 +218,7 @@ impl SelectedMessages {
 fn order_key(by: &OrderBy, message: &ParkedMessage) -> Option<u64> {
     let key = match by {
         OrderBy::RoutingKey => message.origin().routing_key.as_str().into(),
-        OrderBy::Header(name) => plain_text(message.raw.headers()?.inner().get(name.as_str())?),
+        OrderBy::Header(name) => message.header_text(name)?,
     };
     Some(hash(&[message.queue()?, &key]) as u64)
 }

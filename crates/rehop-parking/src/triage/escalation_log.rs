@@ -36,11 +36,8 @@ impl EscalationLog {
     }
 
     /// Forgets the messages that have left the lot.
-    pub(super) fn keep_only<'a>(
-        &mut self,
-        known: impl Iterator<Item = &'a Identity>,
-    ) -> Result<()> {
-        let before = std::mem::replace(&mut self.escalated, known.copied().collect());
+    pub(super) fn keep_only(&mut self, parked: HashSet<Identity>) -> Result<()> {
+        let before = std::mem::replace(&mut self.escalated, parked);
         match before == self.escalated {
             true => Ok(()),
             false => self.save(),

@@ -130,7 +130,8 @@ impl Triage {
     /// Whether no rule has a mistake that keeps it from matching.
     #[doc(hidden)]
     pub fn has_sound_rules(&self) -> bool {
-        (self.rules.iter()).all(|rule| sort::fault(rule).is_none())
+        let sorter = Sorter::new(&self.rules, None, Timestamp::now());
+        sorter.by_rule.iter().all(|rule| rule.fault.is_none())
     }
 
     /// Runs it. One rule's failure is in the report, and does not keep the others from running.
@@ -140,65 +141,36 @@ impl Triage {
         let (place, now) = (self.lot.place().await?, Timestamp::now());
         let mut escalations = EscalationLog::load(&self.folder, &place)?;
         let mut replays = ReplayCounts::load(&self.folder, &place, now)?;
-        let sorter = Sorter::new(&self.rules, escalations.escalated(), replays.all(), now);
-        let (sorter, depth) = self
-            .lot
-            .scan(&Filter::default(), sorter, Sorter::add)
-            .await?;
+        let mut sorter = Sorter::new(&self.rules, self.unmatched_to.clone(), now);
+        (sorter.escalated, sorter.replayed) = (escalations.escalated(), replays.all());
+        let all = Filter::default();
+        let (sorter, depth) = self.lot.scan(&all, sorter, Sorter::add).await?;
         if !self.is_dry {
             replays.keep_recent(&sorter.parked_again)?;
-        }
-        let (by_rule, unmatched) = sorter.finish();
-        if !self.is_dry {
-            escalations.keep_only(
-                by_rule
-                    .iter()
-                    .chain([&unmatched])
-                    .flat_map(|matches| &matches.known),
-            )?;
+            escalations.keep_only(sorter.still_parked)?;
         }
         let mut rules = Vec::new();
-        for (rule, matches) in self.rules.iter().zip(by_rule) {
-            rules.push(
-                self.act(
-                    &rule.name,
-                    Some(&rule.action),
-                    matches,
-                    depth,
-                    &mut escalations,
-                    &mut replays,
-                )
-                .await,
-            );
+        for rule in sorter.by_rule {
+            rules.push(self.act(rule, depth, &mut escalations, &mut replays).await);
         }
-        let action = self.unmatched_to.clone().map(TriageAction::Escalate);
+        let unmatched = self.act(sorter.unmatched, depth, &mut escalations, &mut replays);
         Ok(TriageReport {
             lot: self.lot.lot.queue().to_owned(),
             depth,
             dry_run: self.is_dry,
             rules,
-            unmatched: self
-                .act(
-                    "unmatched",
-                    action.as_ref(),
-                    unmatched,
-                    depth,
-                    &mut escalations,
-                    &mut replays,
-                )
-                .await,
+            unmatched: unmatched.await,
         })
     }
 
     async fn act(
         &self,
-        name: &str,
-        action: Option<&TriageAction>,
         matches: RuleMatches,
         depth: u64,
         escalations: &mut EscalationLog,
         replays: &mut ReplayCounts,
     ) -> RuleReport {
+        let (name, action) = (&matches.name, &matches.action);
         let due = matches.due.finish(&matches.filter, depth);
         let mut report = RuleReport {
             name: name.to_owned(),

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::{Error, Place, audit::create_folder_of, error::Result, message::hash};
+use crate::{Error, Place, error::Result, local::create_folder_of, message::hash};
 
 pub(super) const READ: &str = "read the triage state in";
 

@@ -1,10 +1,9 @@
 //! Tells a program about its message, through the environment.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use lapin::types::{AMQPValue, FieldTable};
 use rehop_consumer::Message;
 use rehop_core::headers;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use tokio::process::Command;
 
 const HEADER_PREFIX: &str = "REHOP_HEADER_";
@@ -44,29 +43,17 @@ fn variables(message: &Message) -> Vec<(String, String)> {
         .map(headers::of_application)
         .unwrap_or_default();
     let mut room = MAX_HEADER_BYTES;
-    let mut all = table_to_json(&own);
+    let binary = |bytes: &[u8]| json!({"base64": BASE64_STANDARD.encode(bytes)});
+    let mut all = headers::table_to_json(&own, binary);
     all.retain(|name, value| {
         let left = room.checked_sub(json!(name).to_string().len() + value.to_string().len() + 2);
         room = left.unwrap_or(room);
         left.is_some()
     });
     for (name, value) in &all {
-        let name: String = name
-            .chars()
-            .map(|c| {
-                if c.is_ascii_alphanumeric() {
-                    c.to_ascii_uppercase()
-                } else {
-                    '_'
-                }
-            })
-            .collect();
-        variables.push((
-            format!("{HEADER_PREFIX}{name}"),
-            value
-                .as_str()
-                .map_or_else(|| value.to_string(), str::to_owned),
-        ));
+        let name = name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+        let text = value.as_str().map_or_else(|| value.to_string(), Into::into);
+        variables.push((format!("{HEADER_PREFIX}{}", name.to_uppercase()), text));
     }
     variables.push(("REHOP_HEADERS".to_owned(), Value::Object(all).to_string()));
     // No variable can hold a NUL.
@@ -74,33 +61,6 @@ fn variables(message: &Message) -> Vec<(String, String)> {
         .into_iter()
         .map(|(name, value)| (name, value.replace('\0', "\u{fffd}")))
         .collect()
-}
-
-fn table_to_json(table: &FieldTable) -> Map<String, Value> {
-    table
-        .into_iter()
-        .map(|(name, value)| (name.to_string(), to_json(value)))
-        .collect()
-}
-
-fn to_json(value: &AMQPValue) -> Value {
-    if let Some(text) = headers::as_text(value) {
-        return text.into();
-    }
-    match value {
-        AMQPValue::Boolean(flag) => json!(flag),
-        AMQPValue::Float(number) => json!(number),
-        AMQPValue::Double(number) => json!(number),
-        AMQPValue::Timestamp(seconds) => json!(seconds),
-        AMQPValue::DecimalValue(decimal) => {
-            json!(f64::from(decimal.value) / 10f64.powi(decimal.scale.into()))
-        }
-        AMQPValue::LongString(bytes) => json!({"base64": BASE64_STANDARD.encode(bytes.as_bytes())}),
-        AMQPValue::ByteArray(bytes) => json!({"base64": BASE64_STANDARD.encode(bytes.as_slice())}),
-        AMQPValue::FieldArray(values) => values.into_iter().map(to_json).collect(),
-        AMQPValue::FieldTable(table) => table_to_json(table).into(),
-        other => headers::as_integer(other).into(),
-    }
 }
 
 #[cfg(test)]

@@ -7,7 +7,11 @@ use rehop_broker::{
     Broker,
     management::{Management, ManagementError},
 };
-use rehop_core::{MAX_NAME_BYTES, text::escape};
+use rehop_core::{
+    MAX_NAME_BYTES,
+    filter::{FilterFault, check_text},
+    text::escape,
+};
 use rehop_parking::{AuditLog, Filter, GroupId, Lot, ParkingLot};
 
 use super::explain;
@@ -195,14 +199,6 @@ impl FilterArgs {
                 "--header gives two values for one header, which no message can have",
             ));
         }
-        if self
-            .since
-            .zip(self.until)
-            .is_some_and(|(since, until)| since > until)
-        {
-            return Err(Error::usage("--since is later than --until")
-                .help("for messages between one and two days old, pass --since 2d --until 1d"));
-        }
         let mut filter = Filter::default();
         filter.ids = self.ids.iter().cloned().collect();
         filter.error.clone_from(&self.error);
@@ -213,6 +209,10 @@ impl FilterArgs {
         filter.headers = headers;
         filter.body.clone_from(&self.body);
         (filter.since, filter.until, filter.limit) = (self.since, self.until, self.limit);
+        filter.check().map_err(|fault| {
+            Error::usage(fault.to_string())
+                .help("for messages between one and two days old, pass --since 2d --until 1d")
+        })?;
         Ok(filter)
     }
 }
@@ -265,12 +265,8 @@ pub(super) fn state_folder(flag: &str) -> Result<PathBuf> {
     })
 }
 
-/// An unset shell variable must not turn a filter into "everything".
-fn not_empty(text: &str) -> std::result::Result<String, &'static str> {
-    match text {
-        "" => Err("an empty text would match every message"),
-        text => Ok(text.to_owned()),
-    }
+fn not_empty(text: &str) -> std::result::Result<String, FilterFault> {
+    check_text(text).map(|()| text.to_owned())
 }
 
 fn header(text: &str) -> std::result::Result<(String, String), &'static str> {

@@ -1,8 +1,8 @@
 //! What becomes of a work queue's failures: retention, halts, alerts and triage.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{cmp::Reverse, collections::BTreeSet, time::Duration};
 
-use rehop_core::{HaltPolicy, HaltPolicyError};
+use rehop_core::{HaltPolicy, HaltPolicyError, filter};
 
 use super::{layers::Layers, triage_faults};
 use crate::file::{
@@ -77,20 +77,19 @@ pub(super) fn alerts(layers: &Layers) -> Alerts {
     if let Some(OrFalse(None)) = layers.get(|queue| &queue.alerts).value() {
         return Alerts::OFF;
     }
+    let time = |time: &Time| time.0;
     let mut alerts = Alerts::default();
     for syntax::OrTrue(written) in [layers.defaults, layers.own]
         .into_iter()
         .filter_map(|queue| queue.alerts.enabled())
     {
-        set(&mut alerts.parked_for, &written.parked_for, |time| time.0);
+        set(&mut alerts.parked_for, &written.parked_for, time);
         set(
             &mut alerts.parked_per_minute,
             &written.parked_per_minute,
             |count| count.get(),
         );
-        set(&mut alerts.oldest_parked, &written.oldest_parked, |time| {
-            time.0
-        });
+        set(&mut alerts.oldest_parked, &written.oldest_parked, time);
         set(
             &mut alerts.replay_success,
             &written.replay_success,
@@ -99,12 +98,8 @@ pub(super) fn alerts(layers: &Layers) -> Alerts {
         set(&mut alerts.parked_share, &written.parked_share, |share| {
             share.0.as_fraction()
         });
-        set(&mut alerts.stuck_for, &written.stuck_for, |time| time.0);
-        set(
-            &mut alerts.no_consumer_for,
-            &written.no_consumer_for,
-            |time| time.0,
-        );
+        set(&mut alerts.stuck_for, &written.stuck_for, time);
+        set(&mut alerts.no_consumer_for, &written.no_consumer_for, time);
         set(
             &mut alerts.retention_left,
             &written.retention_left,
@@ -173,17 +168,14 @@ pub(super) fn triage(
 }
 
 fn triage_match(At { value: written, at }: &At<syntax::Match>, report: &mut Report) -> TriageMatch {
-    // Every text contains the empty one, so an unset variable could widen a rule to all messages.
     for text in [&written.error, &written.body]
         .into_iter()
         .filter_map(Field::get)
-        .filter(|text| text.value.0.is_empty())
     {
-        report.add(
-            &text.at,
-            "empty text matches every message",
-            "write the text to look for, or remove the key",
-        );
+        if let Err(fault) = filter::check_text(&text.value.0) {
+            let help = "write the text to look for, or remove the key";
+            report.add(&text.at, fault.to_string(), help);
+        }
     }
     if let Some(ids) = written.id.get().filter(|ids| ids.value.0.is_empty()) {
         report.add(
@@ -217,42 +209,31 @@ fn triage_match(At { value: written, at }: &At<syntax::Match>, report: &mut Repo
         until: written.until.value().map(|time| time.0),
         limit: written.limit.value().map(|limit| limit.get()),
     };
-    if matches
-        .since
-        .zip(matches.until)
-        .is_some_and(|(since, until)| since < until)
+    if let Err(fault) = filter::check_times(matches.since.map(Reverse), matches.until.map(Reverse))
     {
-        report.add(
-            at,
-            "no message can match, because `since` is later than `until`",
-            "both are times ago, so `since` is the longer one",
-        );
+        let help = "both are times ago, so `since` is the longer one";
+        report.add(at, fault.to_string(), help);
     }
     matches
 }
 
 fn action(rule: &syntax::TriageRule, at: &Location, report: &mut Report) -> Option<TriageAction> {
+    use Field::{Absent, Given, Unreadable};
     match (&rule.replay, &rule.discard, &rule.escalate) {
-        (Field::Unreadable, ..) | (_, Field::Unreadable, _) | (.., Field::Unreadable) => None,
-        (Field::Given { value: replay, .. }, Field::Absent, Field::Absent) => {
+        (Unreadable, ..) | (_, Unreadable, _) | (.., Unreadable) => None,
+        (Given { value: replay, .. }, Absent, Absent) => {
             let replay = &replay.value.0;
             Some(TriageAction::Replay {
                 max: replay.max.value().map_or(1, |max| max.get()),
                 after: replay.after.value().map_or(Duration::ZERO, |time| time.0),
             })
         }
-        (Field::Absent, Field::Given { value: discard, .. }, Field::Absent) => {
-            Some(TriageAction::Discard {
-                archive: discard.value.0.archive.value().is_none_or(|flag| flag.0),
-            })
+        (Absent, Given { value: discard, .. }, Absent) => Some(TriageAction::Discard {
+            archive: discard.value.0.archive.value().is_none_or(|flag| flag.0),
+        }),
+        (Absent, Absent, Given { value, .. }) => {
+            escalation(value, report).map(TriageAction::Escalate)
         }
-        (
-            Field::Absent,
-            Field::Absent,
-            Field::Given {
-                value: escalate, ..
-            },
-        ) => escalation(escalate, report).map(TriageAction::Escalate),
         _ => {
             report.add(
                 at,

@@ -4,7 +4,12 @@
 
 use std::time::Duration;
 
-use rehop_core::{Failure, MAX_NAME_BYTES, duration, text::truncate};
+use rehop_core::{
+    Failure, MAX_NAME_BYTES, duration,
+    filter::{contains_in_any_case, reasons},
+    group::GroupId,
+    text::truncate,
+};
 
 use crate::file::{
     Location, TriageAction, TriageFault,
@@ -14,19 +19,6 @@ use crate::file::{
     syntax::{self, At, Field, Text},
 };
 
-/// The middleware's, the broker's, and the one for a message that names none.
-const REASONS: [&str; 10] = [
-    "exhausted",
-    "permanent",
-    "undecodable",
-    "malformed",
-    "delivery_limit",
-    "wait_too_long",
-    "rejected",
-    "expired",
-    "maxlen",
-    "unknown",
-];
 /// What is common in a regular expression or a glob, and rare in an error or a body.
 const PATTERN_SIGNS: [&str; 10] = [
     ".*", ".+", r"\d", r"\w", r"\s", r"\.", "(?", "[0-9]", "[a-z]", "|",
@@ -71,7 +63,7 @@ impl Faults {
 
     fn in_names(&mut self, written: &syntax::Match) {
         if let Some((group, at)) = text(&written.group)
-            && !(group.len() == 8 && group.bytes().all(|byte| byte.is_ascii_hexdigit()))
+            && group.parse::<GroupId>().is_err()
         {
             let why = format!("{} is not a group's id", quoted(group));
             self.never(
@@ -81,11 +73,11 @@ impl Faults {
             );
         }
         if let Some((reason, at)) = text(&written.reason)
-            && !REASONS.contains(&reason)
+            && !reasons().contains(&reason)
         {
-            let help = match closest(reason, REASONS) {
+            let help = match closest(reason, reasons()) {
                 Some(guess) => format!("did you mean `{guess}`?"),
-                None => format!("write {}", alternatives(&REASONS)),
+                None => format!("write {}", alternatives(&reasons())),
             };
             self.never(at, &format!("there is no reason {}", quoted(reason)), &help);
         }
@@ -255,7 +247,7 @@ fn covers(wide: &TriageMatch, narrow: &TriageMatch) -> bool {
         && implied(&wide.until, &narrow.until, Duration::le)
         && implied(&wide.body, &narrow.body, |part, whole| whole.contains(part))
         && implied(&wide.error, &narrow.error, |part, whole| {
-            whole.to_lowercase().contains(&part.to_lowercase())
+            contains_in_any_case(whole, part)
         })
         && (wide.headers.iter()).all(|(name, value)| narrow.headers.get(name) == Some(value))
         && (wide.ids.is_empty() || has_ids())
