@@ -1,22 +1,20 @@
 //! Sending parked messages back to the queue where they failed.
 
-mod checks;
-mod flow_control;
-mod ledger;
-mod pace;
+mod depths;
+mod machine;
+mod options;
 mod publisher;
 mod report;
 mod run;
 mod selected;
-mod summary;
-mod watch;
 
-use std::{collections::HashSet, fmt, str::FromStr, time::Duration};
+use std::{collections::HashSet, fmt, time::Duration};
 
 use rehop_core::Share;
-use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
+use self::options::Options;
+pub use self::options::OrderBy;
 pub use self::report::{
     Check, CheckName, Evidence, Phase, Progress, ReplayEvent, ReplayReport, Sample, SampleOutcome,
     Stop, Verdict,
@@ -33,30 +31,6 @@ pub struct Replay {
     audit: AuditLog,
     options: Options,
     observer: Observer,
-    stop: CancellationToken,
-}
-
-/// What makes messages belong together, so that they must be handled in parked order.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum OrderBy {
-    /// The same original routing key.
-    RoutingKey,
-    /// The same value of this header.
-    Header(String),
-}
-
-#[derive(Debug, Clone)]
-struct Options {
-    rate: u32,
-    sample: bool,
-    max_failures: f64,
-    order_by: Option<OrderBy>,
-    max_p95: Option<Duration>,
-    outcome_timeout: Duration,
-    settle: Duration,
-    pass: Duration,
 }
 
 impl ParkingLot {
@@ -76,9 +50,9 @@ impl ParkingLot {
                 outcome_timeout: Duration::from_secs(30),
                 settle: Duration::from_secs(3),
                 pass: Duration::from_secs(240),
+                window: 1_024,
             },
             observer: Box::new(|_| {}),
-            stop: self.stop.clone(),
         }
     }
 }
@@ -148,7 +122,7 @@ impl Replay {
 
     /// Stops in good order when this is cancelled, and still reports.
     pub fn stop_on(mut self, token: CancellationToken) -> Self {
-        self.stop = token;
+        self.lot.stop = token;
         self
     }
 
@@ -164,9 +138,8 @@ impl Replay {
     pub(crate) async fn run_and_list_unresolved(
         mut self,
     ) -> Result<(ReplayReport, HashSet<Identity>)> {
-        self.stop = self.stop.child_token();
-        self.lot.stop = self.stop.clone();
-        let _stop_on_drop = self.stop.clone().drop_guard();
+        self.lot.stop = self.lot.stop.child_token();
+        let _stop_on_drop = self.lot.stop.clone().drop_guard();
         detached(run::run(self)).await
     }
 }
@@ -177,17 +150,5 @@ impl fmt::Debug for Replay {
             .field("lot", self.lot.lot())
             .field("options", &self.options)
             .finish_non_exhaustive()
-    }
-}
-
-/// `routing-key`, or a header's name, with or without `header:` before it.
-impl FromStr for OrderBy {
-    type Err = std::convert::Infallible;
-
-    fn from_str(text: &str) -> std::result::Result<Self, Self::Err> {
-        Ok(match text {
-            "routing-key" | "routing_key" => Self::RoutingKey,
-            name => Self::Header(name.strip_prefix("header:").unwrap_or(name).to_owned()),
-        })
     }
 }

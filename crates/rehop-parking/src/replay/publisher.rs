@@ -17,22 +17,17 @@ use crate::{
     error::Result,
 };
 
-const MAX_IN_FLIGHT: usize = 1_024;
-const MAX_IN_FLIGHT_BYTES: usize = 8 << 20;
-
 pub(super) type Confirm = std::result::Result<(), PublishError>;
 
 pub(super) struct ReplayPublisher {
     publisher: Publisher,
     inlets: BTreeMap<String, PublishTarget>,
     in_flight: VecDeque<Flight>,
-    bytes_in_flight: usize,
     receipts: Option<Consumer>,
 }
 
 struct Flight {
     index: usize,
-    bytes: usize,
     confirm: BoxFuture<'static, Confirm>,
 }
 
@@ -47,7 +42,6 @@ impl ReplayPublisher {
             publisher: Publisher::new(session.lot.broker.clone(), "rehop replay"),
             inlets: BTreeMap::new(),
             in_flight: VecDeque::new(),
-            bytes_in_flight: 0,
             receipts: None,
         }
     }
@@ -99,21 +93,7 @@ impl ReplayPublisher {
         self.receipts.is_some()
     }
 
-    pub(super) fn is_idle(&self) -> bool {
-        self.in_flight.is_empty()
-    }
-
-    pub(super) fn is_full(&self) -> bool {
-        self.in_flight.len() >= MAX_IN_FLIGHT || self.bytes_in_flight >= MAX_IN_FLIGHT_BYTES
-    }
-
-    pub(super) fn reaches(&self, message: &ParkedMessage) -> bool {
-        message
-            .queue()
-            .is_some_and(|queue| self.inlets.contains_key(queue))
-    }
-
-    /// Sends the copy of a message that it [`reaches`](Self::reaches).
+    /// Sends the copy of a message of one of its [`queues`](Self::queues).
     pub(super) async fn send(&mut self, index: usize, message: ParkedMessage, replay_id: &str) {
         let ParkedMessage {
             mut raw, journey, ..
@@ -121,17 +101,11 @@ impl ReplayPublisher {
         raw.make_persistent();
         let mark = ReplayMark::new(replay_id, index as u64);
         let headers = journey.replay_headers(raw.headers(), &mark);
-        let bytes = raw.body.len();
         let copy = self.inlets[journey.queue()]
             .address(&journey.origin().routing_key, raw.body)
             .with_copied_properties(&raw.properties, headers);
         let confirm = self.publisher.send(copy).await.into_future();
-        self.bytes_in_flight += bytes;
-        self.in_flight.push_back(Flight {
-            index,
-            bytes,
-            confirm,
-        });
+        self.in_flight.push_back(Flight { index, confirm });
     }
 
     /// The next confirm, in the order of sending, or the next receipt. It may be cancelled.
@@ -142,7 +116,6 @@ impl ReplayPublisher {
                 && let Ready(confirm) = flight.confirm.poll_unpin(cx)
             {
                 let index = flight.index;
-                self.bytes_in_flight -= flight.bytes;
                 self.in_flight.pop_front();
                 return Ready(News::Confirm(index, confirm));
             }

@@ -1,9 +1,12 @@
 //! The verdicts on a finished replay.
 
-use super::{
-    Check, CheckName, Evidence, Options, ReplayReport, SampleOutcome,
-    Verdict::{self, Fail, NotRun, Pass},
-    ledger::Ledger,
+use super::ledger::Ledger;
+use crate::replay::{
+    options::Options,
+    report::{
+        Check, CheckName, Evidence, ReplayReport, SampleOutcome,
+        Verdict::{self, Fail, NotRun, Pass},
+    },
 };
 
 type Judged = (Verdict, String);

@@ -5,25 +5,20 @@ use std::{
     time::Duration,
 };
 
-use rehop_core::{Receipt, ReceiptOutcome};
+use rehop_core::{
+    Receipt,
+    ReceiptOutcome::{self, Discarded, Halted, Parked, Retrying, Succeeded},
+};
 
-use super::selected::Item;
+use super::Item;
 
 const WINDOW: usize = 50;
 /// Fewer failures than this are chance, whatever their share.
 const LEAST_FAILURES: usize = 5;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Outcome {
-    Succeeded,
-    Discarded,
-    Retrying,
-    Failed,
-}
-
 #[derive(Default)]
 pub(super) struct Ledger {
-    latest: HashMap<usize, Outcome>,
+    latest: HashMap<usize, ReceiptOutcome>,
     /// The error of each sample whose first attempt failed.
     sample_errors: HashMap<usize, String>,
     pub(super) succeeded: u64,
@@ -67,10 +62,7 @@ impl Ledger {
 
     /// Whether the handler has taken this message, or dropped it on purpose.
     pub(super) fn is_done(&self, index: usize) -> bool {
-        matches!(
-            self.latest.get(&index),
-            Some(Outcome::Succeeded | Outcome::Discarded)
-        )
+        matches!(self.latest.get(&index), Some(Succeeded | Discarded))
     }
 
     /// Whether a sample's first attempt succeeded, once that is known.
@@ -80,21 +72,16 @@ impl Ledger {
     }
 
     pub(super) fn add(&mut self, index: usize, item: &Item, receipt: &Receipt) {
-        let outcome = match receipt.outcome {
-            ReceiptOutcome::Succeeded => Outcome::Succeeded,
-            ReceiptOutcome::Discarded => Outcome::Discarded,
-            ReceiptOutcome::Retrying => Outcome::Retrying,
-            _ => Outcome::Failed,
-        };
-        self.parked_again += u64::from(receipt.outcome == ReceiptOutcome::Parked);
-        self.has_halted |= receipt.outcome == ReceiptOutcome::Halted;
+        let outcome = receipt.outcome;
+        self.parked_again += u64::from(outcome == Parked);
+        self.has_halted |= outcome == Halted;
         let micros = receipt.handler_time.as_micros();
         self.handler_micros
             .push(micros.try_into().unwrap_or(u32::MAX));
 
         let earlier = self.latest.get(&index).copied();
         if earlier.is_none() {
-            let has_failed = matches!(outcome, Outcome::Retrying | Outcome::Failed);
+            let has_failed = !matches!(outcome, Succeeded | Discarded);
             self.breaker.add(has_failed);
             if has_failed && item.is_sample {
                 let failure = receipt.failure.as_ref();
@@ -102,8 +89,8 @@ impl Ledger {
                 self.sample_errors.insert(index, error.unwrap_or_default());
             }
         }
-        if earlier == Some(Outcome::Succeeded) {
-            self.duplicates += u64::from(outcome == Outcome::Succeeded);
+        if earlier == Some(Succeeded) {
+            self.duplicates += u64::from(outcome == Succeeded);
             return;
         }
         if let Some(earlier) = earlier {
@@ -111,7 +98,7 @@ impl Ledger {
         }
         *self.count(outcome) += 1;
         self.latest.insert(index, outcome);
-        if outcome == Outcome::Succeeded {
+        if outcome == Succeeded {
             self.add_success(index, item);
         }
     }
@@ -139,12 +126,12 @@ impl Ledger {
         }
     }
 
-    fn count(&mut self, outcome: Outcome) -> &mut u64 {
+    fn count(&mut self, outcome: ReceiptOutcome) -> &mut u64 {
         match outcome {
-            Outcome::Succeeded => &mut self.succeeded,
-            Outcome::Discarded => &mut self.discarded,
-            Outcome::Retrying => &mut self.retrying,
-            Outcome::Failed => &mut self.failed,
+            Succeeded => &mut self.succeeded,
+            Discarded => &mut self.discarded,
+            Retrying => &mut self.retrying,
+            _ => &mut self.failed,
         }
     }
 }
