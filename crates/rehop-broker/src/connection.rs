@@ -153,9 +153,7 @@ impl Connection {
         Ok(channel)
     }
 
-    /// The most channels that it can have.
-    #[doc(hidden)]
-    pub fn channel_max(&self) -> u16 {
+    fn channel_max(&self) -> u16 {
         self.inner.configuration().channel_max()
     }
 

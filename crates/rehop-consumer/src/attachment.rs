@@ -3,12 +3,15 @@
 use lapin::{
     ExchangeKind,
     options::{ExchangeDeclareOptions, QueueDeclareOptions},
-    types::{AMQPValue, FieldTable, ShortString},
+    types::AMQPValue,
 };
-use rehop_broker::{Connection, Refusal, RefusalKind};
+use rehop_broker::{
+    Connection, RefusalKind,
+    admin::{Admin, texts},
+};
 use rehop_core::{Names, Safety};
 
-use crate::{answer::in_time, nack_guard::Obstacle};
+use crate::{nack_guard::Obstacle, preflight::LIMITS};
 
 /// How a work queue hands a nacked message to its ladder.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -38,8 +41,7 @@ const COMPARED_BETWEEN: [&str; 5] = [
 /// AMQP shows a queue's arguments only in the refusal of a declaration that differs, which names
 /// the first difference. The impossible last argument means that this never creates the queue.
 pub(crate) async fn read(connection: &Connection, queue: &str) -> Result<Attachment, lapin::Error> {
-    let mut arguments = FieldTable::default();
-    for (name, value) in [
+    let mut arguments = texts([
         (
             "x-dead-letter-exchange",
             &*Names::of(queue).dead_letter_exchange(),
@@ -48,23 +50,19 @@ pub(crate) async fn read(connection: &Connection, queue: &str) -> Result<Attachm
         ("x-overflow", "reject-publish"),
         ("x-queue-type", "quorum"),
         (COMPARED_LAST, "rehop-only-compares-arguments"),
-    ] {
-        arguments.insert(name.into(), AMQPValue::LongString(value.into()));
-    }
+    ]);
+    let admin = Admin::new(connection, LIMITS);
     loop {
-        let channel = in_time(connection.channel()).await?;
-        let name = ShortString::truncated(queue);
-        let declaring =
-            channel.queue_declare(name, QueueDeclareOptions::durable(), arguments.clone());
-        let Err(error) = in_time(declaring).await else {
+        let options = QueueDeclareOptions::durable();
+        let Err(error) = admin.declare_queue(queue, options, arguments.clone()).await else {
             return Ok(Attachment::Unknown(Obstacle::OtherArguments));
         };
-        let refusal = match Refusal::of(&error) {
+        let refusal = match error.refusal() {
             Some(refusal) if refusal.kind == RefusalKind::PreconditionFailed => refusal,
             Some(refusal) if refusal.kind == RefusalKind::AccessRefused => {
                 return Ok(Attachment::Unknown(Obstacle::MayNotDeclare));
             }
-            _ => return Err(error),
+            _ => return Err(error.into()),
         };
         let is_unrelated =
             |name| COMPARED_FIRST.contains(&name) || COMPARED_BETWEEN.contains(&name);
@@ -92,7 +90,7 @@ pub(crate) async fn verify_alternates(
     queue: &str,
 ) -> Result<Safety<Obstacle>, lapin::Error> {
     let names = Names::of(queue);
-    let channel = in_time(connection.channel()).await?;
+    let admin = Admin::new(connection, LIMITS);
     for (exchange, kind, alternate) in [
         (
             names.dead_letter_exchange(),
@@ -110,28 +108,22 @@ pub(crate) async fn verify_alternates(
             names.parking_exchange(),
         ),
     ] {
-        let mut arguments = FieldTable::default();
-        arguments.insert(
-            "alternate-exchange".into(),
-            AMQPValue::LongString(alternate.into()),
-        );
+        let arguments = texts([("alternate-exchange", &alternate)]);
         let options = ExchangeDeclareOptions {
             durable: true,
             ..Default::default()
         };
-        let declaring =
-            channel.exchange_declare(ShortString::truncated(&exchange), kind, options, arguments);
-        if let Err(error) = in_time(declaring).await {
-            return match Refusal::of(&error).map(|refusal| refusal.kind) {
+        if let Err(error) = (admin.declare_exchange(&exchange, kind, options, arguments)).await {
+            return match error.refusal().map(|refusal| refusal.kind) {
                 Some(RefusalKind::AccessRefused) => Ok(Safety::Unknown(Obstacle::Hidden(exchange))),
                 Some(RefusalKind::PreconditionFailed) => {
                     Ok(Safety::Unsafe(Obstacle::Changed(exchange)))
                 }
-                _ => Err(error),
+                _ => Err(error.into()),
             };
         }
     }
-    in_time(channel.close(200, "checked".into())).await?;
+    admin.leave().await?;
     Ok(Safety::Verified)
 }
 

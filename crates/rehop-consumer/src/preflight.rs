@@ -1,14 +1,21 @@
 //! Makes sure that a failed message has somewhere to go.
 
-use lapin::{
-    Channel, ExchangeKind,
-    options::{ExchangeDeclareOptions, QueueDeclareOptions},
-    types::{FieldTable, ShortString},
+use std::time::Duration;
+
+use rehop_broker::{
+    Broker, Connection, RefusalKind,
+    admin::{Admin, Limits},
 };
-use rehop_broker::{Broker, Connection, Refusal, RefusalKind};
 use rehop_core::{MAX_NAME_BYTES, Names};
 
-use crate::{Error, Queue, answer::in_time, queue::Ladder};
+use crate::{Error, Queue, queue::Ladder};
+
+/// For a connection that does nothing else.
+pub(crate) const LIMITS: Limits = Limits {
+    // A queue without a leader can leave a request unanswered on a connection that is alive.
+    answer_time: Duration::from_secs(30),
+    kept_numbers: 0,
+};
 
 pub(crate) struct Needed {
     pub(crate) role: &'static str,
@@ -42,7 +49,12 @@ pub(crate) async fn check(
     vhost: &str,
 ) -> Result<(), Error> {
     let needs = needs(queue);
-    let found = look_for_all(connection, &needs).await;
+    // The connection goes on to consume.
+    let limits = Limits {
+        kept_numbers: 1,
+        ..LIMITS
+    };
+    let found = look_with(Admin::new(connection, limits), &needs).await;
     let found = found.map_err(|error| Error::on_channel(&queue.name, error))?;
     for (needed, presence) in needs.into_iter().zip(found) {
         if matches!(presence, Presence::Present | Presence::Hidden) {
@@ -86,30 +98,25 @@ pub(crate) async fn look_for_all(
     connection: &Connection,
     needs: &[Needed],
 ) -> Result<Vec<Presence>, lapin::Error> {
+    look_with(Admin::new(connection, LIMITS), needs).await
+}
+
+async fn look_with(admin: Admin, needs: &[Needed]) -> Result<Vec<Presence>, lapin::Error> {
     let mut found = Vec::new();
-    let mut open = None;
-    for needed in needs {
-        let channel = match open.take() {
-            Some(channel) => channel,
-            None => in_time(connection.channel()).await?,
+    for Needed { kind, name, .. } in needs {
+        let exists = match kind {
+            Kind::Exchange => admin.has_exchange(name).await,
+            Kind::Queue | Kind::Rung => admin.depth(name).await.map(|it| it.is_some()),
         };
-        // A refusal closes the channel.
-        let Err(error) = in_time(look_for(&channel, needed)).await else {
-            found.push(Presence::Present);
-            open = Some(channel);
-            continue;
-        };
-        found.push(match Refusal::of(&error) {
-            Some(refusal) if refusal.kind == RefusalKind::AccessRefused => Presence::Hidden,
-            Some(refusal) if refusal.kind != RefusalKind::NotFound => return Err(error),
-            Some(refusal) if refusal.text.starts_with("NOT_FOUND - no ") => Presence::Missing,
-            Some(_) => Presence::Unavailable,
-            None => return Err(error),
+        found.push(match exists {
+            Ok(true) => Presence::Present,
+            Ok(false) => Presence::Missing,
+            Err(error) if error.is(RefusalKind::NotFound) => Presence::Unavailable,
+            Err(error) if error.is(RefusalKind::AccessRefused) => Presence::Hidden,
+            Err(error) => return Err(error.into()),
         });
     }
-    if let Some(channel) = open {
-        in_time(channel.close(200, "checked".into())).await?;
-    }
+    admin.leave().await?;
     Ok(found)
 }
 
@@ -161,26 +168,4 @@ pub(crate) fn needs(queue: &Queue) -> Vec<Needed> {
             .map(|rung| need("the rung", Kind::Rung, names.rung_queue(rung))),
     );
     needs
-}
-
-async fn look_for(channel: &Channel, needed: &Needed) -> Result<(), lapin::Error> {
-    let name = ShortString::truncated(&needed.name);
-    if needed.kind == Kind::Exchange {
-        let options = ExchangeDeclareOptions {
-            passive: true,
-            ..Default::default()
-        };
-        channel
-            .exchange_declare(name, ExchangeKind::Fanout, options, FieldTable::default())
-            .await
-    } else {
-        let options = QueueDeclareOptions {
-            passive: true,
-            ..Default::default()
-        };
-        channel
-            .queue_declare(name, options, FieldTable::default())
-            .await
-            .map(drop)
-    }
 }

@@ -251,8 +251,7 @@ impl Import {
     /// The message as it was, unless a property would lose it, be refused or copy it elsewhere.
     fn copy(&self, message: ParkedMessage, target: &PublishTarget) -> Outgoing {
         let queue = message.queue().map(str::to_owned);
-        let mut raw = message.raw;
-        raw.make_persistent();
+        let raw = message.raw;
         let mut table = raw.headers().cloned().unwrap_or_default();
         let user = raw.properties.user_id().as_ref();
         let is_safe = raw.properties.expiration().is_none()
@@ -261,12 +260,12 @@ impl Import {
             && !(table.contains_key("CC") && matches!(target, PublishTarget::Default { .. }));
         let copy = target.address(&raw.route.routing_key, raw.body);
         if is_safe {
-            return copy.with_properties(raw.properties);
+            return copy.with_properties(raw.properties).persistent();
         }
         // The headers that take those properties count only where this one names the queue.
         if let Some(queue) = queue.filter(|_| !table.contains_key(headers::QUEUE)) {
             table.insert(headers::QUEUE.into(), AMQPValue::LongString(queue.into()));
         }
-        copy.with_copied_properties(&raw.properties, table)
+        copy.as_copy_of(&raw.properties, table)
     }
 }

@@ -1,7 +1,8 @@
 use std::time::Duration;
 
 use rehop_broker::{
-    AddressError, ConnectError, PublishError, Refusal, management::ManagementError,
+    AddressError, ConnectError, PublishError, Refusal, RefusalKind, admin::AdminError,
+    management::ManagementError,
 };
 
 use crate::{Plan, PlanNote};
@@ -225,8 +226,46 @@ impl ProvisionError {
         }
     }
 
-    pub(crate) fn is(&self, kind: rehop_broker::RefusalKind) -> bool {
+    pub(crate) fn is(&self, kind: RefusalKind) -> bool {
         self.refusal().is_some_and(|refusal| refusal.kind == kind)
+    }
+}
+
+impl From<AdminError> for ProvisionError {
+    fn from(error: AdminError) -> Self {
+        let refusal = error.refusal();
+        let (action, user, needs, source) = match error {
+            AdminError::Connect(error) => return Self::Connect(*error),
+            AdminError::TooLong(name) => return Self::TooLong(name),
+            AdminError::Failed {
+                action,
+                user,
+                needs,
+                source,
+            } => (action, user, needs, source),
+        };
+        match (refusal, source.map(|source| *source)) {
+            (Some(source), _)
+                if source.kind == RefusalKind::AccessRefused
+                    && source.text.contains("refused for user") =>
+            {
+                Self::Forbidden {
+                    action,
+                    user,
+                    needs,
+                    source,
+                }
+            }
+            (Some(source), _) if source.text.contains(": queue limit in ") => {
+                Self::QueueLimit { action, source }
+            }
+            (Some(source), _) if source.text.ends_with(": noproc") => {
+                Self::NoReplica { action, source }
+            }
+            (Some(source), _) => Self::Refused { action, source },
+            (None, Some(source)) => Self::Disconnected { action, source },
+            (None, None) => Self::TimedOut { action },
+        }
     }
 }
 

@@ -19,7 +19,7 @@ use crate::{
     observe::{self, Observed},
     planner::{self, ApplyOptions},
     progress::Listener,
-    session::{AdminSession, Lock},
+    session::{self, AdminSession},
 };
 
 /// Plans and applies topologies on one broker.
@@ -60,7 +60,6 @@ pub struct PreparedApply<'a> {
 struct VhostClients {
     /// `None` where the vhost does not exist.
     session: Option<AdminSession>,
-    lock: Option<Lock>,
     /// The API, or why there is none.
     api: Result<(Management, Overview), String>,
 }
@@ -177,8 +176,8 @@ impl Provisioner {
         let broker = self.broker_for(topology)?;
         let opening = async {
             match asks_much {
-                true => AdminSession::open_wide(broker.clone(), "rehop provisioner").await,
-                false => AdminSession::open(broker.clone(), "rehop provisioner").await,
+                true => AdminSession::open_wide(&broker, session::NAME).await,
+                false => AdminSession::open(&broker, session::NAME).await,
             }
         };
         let (session, api) = futures::join!(opening, self.api(broker.vhost()));
@@ -201,11 +200,7 @@ impl Provisioner {
             }
             (Err(_), None) => {}
         }
-        Ok(VhostClients {
-            session,
-            lock: None,
-            api,
-        })
+        Ok(VhostClients { session, api })
     }
 
     async fn api(
@@ -232,11 +227,11 @@ impl Provisioner {
         (management, overview): &(Management, Overview),
     ) -> Result<(), ProvisionError> {
         let name = match session {
-            Some(session) => session.server().cluster_name.clone(),
-            None => match AdminSession::open(self.broker.clone(), "rehop provisioner").await {
+            Some(session) => session.connection().server().cluster_name.clone(),
+            None => match AdminSession::open(&self.broker, session::NAME).await {
                 Ok(in_own_vhost) => {
-                    in_own_vhost.close().await;
-                    in_own_vhost.server().cluster_name.clone()
+                    in_own_vhost.admin.close().await;
+                    in_own_vhost.connection().server().cluster_name.clone()
                 }
                 Err(_) => None,
             },
@@ -255,25 +250,18 @@ impl Provisioner {
     }
 
     async fn lock(&self, clients: &mut VhostClients) -> Result<(), ProvisionError> {
-        let Some(session) = &clients.session else {
+        let Some(session) = &mut clients.session else {
             return Ok(());
         };
-        let management = clients.management();
-        let lock = Lock::acquire(
-            session,
-            names::LOCK,
-            self.lock_timeout,
-            management,
-            &self.listener,
-        )
-        .await?;
+        let management = clients.api.as_ref().ok().map(|(management, _)| management);
+        let locking = session.lock(names::LOCK, self.lock_timeout, management, &self.listener);
+        let lock = locking.await?;
         if let Some(management) = management
-            && !lock.is_visible_to(management).await?
+            && !session::is_visible(&lock, management).await?
         {
             let evidence = "a queue declared through one does not show in the other";
             return Err(self.different_brokers(management, evidence.to_owned()));
         }
-        clients.lock = Some(lock);
         Ok(())
     }
 
@@ -304,10 +292,10 @@ impl Provisioner {
         let Some(session) = &clients.session else {
             return Ok(planner::draft(topology, &observed, options).finish());
         };
-        observed.version = session.server().version.or(observed.version);
+        observed.version = session.connection().server().version.or(observed.version);
         observed.cluster = observed
             .cluster
-            .or_else(|| session.server().cluster_name.clone());
+            .or_else(|| session.connection().server().cluster_name.clone());
         match &clients.api {
             Ok((management, _)) => {
                 observed.objects = management.definitions().await?.into_marked_objects()
@@ -397,7 +385,7 @@ impl PreparedApply<'_> {
             return Err(error.into());
         }
         let broker = provisioner.broker_for(self.topology)?;
-        self.clients.session = Some(AdminSession::open_wide(broker, "rehop provisioner").await?);
+        self.clients.session = Some(AdminSession::open_wide(&broker, session::NAME).await?);
         provisioner.lock(&mut self.clients).await?;
         let mut plan = provisioner
             .plan_at(&self.clients, self.topology, ApplyOptions::default())
@@ -422,10 +410,7 @@ impl VhostClients {
 
     async fn leave(self) {
         if let Some(session) = &self.session {
-            if let Some(lock) = self.lock {
-                lock.release(session).await;
-            }
-            session.close().await;
+            session.admin.close().await;
         }
     }
 }

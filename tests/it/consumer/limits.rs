@@ -2,8 +2,8 @@
 
 use rehop_broker::{ConnectError, Envelope, PublishError, SendError, Sender};
 use rehop_consumer::{Broker, Consumer, Error, State};
-use rehop_tests::{PATIENCE, User, until};
-use serde_json::json;
+use rehop_tests::{PATIENCE, User, eventually, until};
+use serde_json::{Value, json};
 
 use super::support::{Calls, Service, Shop, numbers, sorted};
 
@@ -84,4 +84,43 @@ async fn a_limit_on_queues_is_named_and_costs_only_the_sign_of_a_halt() {
     .await;
     consumer.terminate().await.success();
     assert_eq!(shop.depth("orders.parked").await, 2);
+}
+
+#[tokio::test]
+async fn refusals_at_the_start_do_not_use_up_a_connection_of_few_channels() {
+    let shop = Shop::new("retry: {delays: [1s, 2s, 3s]}").await;
+    for rung in 1..=3 {
+        let path = format!("queues/{{vhost}}/orders.retry.{rung}.{rung}s");
+        shop.management().delete(&path).await;
+    }
+    let broker = Broker::new(&format!("{}?channel_max=2", shop.url())).unwrap();
+    let calls = Calls::default();
+    let service = Service::on(broker, shop.orders(), calls.handler(|_| Ok(())));
+    shop.number_orders(0..3).await;
+    calls.reach(3).await;
+    service.stop().await;
+}
+
+#[tokio::test]
+async fn the_sign_of_a_halt_outlives_an_expires_policy_and_is_not_federated() {
+    let shop = Shop::new("halt: {above: 10%, window: 20, probe_after: 1h}").await;
+    let api = shop.management();
+    let policy = json!({"pattern": "halted|witness", "definition": {"expires": 1_000}});
+    api.put("policies/{vhost}/all", policy).await;
+    shop.number_orders(0..10).await;
+    let consumer = shop.consume(&[], "exit 65").spawn();
+    let sign = async || {
+        let queues = api.get("queues/{vhost}").await;
+        let is_sign = |queue: &&Value| queue["name"].to_string().contains(".halted.");
+        queues.as_array()?.iter().find(is_sign).cloned()
+    };
+    eventually("the sign of the halt", sign).await;
+    shop.declare_queue("witness", Default::default()).await;
+    until("a younger queue to expire", async || {
+        api.find("queues/{vhost}/witness").await.is_none()
+    })
+    .await;
+    let arguments = &sign().await.unwrap()["arguments"];
+    assert_eq!(arguments["x-internal-purpose"], "rehop");
+    consumer.terminate().await.success();
 }

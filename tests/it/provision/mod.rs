@@ -6,6 +6,7 @@ mod apply;
 mod cluster;
 mod hosted;
 mod ladder;
+mod locks;
 mod management;
 mod migration;
 mod migration_edges;

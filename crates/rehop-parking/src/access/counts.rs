@@ -2,11 +2,10 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use lapin::{options::QueueDeclareOptions, types::FieldTable};
 use rehop_broker::RefusalKind;
 use tokio::time::Instant;
 
-use super::{LotSession, ask, fitted};
+use super::{LotSession, fitted};
 use crate::{Error, error::Result};
 
 /// The broker's statistics are about this old at most.
@@ -35,8 +34,7 @@ pub(crate) enum Source {
 pub(super) struct Statistics(HashMap<String, (Instant, Option<Counts>)>);
 
 impl LotSession {
-    /// A queue's counts, or `None` if it does not exist. A quorum queue whose leader is slow
-    /// answers with zeros. From RabbitMQ 4.2.6, asking it takes a permission on it.
+    /// A queue's counts, or `None` if it does not exist. A slow quorum queue answers with zeros.
     pub(crate) async fn counts(&mut self, queue: &str) -> Result<Option<Counts>> {
         match self.statistics.0.get(queue) {
             Some((at, counts)) if at.elapsed() < READ_STATISTICS_EVERY => return Ok(*counts),
@@ -59,23 +57,13 @@ impl LotSession {
         })
     }
 
-    pub(super) async fn declare_passively(&mut self, queue: &str) -> Result<Option<Counts>> {
-        let passive = QueueDeclareOptions {
-            passive: true,
-            ..Default::default()
-        };
-        let channel = self.question_channel().await?;
-        let declaring = channel.queue_declare(fitted(queue), passive, FieldTable::default());
-        let declared = ask("count the messages of queue", queue, declaring).await;
-        match self.answered(declared).await {
-            Ok(found) => Ok(Some(Counts {
-                ready: found.message_count().into(),
-                consumers: found.consumer_count().into(),
-                source: Source::Queue,
-            })),
-            Err(error) if error.refusal() == Some(RefusalKind::NotFound) => Ok(None),
-            Err(error) => Err(error),
-        }
+    pub(super) async fn declare_passively(&self, queue: &str) -> Result<Option<Counts>> {
+        let depth = self.admin.depth(fitted(queue).as_str()).await?;
+        Ok(depth.map(|depth| Counts {
+            ready: depth.ready,
+            consumers: depth.consumers,
+            source: Source::Queue,
+        }))
     }
 
     async fn read_statistics(&self, queue: &str) -> Option<Counts> {

@@ -20,6 +20,7 @@ pub(crate) use target::PublishTarget;
 use std::time::Duration;
 
 use lapin::types::ShortString;
+use rehop_broker::admin::AdminError;
 use rehop_core::MAX_NAME_BYTES;
 
 use crate::{Error, error::Result, message::hash};
@@ -40,6 +41,22 @@ pub(crate) async fn ask<T>(
             action: action(),
             source: None,
         }),
+    }
+}
+
+impl From<AdminError> for Error {
+    fn from(error: AdminError) -> Self {
+        match error {
+            AdminError::Connect(error) => Self::Connect(error),
+            AdminError::TooLong(ref name) => Self::amqp(format!("name {name:?}"), error.into()),
+            AdminError::Failed { action, source, .. } => match source {
+                Some(source) => Self::amqp(action, *source),
+                None => Self::Lost {
+                    action,
+                    source: None,
+                },
+            },
+        }
     }
 }
 

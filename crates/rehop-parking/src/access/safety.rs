@@ -4,12 +4,12 @@ use lapin::{
     options::BasicConsumeOptions,
     types::{AMQPValue, FieldTable},
 };
-use rehop_broker::RefusalKind;
+use rehop_broker::{RefusalKind, admin::Action};
 use rehop_core::{Names, Safety, text::escape};
 use tokio::time::Instant;
 
 use super::{
-    LotSession, STATISTICS_LAG, Source, ask,
+    LotSession, STATISTICS_LAG, Source,
     facts::{NoFacts, QueueFacts, RABBITMQ_4_3},
     fitted,
     session::POLL,
@@ -99,13 +99,13 @@ impl LotSession {
     async fn is_quorum(&mut self) -> Result<bool> {
         let mut arguments = FieldTable::default();
         arguments.insert("x-stream-offset".into(), AMQPValue::LongLongInt(0));
-        let (channel, options) = (
-            self.question_channel().await?,
-            BasicConsumeOptions::default(),
-        );
-        let consuming = channel.basic_consume(fitted(self.queue()), "".into(), options, arguments);
-        let answer = ask("read queue", self.queue(), consuming).await;
-        match self.answered(answer).await {
+        let queue = fitted(self.queue());
+        let action = Action::new("read queue", self.queue());
+        let consuming = self.admin.request(action, |channel| async move {
+            let options = BasicConsumeOptions::default();
+            (channel.basic_consume(queue, "".into(), options, arguments)).await
+        });
+        match consuming.await.map_err(Error::from) {
             Err(Error::Refused { source, .. })
                 if source.kind == RefusalKind::PreconditionFailed =>
             {

@@ -2,15 +2,23 @@
 
 use std::time::Duration;
 
-use rehop_broker::Connection;
+use rehop_broker::{
+    Connection,
+    admin::{Admin, Limits},
+};
 use tokio::time::{Instant, sleep};
 
-use super::{channels::Channels, counts::Statistics, lock::Locks, safety::Method};
+use super::{ANSWER_LIMIT, counts::Statistics, safety::Method};
 use crate::{Error, ParkingLot, Place, error::Result};
 
 /// The broker hands back a killed scan's messages a moment after it frees that scan's lock.
 const WAIT_FOR_HANDBACK: Duration = Duration::from_secs(5);
 pub(super) const POLL: Duration = Duration::from_millis(100);
+const LIMITS: Limits = Limits {
+    answer_time: ANSWER_LIMIT,
+    // For the channels that hold the lot's messages.
+    kept_numbers: 100,
+};
 
 /// Why a lot is taken.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -28,25 +36,22 @@ pub(crate) struct LotSession {
     pub(super) has_met_channel_limit: bool,
     pub(super) purpose: Purpose,
     pub(super) method: Method,
-    pub(super) locks: Locks,
     pub(super) statistics: Statistics,
-    pub(super) channels: Channels,
-    connection: Connection,
+    pub(crate) admin: Admin,
 }
 
 impl LotSession {
     /// Connects, without taking the lot.
     pub(crate) async fn connect(lot: &ParkingLot) -> Result<Self> {
         lot.broker.identify().await;
+        let name = format!("rehop parked {}", lot.lot.queue());
         let mut session = Self {
             lot: lot.clone(),
             has_met_channel_limit: false,
             purpose: Purpose::Look,
             method: Method::default(),
-            locks: Locks::default(),
             statistics: Statistics::default(),
-            connection: lot.connect().await?,
-            channels: Channels::default(),
+            admin: Admin::new(&lot.broker.connect_to_consume(&name).await?, LIMITS),
         };
         let Err(error) = session.lot_counts().await else {
             return Ok(session);
@@ -77,25 +82,15 @@ impl LotSession {
     }
 
     pub(crate) fn connection(&self) -> &Connection {
-        &self.connection
+        self.admin.connection()
     }
 
     pub(crate) fn place(&self) -> Place {
-        self.lot.place_on(self.connection.server())
+        self.lot.place_on(self.connection().server())
     }
 
-    pub(crate) async fn close(mut self) {
-        self.channels.close().await;
-        self.connection.close().await;
-    }
-
-    /// Gives up all that it holds.
-    pub(super) async fn reconnect(&mut self) -> Result<()> {
-        self.channels.close().await;
-        self.connection.close().await;
-        (self.channels, self.locks) = Default::default();
-        self.connection = self.lot.connect().await?;
-        Ok(())
+    pub(crate) async fn close(self) {
+        self.admin.close().await;
     }
 
     /// Sleeps, unless it is told to stop.
@@ -140,12 +135,5 @@ impl LotSession {
         self.wait_for_other_consumers().await?;
         self.method = self.check_look().await?;
         Ok(())
-    }
-}
-
-impl ParkingLot {
-    pub(super) async fn connect(&self) -> Result<Connection> {
-        let name = format!("rehop parked {}", self.lot.queue());
-        Ok(self.broker.connect_to_consume(&name).await?)
     }
 }

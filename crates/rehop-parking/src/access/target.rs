@@ -1,13 +1,8 @@
 //! A way into one queue that keeps a message's routing key.
 
-use lapin::{
-    ExchangeKind,
-    options::{ExchangeDeclareOptions, ExchangeDeleteOptions, QueueBindOptions},
-    types::FieldTable,
-};
 use rehop_broker::{Outgoing, RefusalKind};
 
-use super::{LotSession, ask, fitted};
+use super::{LotSession, fitted};
 use crate::error::Result;
 
 #[derive(Debug, Clone)]
@@ -22,36 +17,20 @@ pub(crate) enum PublishTarget {
 
 impl PublishTarget {
     /// The exchange's name is the same in every run, so that one clears up after a killed one.
-    pub(crate) async fn open(
-        session: &mut LotSession,
-        queue: &str,
-        exchange: &str,
-    ) -> Result<Self> {
-        let name = fitted(exchange);
-        let channel = session.question_channel().await?;
-        let options = ExchangeDeclareOptions {
-            auto_delete: true,
-            ..Default::default()
-        };
-        let none = FieldTable::default;
-        let opening = async {
-            let kind = ExchangeKind::Fanout;
-            (channel.exchange_declare(name.clone(), kind, options, none())).await?;
-            let options = QueueBindOptions::default();
-            (channel.queue_bind(fitted(queue), name.clone(), "".into(), options, none())).await
-        };
+    pub(crate) async fn open(session: &LotSession, queue: &str, exchange: &str) -> Result<Self> {
+        let (name, to) = (fitted(exchange), fitted(queue));
         let temporary = Self::Temporary(name.to_string());
-        let opened = ask("bind a temporary exchange to queue", queue, opening).await;
-        let Err(error) = session.answered(opened).await else {
+        let binding = (session.admin).bind_temporary_fanout(name.as_str(), to.as_str());
+        let Err(error) = binding.await else {
             return Ok(temporary);
         };
         temporary.close(session).await;
-        match error.refusal() {
-            Some(RefusalKind::AccessRefused) => Ok(Self::Default {
+        match error.is(RefusalKind::AccessRefused) {
+            true => Ok(Self::Default {
                 queue: queue.to_owned(),
                 denied: name.into(),
             }),
-            _ => Err(error),
+            false => Err(error.into()),
         }
     }
 
@@ -62,14 +41,10 @@ impl PublishTarget {
         }
     }
 
-    pub(crate) async fn close(&self, session: &mut LotSession) {
-        if let Self::Temporary(name) = self
-            && let Ok(channel) = session.question_channel().await
-        {
-            let deleting = channel.exchange_delete(fitted(name), ExchangeDeleteOptions::default());
+    pub(crate) async fn close(&self, session: &LotSession) {
+        if let Self::Temporary(name) = self {
             // One that stays routes nothing, and the next run deletes it.
-            let deleted = ask("delete exchange", name, deleting).await;
-            let _ = session.answered(deleted).await;
+            let _ = (session.admin.delete_exchange(name, Default::default())).await;
         }
     }
 }

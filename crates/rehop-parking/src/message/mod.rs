@@ -48,11 +48,6 @@ pub enum ParkedBy {
 }
 
 impl RawMessage {
-    /// A classic queue confirms a transient copy at once, and loses it in a restart.
-    pub(crate) fn make_persistent(&mut self) {
-        self.properties = std::mem::take(&mut self.properties).with_delivery_mode(2);
-    }
-
     pub(crate) fn headers(&self) -> Option<&FieldTable> {
         self.properties.headers().as_ref()
     }

@@ -3,25 +3,22 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use futures::{FutureExt, StreamExt, future::BoxFuture};
-use lapin::{
-    Consumer, ExchangeKind,
-    options::{BasicConsumeOptions, ExchangeDeclareOptions, QueueBindOptions},
-    types::FieldTable,
-};
-use rehop_broker::{Chain, PublishError, Publisher};
+use lapin::Consumer;
+use rehop_broker::{Chain, Copied, PublishError, Publisher, admin::Lock};
 use rehop_core::{Names, Receipt, ReplayMark};
 
 use crate::{
     Error, ParkedMessage,
-    access::{Load, LotSession, PublishTarget, Role, ask, fitted},
+    access::{Load, LotSession, PublishTarget, Role, fitted},
     error::Result,
 };
 
-pub(super) type Confirm = std::result::Result<(), PublishError>;
+/// A message's index comes back only with the confirm of its copy.
+pub(super) type Confirm = std::result::Result<Copied<usize>, PublishError>;
 
 pub(super) struct ReplayPublisher {
     publisher: Publisher,
-    inlets: BTreeMap<String, PublishTarget>,
+    targets: BTreeMap<String, PublishTarget>,
     in_flight: VecDeque<Flight>,
     receipts: Option<Consumer>,
 }
@@ -40,7 +37,7 @@ impl ReplayPublisher {
     pub(super) fn new(session: &LotSession) -> Self {
         Self {
             publisher: Publisher::new(session.lot.broker.clone(), "rehop replay"),
-            inlets: BTreeMap::new(),
+            targets: BTreeMap::new(),
             in_flight: VecDeque::new(),
             receipts: None,
         }
@@ -61,7 +58,7 @@ impl ReplayPublisher {
                 ));
                 continue;
             }
-            let target = open_inlet(session, &queue).await?;
+            let target = open_target(session, &queue).await?;
             if let PublishTarget::Default { denied, .. } = &target {
                 notices.push(format!(
                     "the routing key becomes {queue:?}, since this user may not declare and bind \
@@ -71,7 +68,7 @@ impl ReplayPublisher {
             let checked = session.check_destination(&queue, Role::WorkQueue, &target, load);
             let checked = checked.await;
             // Also one that is refused must be closed.
-            self.inlets.insert(queue, target);
+            self.targets.insert(queue, target);
             notices.extend(checked?);
         }
         if !session.has_channel_to_spare() {
@@ -86,7 +83,7 @@ impl ReplayPublisher {
     }
 
     pub(super) fn queues(&self) -> impl Iterator<Item = &String> {
-        self.inlets.keys()
+        self.targets.keys()
     }
 
     pub(super) fn is_listening(&self) -> bool {
@@ -95,16 +92,13 @@ impl ReplayPublisher {
 
     /// Sends the copy of a message of one of its [`queues`](Self::queues).
     pub(super) async fn send(&mut self, index: usize, message: ParkedMessage, replay_id: &str) {
-        let ParkedMessage {
-            mut raw, journey, ..
-        } = message;
-        raw.make_persistent();
+        let ParkedMessage { raw, journey, .. } = message;
         let mark = ReplayMark::new(replay_id, index as u64);
         let headers = journey.replay_headers(raw.headers(), &mark);
-        let copy = self.inlets[journey.queue()]
+        let copy = self.targets[journey.queue()]
             .address(&journey.origin().routing_key, raw.body)
-            .with_copied_properties(&raw.properties, headers);
-        let confirm = self.publisher.send(copy).await.into_future();
+            .as_copy_of(&raw.properties, headers);
+        let confirm = self.publisher.copy(index, copy).await.boxed();
         self.in_flight.push_back(Flight { index, confirm });
     }
 
@@ -136,45 +130,22 @@ impl ReplayPublisher {
 
     pub(super) async fn close(&mut self, session: &mut LotSession) {
         self.publisher.close().await;
-        for target in self.inlets.values() {
+        for target in self.targets.values() {
             target.close(session).await;
         }
     }
 
-    /// The queue ends with the connection, and each exchange with its last binding.
-    async fn listen(&mut self, session: &mut LotSession, replay_id: &str) -> Result<Consumer> {
-        let name = format!("{}.replay.{replay_id}", session.queue());
-        session.declare_exclusive(&name, "a replay").await?;
-        let channel = session.channel().await?;
-        let none = FieldTable::default;
-        for queue in self.inlets.keys() {
-            let exchange = fitted(&Names::of(queue).receipt_exchange());
-            // Without waiting, both go out together, and a kill cannot leave the exchange unbound.
-            let options = ExchangeDeclareOptions {
-                auto_delete: true,
-                nowait: true,
-                ..Default::default()
-            };
-            let binding = async {
-                let kind = ExchangeKind::Direct;
-                (channel.exchange_declare(exchange.clone(), kind, options, none())).await?;
-                let (key, options) = (fitted(replay_id), QueueBindOptions::default());
-                (channel.queue_bind(fitted(&name), exchange.clone(), key, options, none())).await
-            };
-            let bound = ask("listen on exchange", exchange.as_str(), binding).await;
-            bound.inspect_err(|_| session.note_refusal())?;
-        }
-        let options = BasicConsumeOptions {
-            no_ack: true,
-            ..Default::default()
-        };
-        let consuming = channel.basic_consume(fitted(&name), "receipts".into(), options, none());
-        let receipts = ask("read queue", &name, consuming).await;
-        receipts.inspect_err(|_| session.note_refusal())
+    async fn listen(&mut self, session: &LotSession, replay_id: &str) -> Result<Consumer> {
+        let name = fitted(&format!("{}.replay.{replay_id}", session.queue()));
+        let queue = Lock::new(name.as_str(), "a replay".to_owned());
+        let exchanges: Vec<_> = (self.queues())
+            .map(|queue| fitted(&Names::of(queue).receipt_exchange()).into())
+            .collect();
+        Ok(session.admin.listen(&queue, &exchanges, replay_id).await?)
     }
 }
 
-async fn open_inlet(session: &mut LotSession, queue: &str) -> Result<PublishTarget> {
+async fn open_target(session: &mut LotSession, queue: &str) -> Result<PublishTarget> {
     if session.lot.lot.work_queue().is_some() {
         return Ok(PublishTarget::Ladder(Names::of(queue).return_exchange()));
     }

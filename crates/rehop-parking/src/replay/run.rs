@@ -217,7 +217,7 @@ impl Driver {
     fn tell_news(&mut self, mut news: Option<News>) {
         while let Some(next) = news {
             match next {
-                News::Confirm(index, Ok(())) => self.tell(Event::Confirmed(index)),
+                News::Confirm(_, Ok(copied)) => self.tell(Event::Confirmed(copied.into_original())),
                 News::Confirm(index, Err(source)) => {
                     let queue = self.session.lot.lot.target().unwrap_or("where it failed");
                     let error = Error::Publish {

@@ -11,11 +11,9 @@ use lapin::{
     message::Delivery,
     types::{AMQPValue, FieldTable, ShortString},
 };
+use rehop_broker::admin::{Action, short};
 
-use crate::{
-    ProvisionError,
-    session::{AdminSession, ErrorContext, short},
-};
+use crate::{ProvisionError, session::AdminSession};
 
 /// Hosted brokers allow no more.
 pub(super) const CONSUMERS_PER_CHANNEL: usize = 10;
@@ -74,11 +72,7 @@ impl<'a> QueueConsumers<'a> {
     }
 
     pub(super) async fn add(&self, queue: &str) -> Result<(), ProvisionError> {
-        let context = ErrorContext {
-            verb: "consume from queue",
-            object: queue,
-            needs: "the `read` permission on it",
-        };
+        let action = Action::new("consume from queue", queue).needs("the `read` permission on it");
         let priority = match self.priority {
             Priority::First => i32::MAX,
             Priority::Last => -1,
@@ -89,7 +83,7 @@ impl<'a> QueueConsumers<'a> {
         let Subscriptions { channel, consumers } = self.least_used(&mut channels).await?;
         let consuming =
             channel.basic_consume(short(queue)?, "".into(), Default::default(), arguments);
-        let consumer = self.session.answer(context, consuming).await?;
+        let consumer = self.session.admin.answer(action, consuming).await?;
         let queue = Arc::<str>::from(queue);
         consumers.push((queue.clone(), consumer.tag()));
         let stream = consumer.map(move |delivery| (queue.clone(), delivery));
@@ -108,19 +102,12 @@ impl<'a> QueueConsumers<'a> {
     /// Cancels one consumer of this queue, and says whether there was one. What it holds stays
     /// unacked.
     pub(super) async fn cancel_one(&self, queue: &str) -> Result<bool, ProvisionError> {
-        let context = ErrorContext {
-            verb: "stop consuming from queue",
-            object: queue,
-            needs: "",
-        };
+        let action = Action::new("stop consuming from queue", queue);
         for Subscriptions { channel, consumers } in self.channels.lock().await.iter_mut() {
             if let Some(last) = consumers.iter().rposition(|(on, _)| **on == *queue) {
                 let cancelling = channel.basic_cancel(consumers.remove(last).1, Default::default());
-                return self
-                    .session
-                    .answer(context, cancelling)
-                    .await
-                    .map(|()| true);
+                self.session.admin.answer(action, cancelling).await?;
+                return Ok(true);
             }
         }
         Ok(false)
@@ -129,13 +116,7 @@ impl<'a> QueueConsumers<'a> {
     /// Gives back, in order, whatever was delivered and not acked.
     pub(super) async fn close(&self) {
         for Subscriptions { channel, .. } in self.channels.lock().await.drain(..) {
-            let context = ErrorContext {
-                verb: "close a channel in vhost",
-                object: self.session.broker().vhost(),
-                needs: "",
-            };
-            let closing = channel.close(200, "done".into());
-            let _ = self.session.answer(context, closing).await;
+            let _ = self.session.admin.close_channel(&channel).await;
         }
     }
 
@@ -149,14 +130,10 @@ impl<'a> QueueConsumers<'a> {
         {
             return Ok(&mut channels[index]);
         }
-        let channel = self.session.channel().await?;
-        let context = ErrorContext {
-            verb: "set a prefetch in vhost",
-            object: self.session.broker().vhost(),
-            needs: "permissions in it",
-        };
+        let channel = self.session.admin.channel().await?;
+        let action = Action::new("set a prefetch in vhost", self.session.broker().vhost());
         let setting = channel.basic_qos(self.prefetch, Default::default());
-        self.session.answer(context, setting).await?;
+        self.session.admin.answer(action, setting).await?;
         Ok(channels.push_mut(Subscriptions {
             channel,
             consumers: Vec::new(),

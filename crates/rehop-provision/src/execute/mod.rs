@@ -137,7 +137,12 @@ impl Execution<'_> {
 
     async fn migrate(&self, all: Vec<Cleared<'_>>) -> Result<Vec<Ending>, ProvisionError> {
         let wanted = all.len().min(MIGRATIONS_AT_ONCE) * CHANNELS_PER_MIGRATION;
-        let channels = self.context.session.channels_for_consumers(wanted).await;
+        let channels = self
+            .context
+            .session
+            .admin
+            .channels_for_consumers(wanted)
+            .await;
         let (mut together, mut alone) = (Vec::new(), Vec::new());
         for (step, migration, checked) in &all {
             let job = async move {

@@ -58,7 +58,7 @@ pub(super) async fn remove(
 ) -> Result<Vec<Ending>, ProvisionError> {
     let units = units(steps);
     let wanted = (steps.len() * MOST_CONSUMERS).min(MOST_CHANNELS);
-    let channels = context.session.channels_for_consumers(wanted).await;
+    let channels = context.session.admin.channels_for_consumers(wanted).await;
     let (mut rest, mut endings) = (&units[..], Vec::new());
     while !rest.is_empty() {
         let mut queues = 0;

@@ -24,7 +24,10 @@ use super::{
     consumers::{Arrivals, Priority, QueueConsumers},
     emptiness::{self, Emptiness},
 };
-use crate::{ApplyProgress, ProvisionError, session::AdminSession};
+use crate::{
+    ApplyProgress, ProvisionError,
+    session::{self, AdminSession},
+};
 
 const POLL: Duration = Duration::from_millis(500);
 /// Longer than a node's restart.
@@ -114,7 +117,7 @@ impl<'a> Replicas<'a> {
         let mut lost = Vec::new();
         for &(name, kind) in queues {
             *self.unanswered() = is_replicated(kind).then(|| name.to_owned());
-            let deleted = self.context.session.delete_queue(name, kind).await;
+            let deleted = self.context.session.delete_queue(name, kind, None).await;
             if matches!(deleted, Ok(_) | Err(ProvisionError::Forbidden { .. })) {
                 *self.unanswered() = None;
             }
@@ -197,7 +200,7 @@ impl<'a> Replicas<'a> {
         }
         let (started, mut lost) = (Instant::now(), 0);
         loop {
-            self.context.session.ensure_open().await?;
+            self.context.session.admin.ensure_open().await?;
             let declaring =
                 async |aside: &AdminSession| aside.declare_queue(name, &placeholder()).await;
             let deleted = match self.aside(declaring).await {
@@ -233,9 +236,10 @@ impl<'a> Replicas<'a> {
             let proving = emptiness::prove_one(context, &consumers, name);
             let proof: Emptiness = arrivals.during(deliveries, proving).await?;
             match (proof, arrivals.has_any(name)?) {
-                (Safety::Verified, false) => {
-                    aside.delete_queue(name, QueueKind::Quorum).await.map(Some)
-                }
+                (Safety::Verified, false) => aside
+                    .delete_queue(name, QueueKind::Quorum, None)
+                    .await
+                    .map(Some),
                 _ => Ok(None),
             }
         };
@@ -249,7 +253,7 @@ impl<'a> Replicas<'a> {
 
     async fn delete_aside(&self, name: &str) -> Result<u32, ProvisionError> {
         let deleting =
-            async |aside: &AdminSession| aside.delete_queue(name, QueueKind::Quorum).await;
+            async |aside: &AdminSession| aside.delete_queue(name, QueueKind::Quorum, None).await;
         self.aside(deleting).await
     }
 
@@ -258,10 +262,9 @@ impl<'a> Replicas<'a> {
         &self,
         request: impl AsyncFnOnce(&AdminSession) -> Result<T, ProvisionError>,
     ) -> Result<T, ProvisionError> {
-        let broker = self.context.session.broker().clone();
-        let aside = AdminSession::open(broker, "rehop provisioner").await?;
+        let aside = AdminSession::open(self.context.session.broker(), session::NAME).await?;
         let answer = request(&aside).await;
-        aside.close().await;
+        aside.admin.close().await;
         answer
     }
 

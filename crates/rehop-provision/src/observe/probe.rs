@@ -72,7 +72,11 @@ pub(crate) async fn probe(
     }
 
     for (name, kind) in topology.external_exchanges() {
-        if may_exist(session.has_exchange(name).await)? {
+        let may_exist = match session.admin.has_exchange(name).await {
+            Err(error) if error.is(RefusalKind::AccessRefused) => true,
+            answer => answer?,
+        };
+        if may_exist {
             observed
                 .objects
                 .exchanges
@@ -88,7 +92,7 @@ async fn probe_exchange(
     name: &str,
     exchange: &Exchange,
 ) -> Result<Seen, ProvisionError> {
-    if !session.has_exchange(name).await? {
+    if !session.admin.has_exchange(name).await? {
         return Ok(Seen::Missing);
     }
     judge(session.declare_exchange(name, exchange).await, exchange)
@@ -111,13 +115,6 @@ async fn probe_queue(
         Err(error) => return Err(error),
     };
     Ok((seen, held))
-}
-
-fn may_exist(answer: Result<bool, ProvisionError>) -> Result<bool, ProvisionError> {
-    match answer {
-        Err(error) if error.is(RefusalKind::AccessRefused) => Ok(true),
-        answer => answer,
-    }
 }
 
 fn judge(

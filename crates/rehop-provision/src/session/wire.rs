@@ -1,13 +1,10 @@
-//! Names and arguments as AMQP carries them.
+//! Arguments as AMQP carries them.
 
-use lapin::types::{AMQPValue, FieldTable, ShortString};
+use lapin::types::{AMQPValue, FieldTable};
 use rehop_model::objects::{Arguments, Value};
 
+use super::short;
 use crate::ProvisionError;
-
-pub(crate) fn short(text: &str) -> Result<ShortString, ProvisionError> {
-    ShortString::try_new(text).map_err(|_| ProvisionError::TooLong(text.to_owned()))
-}
 
 pub(crate) fn table(arguments: &Arguments) -> Result<FieldTable, ProvisionError> {
     let mut table = FieldTable::default();

@@ -85,9 +85,9 @@ impl Copier<'_> {
     }
 
     /// The copy with the message's own headers alone, for where rehop's do not fit beside them.
-    pub(super) fn plain(&self, copy: Outgoing, original: &BasicProperties) -> Outgoing {
+    pub(super) fn plain(&self, copy: &Outgoing, original: &BasicProperties) -> Outgoing {
         let table = original.headers().as_ref().map(without_counters);
-        self.with_headers(copy, original, table)
+        self.with_headers(copy.clone(), original, table)
     }
 
     fn with_headers(

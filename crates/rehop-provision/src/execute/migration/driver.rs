@@ -1,10 +1,11 @@
 //! Feeds a migration's machine its events, and carries out its commands.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
-use lapin::message::Delivery;
-use rehop_broker::{Backoff, Chain, Outgoing, Pending, PublishError, Publisher};
+use lapin::{Acker, message::Delivery};
+use rehop_broker::{Chain, Copied, Outgoing, PublishError, Publisher, Retry};
+use rehop_core::MAX_NAME_BYTES;
 use rehop_model::names;
 use tokio::time::{Instant, sleep};
 
@@ -28,9 +29,12 @@ struct Driver<'a> {
     requests: &'a Requests<'a>,
     copier: &'a Copier<'a>,
     publisher: &'a Publisher,
-    /// Taken, and neither acked nor left; each with its copy, until that is sent.
-    messages: BTreeMap<u64, (Delivery, Option<Outgoing>)>,
-    /// What the mover's commands will come to.
+    /// Taken and not yet sent, each with its copy.
+    waiting: BTreeMap<u64, (Delivery, Outgoing)>,
+    copying: FuturesUnordered<BoxFuture<'a, (u64, Result<Copied<Acker>, PublishError>)>>,
+    /// The only ones that can be acked.
+    copied: BTreeMap<u64, Copied<Acker>>,
+    /// What the mover's other commands will come to.
     moving: FuturesUnordered<BoxFuture<'a, MoverEvent>>,
     /// The answer to the one request, and the signal to stop.
     asking: FuturesUnordered<BoxFuture<'a, Event>>,
@@ -43,7 +47,8 @@ pub(super) async fn run(
 ) -> Result<(Outcome, Damage), ProvisionError> {
     let (broker, holding) = (context.session.broker(), names::holding(&migration.queue));
     // Large messages pause the reading of their connection, so they get one of their own.
-    let source = AdminSession::open(broker.clone(), "rehop migration").await?;
+    let mut source = AdminSession::open(broker, "rehop migration").await?;
+    keep_scans_out(context, migration, &mut source).await?;
     let publisher = Publisher::new(broker.clone(), "rehop migration");
     let (consumers, deliveries) = QueueConsumers::new(&source, checked.window, Priority::First, 1);
     let channels = migration.feeders.len().div_ceil(CONSUMERS_PER_CHANNEL);
@@ -68,14 +73,38 @@ pub(super) async fn run(
             drops_expired: migration.is_consumed && migration.counts_for.is_none(),
         },
         publisher: &publisher,
-        messages: BTreeMap::new(),
+        waiting: BTreeMap::new(),
+        copying: FuturesUnordered::new(),
+        copied: BTreeMap::new(),
         moving: FuturesUnordered::new(),
         asking: FuturesUnordered::new(),
     };
     let machine = Machine::new(migration, &holding, checked.window);
     let ended = arrivals.during(held, driver.run(machine, deliveries)).await;
-    futures::join!(source.close(), publisher.close());
+    futures::join!(source.admin.close(), publisher.close());
     Ok(ended)
+}
+
+/// A scan or a replay would see half a parking lot.
+async fn keep_scans_out(
+    context: Context<'_>,
+    migration: &Migration,
+    source: &mut AdminSession,
+) -> Result<(), ProvisionError> {
+    let name = format!("{}.lock", migration.queue);
+    if !migration.is_parking_lot || name.len() > MAX_NAME_BYTES {
+        return Ok(());
+    }
+    let locking = source.lock(
+        &name,
+        context.lock_timeout,
+        context.management,
+        context.listener,
+    );
+    tokio::select! {
+        lock = locking => lock.map(drop),
+        stopped = context.until_stopped() => Err(stopped),
+    }
 }
 
 impl Driver<'_> {
@@ -100,6 +129,9 @@ impl Driver<'_> {
                 tokio::select! {
                     Some(event) = self.asking.next() => break event,
                     Some(event) = self.moving.next() => break Event::Mover(event),
+                    Some((id, copied)) = self.copying.next() => {
+                        break Event::Mover(self.land(id, copied));
+                    }
                     Some((from, delivery)) = deliveries.next(), if machine.wants_delivery() => {
                         // The other queue's are left over from a transfer that has closed.
                         if *from == *machine.source() {
@@ -118,7 +150,7 @@ impl Driver<'_> {
             Err(error) => return disconnected(error),
         };
         self.requests.message_taken();
-        let may_be_rewritten = self.requests.source.has_changed_a_message();
+        let may_be_rewritten = self.requests.source.connection().has_changed_a_message();
         let copy = self.copier.copy(&mut delivery);
         let mut bytes = copy.body.len();
         if self.requests.migration.counts_properties {
@@ -127,8 +159,22 @@ impl Driver<'_> {
         let described = self
             .copier
             .describe(id, bytes as u64, &delivery, may_be_rewritten);
-        self.messages.insert(id, (delivery, Some(copy)));
+        self.waiting.insert(id, (delivery, copy));
         MoverEvent::Delivered(described)
+    }
+
+    fn land(&mut self, id: u64, copied: Result<Copied<Acker>, PublishError>) -> MoverEvent {
+        match copied {
+            Ok(copied) => {
+                self.copied.insert(id, copied);
+                MoverEvent::Confirmed(id)
+            }
+            Err(error) if error.is_about_the_message() => {
+                let reason = format!("{}; let a consumer take it first", Chain(&error));
+                MoverEvent::Unsendable(id, reason)
+            }
+            Err(error) => MoverEvent::Failed(ProvisionError::Move(error)),
+        }
     }
 
     async fn carry_out(&mut self, command: Command, from: &str) {
@@ -139,31 +185,33 @@ impl Driver<'_> {
             Command::Ask(delay, request) => {
                 if request == Request::Close {
                     self.moving.clear();
-                    self.messages.clear();
+                    self.waiting.clear();
+                    self.copying.clear();
+                    self.copied.clear();
                 }
                 let answering = sleep(delay).then(move |()| requests.answer(request));
                 self.asking.push(answering.map(Event::Answered).boxed());
             }
             Command::Publish(id) => {
-                if let Some((delivery, copy)) = self.messages.get_mut(&id)
-                    && let Some(copy) = copy.take()
-                {
-                    let original = std::mem::take(&mut delivery.properties);
-                    let plain = move |copy| copier.plain(copy, &original);
+                if let Some((delivery, copy)) = self.waiting.remove(&id) {
+                    let mut original = Some(delivery.properties);
+                    let plain = move |copy: &Outgoing| Some(copier.plain(copy, &original.take()?));
                     // Put in line here, so that the copies keep their order.
-                    let pending = publisher.send(copy.clone()).await;
-                    (self.moving).push(confirm(id, publisher, pending, copy, plain).boxed());
+                    let (acker, retry) = (delivery.acker, Retry::WhileFull);
+                    let copying = publisher.copy_with_retries(acker, copy, retry, plain, |_| ());
+                    let copying = copying.await.map(move |copied| (id, copied));
+                    self.copying.push(copying.boxed());
                 }
             }
             Command::Ack(id) => {
-                if let Some((Delivery { acker, .. }, _)) = self.messages.remove(&id) {
+                if let Some(acker) = self.copied.remove(&id).map(Copied::into_original) {
                     let acking = async move { acker.ack(Default::default()).await };
                     let acked =
                         |it: lapin::Result<_>| it.map_or_else(disconnected, |_| MoverEvent::Acked);
                     self.moving.push(acking.map(acked).boxed());
                 }
             }
-            Command::Leave(id) => drop(self.messages.remove(&id)),
+            Command::Leave(id) => drop(self.waiting.remove(&id)),
             Command::LookAtTarget { after, with_bytes } => {
                 let looking = sleep(after).then(move |()| requests.look_at_target(with_bytes));
                 let looking = looking.map(|it| it.unwrap_or_else(MoverEvent::Failed));
@@ -177,34 +225,6 @@ impl Driver<'_> {
             Command::Undoing => report(ApplyProgress::Undoing { queue }),
             Command::End(..) => {}
         }
-    }
-}
-
-/// `plain` gives what is sent where rehop's headers do not fit beside the message's own.
-async fn confirm(
-    id: u64,
-    publisher: &Publisher,
-    mut pending: Pending,
-    mut copy: Outgoing,
-    plain: impl FnOnce(Outgoing) -> Outgoing,
-) -> MoverEvent {
-    let mut plain = Some(plain);
-    let mut pauses = Backoff::new(Duration::from_millis(50), Duration::from_secs(2));
-    loop {
-        match pending.patiently().await {
-            Ok(()) => return MoverEvent::Confirmed(id),
-            // The target is full, and its consumers may make room.
-            Err(PublishError::Nacked) => sleep(pauses.next_pause()).await,
-            Err(PublishError::HeadersTooLarge { .. }) if let Some(plain) = plain.take() => {
-                copy = plain(copy)
-            }
-            Err(error) if error.is_about_the_message() => {
-                let reason = format!("{}; let a consumer take it first", Chain(&error));
-                return MoverEvent::Unsendable(id, reason);
-            }
-            Err(error) => return MoverEvent::Failed(ProvisionError::Move(error)),
-        }
-        pending = publisher.send(copy.clone()).await;
     }
 }
 

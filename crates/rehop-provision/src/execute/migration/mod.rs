@@ -18,7 +18,6 @@ use super::{Context, removal::loss_warning};
 use crate::{
     MigrationState, NoteKind, PlanNote, ProvisionError,
     plan::{Migration, count},
-    session::Lock,
 };
 
 pub(super) async fn migrate(
@@ -27,14 +26,7 @@ pub(super) async fn migrate(
     checked: &Checked,
     group: &str,
 ) -> Result<Vec<PlanNote>, ProvisionError> {
-    let running = async {
-        let lock = keep_scans_out(context, migration).await?;
-        let ended = driver::run(context, migration, checked).await;
-        if let Some(lock) = lock {
-            lock.release(context.session).await;
-        }
-        ended
-    };
+    let running = driver::run(context, migration, checked);
     let (outcome, damage) =
         (running.await).unwrap_or_else(|error| (Outcome::Unfinished(error), Default::default()));
     let queue = &migration.queue;
@@ -68,21 +60,5 @@ fn stopped(
         state,
         notes,
         source: Box::new(source),
-    }
-}
-
-/// A scan or a replay would see half a parking lot.
-async fn keep_scans_out(
-    context: Context<'_>,
-    migration: &Migration,
-) -> Result<Option<Lock>, ProvisionError> {
-    let name = format!("{}.lock", migration.queue);
-    if !migration.is_parking_lot || name.len() > rehop_core::MAX_NAME_BYTES {
-        return Ok(None);
-    }
-    let (patience, api) = (context.lock_timeout, context.management);
-    tokio::select! {
-        lock = Lock::acquire(context.session, &name, patience, api, context.listener) => lock.map(Some),
-        stopped = context.until_stopped() => Err(stopped),
     }
 }

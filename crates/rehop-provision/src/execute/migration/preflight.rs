@@ -91,10 +91,10 @@ async fn try_definition(context: Context<'_>, migration: &Migration) -> Result<(
     let mut definition = migration.target.clone();
     definition.arguments.extend([names::unfederated()]);
     session.delete_exchange(&trial).await?;
-    session.delete_queue(&trial, kind).await?;
+    session.delete_queue(&trial, kind, None).await?;
     session.declare_queue(&trial, &definition).await?;
     let replicas = Replicas::of(context, &[queue, &trial]).await;
-    session.delete_queue(&trial, kind).await?;
+    session.delete_queue(&trial, kind, None).await?;
     let replicas = replicas?;
     replicas.wait_unless_stopped().await?;
     // Every migration of this queue uses the name, and the last may have ended badly.

@@ -65,7 +65,8 @@ impl<'a> Requests<'a> {
             }
             Request::Consume => {
                 let channel = self.consumers.channel().await?;
-                self.state().read_limit = Some(self.source.limit_reading(&channel, WINDOW_BYTES));
+                let limit = (self.source.connection()).limit_reading(&channel, WINDOW_BYTES);
+                self.state().read_limit = Some(limit);
                 self.consumers.add(from).await?;
             }
             Request::SourceDepth => return session.look_at(from).await.map(Answer::Depth),
@@ -185,9 +186,13 @@ impl<'a> Requests<'a> {
                 replicas.finish_unanswered_delete().await;
                 lost.map(|lost| lost.iter().sum())
             }
-            None if self.feeders().is_empty() => session.delete_queue(from, kind).await,
+            None if self.feeders().is_empty() => session.delete_queue(from, kind, None).await,
             // A kill lets the feeders' messages go, so their way must not wait for this process.
-            None => session.replace_queue(from, kind, &migration.target).await,
+            None => {
+                session
+                    .delete_queue(from, kind, Some(&migration.target))
+                    .await
+            }
         }
     }
 
