@@ -27,10 +27,8 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 pub struct Connection {
     inner: Arc<lapin::Connection>,
     socket: Arc<SocketControl>,
-    server: ServerInfo,
     broker: Broker,
     name: String,
-    purpose: Purpose,
 }
 
 impl Broker {
@@ -103,12 +101,10 @@ impl Connection {
                     tokio::spawn(file.clone().refresh(Arc::downgrade(&inner), token));
                 }
                 return Ok(Self {
-                    server: socket.server(),
                     inner,
                     socket,
                     broker: broker.clone(),
                     name: name.to_owned(),
-                    purpose,
                 });
             }
             Ok(Err(error)) => Some(error),
@@ -116,7 +112,10 @@ impl Connection {
         };
         socket.cut();
         Err(
-            match (wrong_peer(node, socket.peer(), error.as_ref()), error) {
+            match (
+                wrong_peer(node, socket.peer.get().copied(), error.as_ref()),
+                error,
+            ) {
                 (Some(error), _) => error,
                 (None, Some(error)) => explain(broker, node, token, error),
                 (None, None) => ConnectError::TimedOut {
@@ -175,21 +174,21 @@ impl Connection {
         Self {
             inner: self.inner.clone(),
             socket: self.socket.clone(),
-            server: self.server.clone(),
             broker: self.broker.clone(),
             name: self.name.clone(),
-            purpose: self.purpose,
         }
     }
 
     /// A new connection like this one.
     pub(crate) async fn open_another(&self) -> Result<Self, ConnectError> {
-        self.broker.connect_for(self.purpose, &self.name).await
+        self.broker
+            .connect_for(self.socket.purpose, &self.name)
+            .await
     }
 
     /// The broker's version and cluster name.
     pub fn server(&self) -> &ServerInfo {
-        &self.server
+        self.socket.server.get_or_init(ServerInfo::default)
     }
 
     /// Whether it is still open, as far as is known.

@@ -2,7 +2,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use lapin::{
     BasicProperties,
-    types::{AMQPValue, FieldTable, MAX_FIELD_NESTING, ShortString, is_sendable_short_string},
+    types::{AMQPValue, FieldTable, MAX_FIELD_NESTING, is_sendable_short_string},
 };
 use rehop_core::headers;
 
@@ -98,36 +98,18 @@ impl Outgoing {
         self.with_properties(copy)
     }
 
-    /// The size of the one frame that must hold all its properties.
+    /// The size of the one frame that must hold all its properties; 0 if they cannot be sent.
     pub fn header_frame_bytes(&self) -> usize {
+        self.sendable_frame_bytes().unwrap_or(0)
+    }
+
+    /// `None` where lapin will not write it, and would fail the whole batch that it is in.
+    pub(crate) fn sendable_frame_bytes(&self) -> Option<usize> {
         /// The frame's head and end, the class, the weight, the body's size and the flags.
         const FIXED: usize = 8 + 12 + 2;
+        short_bytes(&self.exchange).and(short_bytes(&self.routing_key))?;
         let p = &self.properties;
-        FIXED
-            + self.texts().map(short_bytes).sum::<usize>()
-            + p.headers().as_ref().map_or(0, table_bytes)
-            + usize::from(p.delivery_mode().is_some())
-            + usize::from(p.priority().is_some())
-            + p.timestamp().map_or(0, |_| 8)
-    }
-
-    /// Whether lapin will write it. If not, it would fail the whole batch that it is in.
-    pub(crate) fn is_encodable(&self) -> bool {
-        let route = [self.exchange.as_str(), &self.routing_key];
-        route
-            .into_iter()
-            .chain(self.texts().map(ShortString::as_str))
-            .all(is_sendable_short_string)
-            && self
-                .properties
-                .headers()
-                .as_ref()
-                .is_none_or(|table| is_encodable_table(table, 0))
-    }
-
-    fn texts(&self) -> impl Iterator<Item = &ShortString> {
-        let p = &self.properties;
-        [
+        let texts = [
             p.content_type(),
             p.content_encoding(),
             p.correlation_id(),
@@ -138,9 +120,13 @@ impl Outgoing {
             p.user_id(),
             p.app_id(),
             p.cluster_id(),
-        ]
-        .into_iter()
-        .flatten()
+        ];
+        let texts = (texts.into_iter().flatten()).map(|text| short_bytes(text.as_str()));
+        let headers = p.headers().iter().map(|table| table_bytes(table, 0));
+        let numbers = usize::from(p.delivery_mode().is_some())
+            + usize::from(p.priority().is_some())
+            + p.timestamp().map_or(0, |_| 8);
+        Some(FIXED + numbers + texts.chain(headers).sum::<Option<usize>>()?)
     }
 }
 
@@ -155,41 +141,19 @@ impl std::fmt::Debug for Outgoing {
     }
 }
 
-fn is_encodable_table(table: &FieldTable, depth: usize) -> bool {
-    table.into_iter().all(|(name, value)| {
-        is_sendable_short_string(name.as_str()) && is_encodable_value(value, depth + 1)
+fn short_bytes(text: &str) -> Option<usize> {
+    is_sendable_short_string(text).then_some(1 + text.len())
+}
+
+fn table_bytes(table: &FieldTable, depth: usize) -> Option<usize> {
+    table.into_iter().try_fold(4, |sum, (name, value)| {
+        Some(sum + short_bytes(name.as_str())? + value_bytes(value, depth + 1)?)
     })
 }
 
-fn is_encodable_value(value: &AMQPValue, depth: usize) -> bool {
-    match value {
-        AMQPValue::FieldTable(table) => {
-            depth < MAX_FIELD_NESTING && is_encodable_table(table, depth)
-        }
-        AMQPValue::FieldArray(values) => {
-            depth < MAX_FIELD_NESTING
-                && values
-                    .into_iter()
-                    .all(|value| is_encodable_value(value, depth + 1))
-        }
-        _ => true,
-    }
-}
-
-fn short_bytes(text: &ShortString) -> usize {
-    1 + text.len()
-}
-
-fn table_bytes(table: &FieldTable) -> usize {
-    4 + table
-        .into_iter()
-        .map(|(name, value)| short_bytes(name) + value_bytes(value))
-        .sum::<usize>()
-}
-
-fn value_bytes(value: &AMQPValue) -> usize {
+fn value_bytes(value: &AMQPValue, depth: usize) -> Option<usize> {
     use AMQPValue::*;
-    1 + match value {
+    let bytes = match value {
         Void => 0,
         Boolean(_) | ShortShortInt(_) | ShortShortUInt(_) => 1,
         ShortInt(_) | ShortUInt(_) => 2,
@@ -199,14 +163,20 @@ fn value_bytes(value: &AMQPValue) -> usize {
         ShortString(text) => 4 + text.len(),
         LongString(text) => 4 + text.len(),
         ByteArray(bytes) => 4 + bytes.len(),
-        FieldArray(values) => 4 + values.into_iter().map(value_bytes).sum::<usize>(),
-        FieldTable(table) => table_bytes(table),
-    }
+        FieldArray(_) | FieldTable(_) if depth >= MAX_FIELD_NESTING => return None,
+        FieldArray(values) => (values.into_iter())
+            .try_fold(4, |sum, value| Some(sum + value_bytes(value, depth + 1)?))?,
+        FieldTable(table) => table_bytes(table, depth)?,
+    };
+    Some(1 + bytes)
 }
 
 #[cfg(test)]
 mod tests {
-    use lapin::{protocol::basic::gen_properties, types::DecimalValue};
+    use lapin::{
+        protocol::basic::gen_properties,
+        types::{DecimalValue, ShortString},
+    };
 
     use super::*;
 

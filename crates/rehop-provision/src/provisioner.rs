@@ -410,7 +410,7 @@ impl VhostClients {
 
     async fn leave(self) {
         if let Some(session) = &self.session {
-            session.admin.close().await;
+            session.admin.unlock_and_close().await;
         }
     }
 }

@@ -19,31 +19,23 @@ const ROUTE: &str = "the `read` permission on its source, and `write` on its des
 /// and a quorum queue whose leader is slow answers with zeros.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Depth {
-    /// The messages that wait for a consumer.
     pub ready: u64,
-    /// Its consumers.
     pub consumers: u64,
 }
 
 /// A binding, without its arguments.
 #[derive(Debug, Clone, Copy)]
 pub struct Binding<'a> {
-    /// The exchange.
     pub source: &'a str,
-    /// Where it leads.
     pub destination: Destination<'a>,
-    /// The routing key.
     pub key: &'a str,
     /// What an error calls it.
     pub shown: &'a str,
 }
 
-/// Where a binding leads.
 #[derive(Debug, Clone, Copy)]
 pub enum Destination<'a> {
-    /// To this queue.
     Queue(&'a str),
-    /// To this exchange.
     Exchange(&'a str),
 }
 
@@ -63,10 +55,10 @@ impl Admin {
             ..Default::default()
         };
         let (action, name) = (Action::new("look at exchange", name), short(name)?);
-        let looking = self.request(action, |channel| async move {
+        let looking = async |channel: Channel| {
             (channel.exchange_declare(name, ExchangeKind::Direct, options, none())).await
-        });
-        Ok(found(looking.await)?.is_some())
+        };
+        Ok(found(self.request(action, looking).await)?.is_some())
     }
 
     /// Creates an exchange, or is refused if the one of that name differs.
@@ -84,10 +76,10 @@ impl Admin {
             );
         }
         let name = short(name)?;
-        let declaring = self.request(action, |channel| async move {
+        let declaring = async |channel: Channel| {
             (channel.exchange_declare(name, kind, options, arguments)).await
-        });
-        declaring.await
+        };
+        self.request(action, declaring).await
     }
 
     /// Creates a queue, or is refused if the one of that name differs.
@@ -104,42 +96,36 @@ impl Admin {
             );
         }
         let name = short(name)?;
-        let declaring = self.request(action, |channel| async move {
-            channel.queue_declare(name, options, arguments).await
-        });
-        declaring.await.map(drop)
+        let declaring =
+            async |channel: Channel| channel.queue_declare(name, options, arguments).await;
+        self.request(action, declaring).await.map(drop)
     }
 
-    /// Creates a binding.
     pub async fn bind(&self, binding: Binding<'_>, arguments: FieldTable) -> Result<()> {
         let action = Action::new("create", binding.shown).needs(ROUTE);
         let [to, source, key] = binding.names()?;
-        let binding = self.request(action, |channel| async move {
-            match binding.destination {
-                Destination::Queue(_) => {
-                    (channel.queue_bind(to, source, key, Default::default(), arguments)).await
-                }
-                Destination::Exchange(_) => {
-                    (channel.exchange_bind(to, source, key, Default::default(), arguments)).await
-                }
+        let making = async |channel: Channel| match binding.destination {
+            Destination::Queue(_) => {
+                (channel.queue_bind(to, source, key, Default::default(), arguments)).await
             }
-        });
-        binding.await
+            Destination::Exchange(_) => {
+                (channel.exchange_bind(to, source, key, Default::default(), arguments)).await
+            }
+        };
+        self.request(action, making).await
     }
 
     /// Only for a binding without arguments: AMQP would need the exact type of each.
     pub async fn unbind(&self, binding: Binding<'_>) -> Result<()> {
         let action = Action::new("remove", binding.shown).needs(ROUTE);
         let [to, source, key] = binding.names()?;
-        let unbinding = self.request(action, |channel| async move {
-            match binding.destination {
-                Destination::Queue(_) => channel.queue_unbind(to, source, key, none()).await,
-                Destination::Exchange(_) => {
-                    (channel.exchange_unbind(to, source, key, Default::default(), none())).await
-                }
+        let unbinding = async |channel: Channel| match binding.destination {
+            Destination::Queue(_) => channel.queue_unbind(to, source, key, none()).await,
+            Destination::Exchange(_) => {
+                (channel.exchange_unbind(to, source, key, Default::default(), none())).await
             }
-        });
-        found(unbinding.await).map(drop)
+        };
+        found(self.request(action, unbinding).await).map(drop)
     }
 
     /// Deletes a queue, and says how many messages it had. A successor of the same name is declared
@@ -152,14 +138,14 @@ impl Admin {
         successor: Option<(QueueDeclareOptions, FieldTable)>,
     ) -> Result<u32> {
         let (action, name) = (Action::new("delete queue", name), short(name)?);
-        let deleting = self.request(action, |channel| async move {
+        let deleting = async |channel: Channel| {
             let deleting = channel.queue_delete(name.clone(), options);
             let Some((options, arguments)) = successor else {
                 return deleting.await;
             };
             (join(deleting, channel.queue_declare(name, options, arguments)).await).0
-        });
-        deleting.await
+        };
+        self.request(action, deleting).await
     }
 
     /// Deletes an exchange with its bindings, if it exists.

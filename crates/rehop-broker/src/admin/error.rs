@@ -23,9 +23,7 @@ pub enum AdminError {
     TooLong(String),
     /// It was sent, and failed.
     Failed {
-        /// What was tried.
         action: String,
-        /// Who tried it.
         user: String,
         /// The permissions that it takes.
         needs: &'static str,

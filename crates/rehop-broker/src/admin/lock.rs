@@ -1,10 +1,13 @@
 //! A lock is an exclusive queue, which the broker deletes however its connection ends.
 
+use std::time::Duration;
+
 use lapin::{
     Channel, Consumer,
     options::{QueueDeclareOptions, QueueDeleteOptions},
     types::{FieldTable, ShortString},
 };
+use tokio::time::timeout;
 
 use super::{Action, Admin, AdminError, Result, is_open, texts};
 use crate::RefusalKind;
@@ -13,6 +16,7 @@ const HOLDER: &str = "x-rehop-holder";
 const TOKEN: &str = "x-rehop-token";
 /// Federation copies an exclusive queue upstream as an ordinary one, unless it has this argument.
 const NOT_FEDERATED: &str = "x-internal-purpose";
+const RELEASE_TIME: Duration = Duration::from_secs(5);
 
 /// An exclusive queue, with the name of whoever wants it.
 #[derive(Debug)]
@@ -54,7 +58,6 @@ impl Lock {
         }
     }
 
-    /// The queue's name.
     pub fn name(&self) -> &str {
         self.name.as_str()
     }
@@ -116,6 +119,18 @@ impl Admin {
         Ok(Locking::Taken)
     }
 
+    /// Frees its locks at once, and closes the connection. A close alone frees them a moment later.
+    pub async fn unlock_and_close(&self) {
+        let control = self.control.lock().await;
+        if let Some(channel) = &control.channel {
+            for (name, _) in &control.consumers {
+                let deleting = channel.queue_delete(name.clone(), Default::default());
+                let _ = timeout(RELEASE_TIME, deleting).await;
+            }
+        }
+        self.close().await;
+    }
+
     /// False where the name is in use.
     async fn declare_lock(&mut self, lock: &Lock) -> Result<bool> {
         let mut control = self.control.lock().await;
@@ -155,15 +170,12 @@ impl Admin {
     }
 
     /// After a refusal the locks get their consumers back at once.
-    pub(super) async fn request_on<T, F>(
+    pub(super) async fn request_on<T>(
         &self,
         control: &mut Control,
         action: Action<'_>,
-        request: impl FnOnce(Channel) -> F,
-    ) -> Result<T>
-    where
-        F: Future<Output = lapin::Result<T>>,
-    {
+        request: impl AsyncFnOnce(Channel) -> lapin::Result<T>,
+    ) -> Result<T> {
         let channel = self.take_channel(control).await?;
         let answer = self.answer(action, request(channel.clone())).await;
         let is_refused = answer.as_ref().is_err_and(|it| it.refusal().is_some());

@@ -91,7 +91,7 @@ impl Admin {
         }
     }
 
-    /// Closes the connection. The broker frees its locks before it answers.
+    /// Closes the connection, which ends its locks.
     pub async fn close(&self) {
         self.close_second().await;
         self.connection.close().await;
@@ -128,14 +128,11 @@ impl Admin {
     }
 
     /// Makes one request on a channel that a refusal may close, of either connection.
-    pub async fn request<T, F>(
+    pub async fn request<T>(
         &self,
         action: Action<'_>,
-        request: impl FnOnce(Channel) -> F,
-    ) -> Result<T>
-    where
-        F: Future<Output = lapin::Result<T>>,
-    {
+        request: impl AsyncFnOnce(Channel) -> lapin::Result<T>,
+    ) -> Result<T> {
         let _permit = self.permits.acquire().await;
         if self.has_few_numbers() {
             return self.request_on_second(action, request).await;
@@ -150,14 +147,11 @@ impl Admin {
         Ok(answer)
     }
 
-    async fn request_on_second<T, F>(
+    async fn request_on_second<T>(
         &self,
         action: Action<'_>,
-        request: impl FnOnce(Channel) -> F,
-    ) -> Result<T>
-    where
-        F: Future<Output = lapin::Result<T>>,
-    {
+        request: impl AsyncFnOnce(Channel) -> lapin::Result<T>,
+    ) -> Result<T> {
         let mut second = self.second.lock().await;
         self.ensure_open().await?;
         let (connection, channel) = match second.take().filter(|(_, channel)| is_open(channel)) {

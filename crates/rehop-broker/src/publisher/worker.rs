@@ -52,16 +52,14 @@ struct Proven {
 impl Worker {
     pub(super) fn spawn(broker: Broker, name: Arc<str>) -> mpsc::Sender<Request> {
         let (requests, inbox) = mpsc::channel(MAX_BATCH);
-        tokio::spawn(
-            Self {
-                broker,
-                name,
-                connection: None,
-                channel: None,
-                proven: Proven::default(),
-            }
-            .run(inbox),
-        );
+        let worker = Self {
+            broker,
+            name,
+            connection: None,
+            channel: None,
+            proven: Proven::default(),
+        };
+        tokio::spawn(worker.run(inbox));
         requests
     }
 
@@ -228,15 +226,15 @@ fn pop_message_if(
 }
 
 fn check(message: &Outgoing, limit: usize) -> Result<(), PublishError> {
-    let bytes = message.header_frame_bytes();
     if message.exchange.len().max(message.routing_key.len()) > MAX_NAME_BYTES {
-        Err(PublishError::NameTooLong)
-    } else if !message.is_encodable() {
-        Err(PublishError::Unencodable)
-    } else if limit != 0 && bytes > limit {
-        Err(PublishError::HeadersTooLarge { bytes, limit })
-    } else {
-        Ok(())
+        return Err(PublishError::NameTooLong);
+    }
+    match message.sendable_frame_bytes() {
+        None => Err(PublishError::Unencodable),
+        Some(bytes) if limit != 0 && bytes > limit => {
+            Err(PublishError::HeadersTooLarge { bytes, limit })
+        }
+        Some(_) => Ok(()),
     }
 }
 

@@ -6,7 +6,7 @@ use lapin::types::parsing::parse_field_table;
 use rehop_core::headers;
 
 use super::{
-    FRAME_HEAD, Peer, ServerInfo, SocketControl, WIDE_FRAME, sanitize,
+    FRAME_HEAD, Peer, Purpose, ServerInfo, SocketControl, WIDE_FRAME, sanitize,
     spool::{Spool, StandIn},
 };
 
@@ -147,7 +147,7 @@ fn inspect_method(method: &mut [u8], socket: &SocketControl) {
         // channel.close: the broker has refused something.
         [0, 20, 0, 40, ..] => drop(socket.refused_channels.fetch_add(1, Ordering::Release)),
         // connection.tune: the most channels, the largest frame, the heartbeat.
-        [0, 10, 0, 30, _, _, a, b, c, d, _, _] if socket.reads_wide_frames => {
+        [0, 10, 0, 30, _, _, a, b, c, d, _, _] if socket.purpose == Purpose::Consuming => {
             let _ = socket
                 .broker_frame_max
                 .set(u32::from_be_bytes([*a, *b, *c, *d]));

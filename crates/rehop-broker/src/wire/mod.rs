@@ -42,8 +42,9 @@ const WIDE_FRAME: u32 = 16 << 20;
 /// The start of a `connection.tune-ok` frame, which two bytes of channels and the size follow.
 const TUNE_OK: [u8; 11] = [1, 0, 0, 0, 0, 0, 12, 0, 10, 0, 31];
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Purpose {
+    #[default]
     Any,
     Consuming,
 }
@@ -69,10 +70,10 @@ pub struct ServerInfo {
 /// The connection's handle on its stream, which lapin's own thread drives.
 #[derive(Debug, Default)]
 pub(crate) struct SocketControl {
-    server: OnceLock<ServerInfo>,
-    peer: OnceLock<Peer>,
+    pub(crate) server: OnceLock<ServerInfo>,
+    pub(crate) peer: OnceLock<Peer>,
     pub(crate) bodies: Bodies,
-    reads_wide_frames: bool,
+    pub(crate) purpose: Purpose,
     /// What the broker offered, where lapin was told [`WIDE_FRAME`].
     broker_frame_max: OnceLock<u32>,
     is_cut: AtomicBool,
@@ -112,17 +113,9 @@ pub(crate) async fn connect(
 impl SocketControl {
     pub(crate) fn new(purpose: Purpose) -> Self {
         Self {
-            reads_wide_frames: purpose == Purpose::Consuming,
+            purpose,
             ..Self::default()
         }
-    }
-
-    pub(crate) fn server(&self) -> ServerInfo {
-        self.server.get().cloned().unwrap_or_default()
-    }
-
-    pub(crate) fn peer(&self) -> Option<Peer> {
-        self.peer.get().copied()
     }
 
     pub(crate) fn cut(&self) {

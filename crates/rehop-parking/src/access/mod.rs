@@ -34,13 +34,19 @@ pub(crate) async fn ask<T>(
     name: &str,
     request: impl Future<Output = lapin::Result<T>>,
 ) -> Result<T> {
-    let action = || format!("{action} {name:?}");
-    match tokio::time::timeout(ANSWER_LIMIT, request).await {
-        Ok(answer) => answer.map_err(|error| Error::amqp(action(), error)),
-        Err(_) => Err(Error::Lost {
-            action: action(),
-            source: None,
-        }),
+    let cause = match tokio::time::timeout(ANSWER_LIMIT, request).await {
+        Ok(Ok(answer)) => return Ok(answer),
+        Ok(Err(error)) => Some(error),
+        Err(_) => None,
+    };
+    Err(failed(format!("{action} {name:?}"), cause))
+}
+
+/// `cause` is `None` where the broker gave no answer.
+fn failed(action: String, cause: Option<lapin::Error>) -> Error {
+    match cause {
+        Some(cause) => Error::amqp(action, cause),
+        source => Error::Lost { action, source },
     }
 }
 
@@ -48,14 +54,8 @@ impl From<AdminError> for Error {
     fn from(error: AdminError) -> Self {
         match error {
             AdminError::Connect(error) => Self::Connect(error),
-            AdminError::TooLong(ref name) => Self::amqp(format!("name {name:?}"), error.into()),
-            AdminError::Failed { action, source, .. } => match source {
-                Some(source) => Self::amqp(action, *source),
-                None => Self::Lost {
-                    action,
-                    source: None,
-                },
-            },
+            AdminError::TooLong(name) => failed(format!("name {name:?}"), None),
+            AdminError::Failed { action, source, .. } => failed(action, source.map(|it| *it)),
         }
     }
 }

@@ -101,7 +101,7 @@ impl LotSession {
         arguments.insert("x-stream-offset".into(), AMQPValue::LongLongInt(0));
         let queue = fitted(self.queue());
         let action = Action::new("read queue", self.queue());
-        let consuming = self.admin.request(action, |channel| async move {
+        let consuming = self.admin.request(action, async |channel| {
             let options = BasicConsumeOptions::default();
             (channel.basic_consume(queue, "".into(), options, arguments)).await
         });

@@ -14,7 +14,7 @@ use rehop_broker::ReadLimit;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{ANSWER_LIMIT, LotSession, ask, fitted};
+use super::{ANSWER_LIMIT, LotSession, ask, failed, fitted};
 use crate::{Error, error::Result};
 
 pub(super) const FIRST_SIZE: u64 = 16;
@@ -148,13 +148,6 @@ impl Window {
     }
 
     fn lost(&self, cause: Option<lapin::Error>) -> Error {
-        let action = format!("read queue {:?}", self.queue);
-        match cause {
-            Some(cause) => Error::amqp(action, cause),
-            None => Error::Lost {
-                action,
-                source: None,
-            },
-        }
+        failed(format!("read queue {:?}", self.queue), cause)
     }
 }

@@ -184,9 +184,7 @@ impl Round<'_> {
             });
         }
         let queues: Vec<_> = (unit.queues.iter()).map(|it| (it.name, it.kind)).collect();
-        let deleted = replicas.delete(&queues).await;
-        replicas.finish_unanswered_delete().await;
-        let losses = queues.iter().zip(deleted?);
+        let losses = queues.iter().zip(replicas.delete(&queues).await?);
         Ok(Ending {
             changes: unit.steps.len(),
             notes: (losses.filter_map(|((name, _), lost)| loss_warning(lost, name, None)))

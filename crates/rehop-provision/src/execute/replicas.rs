@@ -5,11 +5,7 @@
 //! its messages (rabbitmq-server #12366). So a name is deleted, and used again, only while all
 //! its nodes run.
 
-use std::{
-    collections::BTreeSet,
-    sync::{Mutex, MutexGuard, PoisonError, atomic::AtomicBool},
-    time::Duration,
-};
+use std::{collections::BTreeSet, sync::atomic::AtomicBool, time::Duration};
 
 use rehop_broker::RefusalKind;
 use rehop_core::Safety;
@@ -43,8 +39,6 @@ const EVERY_NODE: i64 = 255;
 pub(super) struct Replicas<'a> {
     context: Context<'a>,
     nodes: BTreeSet<String>,
-    /// The quorum queue whose delete was sent, and not answered.
-    unanswered: Mutex<Option<String>>,
 }
 
 /// Whether all nodes ran at the first look.
@@ -60,11 +54,7 @@ impl<'a> Replicas<'a> {
         for queue in queues {
             nodes.extend(context.api()?.replica_nodes(queue).await?);
         }
-        Ok(Self {
-            context,
-            nodes,
-            unanswered: Mutex::default(),
-        })
+        Ok(Self { context, nodes })
     }
 
     /// A lone replica cannot miss its own delete.
@@ -116,10 +106,10 @@ impl<'a> Replicas<'a> {
         let is_replicated = |kind| kind == QueueKind::Quorum && self.are_several();
         let mut lost = Vec::new();
         for &(name, kind) in queues {
-            *self.unanswered() = is_replicated(kind).then(|| name.to_owned());
             let deleted = self.context.session.delete_queue(name, kind, None).await;
-            if matches!(deleted, Ok(_) | Err(ProvisionError::Forbidden { .. })) {
-                *self.unanswered() = None;
+            let is_answered = matches!(deleted, Ok(_) | Err(ProvisionError::Forbidden { .. }));
+            if !is_answered && is_replicated(kind) {
+                self.finish_unanswered_delete(name).await;
             }
             lost.push(deleted?);
         }
@@ -136,15 +126,12 @@ impl<'a> Replicas<'a> {
 
     /// A node that dies in the middle of a delete leaves a queue without replicas, which no later
     /// apply can prove empty. Only this one knows that it was, so it finishes the delete.
-    pub(super) async fn finish_unanswered_delete(&self) {
-        let Some(name) = self.unanswered().take() else {
-            return;
-        };
-        let progress = ApplyProgress::FinishingDelete { queue: &name };
+    async fn finish_unanswered_delete(&self, name: &str) {
+        let progress = ApplyProgress::FinishingDelete { queue: name };
         self.context.listener.report(progress);
         let started = Instant::now();
         // The management API may be on that node too.
-        while self.delete_if_broken(&name).await.is_err() && started.elapsed() < ABSENCE_LIMIT {
+        while self.delete_if_broken(name).await.is_err() && started.elapsed() < ABSENCE_LIMIT {
             sleep(POLL).await;
         }
     }
@@ -152,11 +139,9 @@ impl<'a> Replicas<'a> {
     async fn delete_if_broken(&self, name: &str) -> Result<(), ProvisionError> {
         self.wait_for_all().await?;
         // The lock went with the connection, and another apply binds a queue before it fills it.
-        let is_unbound = async || {
-            let bindings = self.context.api()?.bindings_to_queue(name).await?;
-            Ok::<_, ProvisionError>(bindings.is_empty())
-        };
-        if self.has_no_replica(name).await? && is_unbound().await? {
+        if self.has_no_replica(name).await?
+            && (self.context.api()?.bindings_to_queue(name).await?).is_empty()
+        {
             self.delete_aside(name).await?;
         }
         Ok(())
@@ -266,12 +251,6 @@ impl<'a> Replicas<'a> {
         let answer = request(&aside).await;
         aside.admin.close().await;
         answer
-    }
-
-    fn unanswered(&self) -> MutexGuard<'_, Option<String>> {
-        self.unanswered
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Seeing a vhost over AMQP alone: a passive declare tells whether an object exists, and
 //! declaring it again changes nothing and tells whether it differs.
 
-use rehop_broker::{Refusal, RefusalKind};
+use rehop_broker::RefusalKind;
 use rehop_model::{
     Topology, names,
     objects::{Exchange, ExchangeKind, ObjectName, Queue, QueueKind, Value},
@@ -27,7 +27,7 @@ pub(crate) async fn probe(
     why: String,
     observed: &mut Observed,
 ) -> Result<(), ProvisionError> {
-    let wanted = topology.objects();
+    let (wanted, found) = (topology.objects(), &mut observed.objects);
     let mut probed = Probed {
         why,
         ..Probed::default()
@@ -48,10 +48,7 @@ pub(crate) async fn probe(
     }
     for ((name, exchange), seen) in wanted.exchanges.iter().zip(concurrently(each).await?) {
         if exists(ObjectName::Exchange(name.clone()), seen) {
-            observed
-                .objects
-                .exchanges
-                .insert(name.clone(), exchange.clone());
+            found.exchanges.insert(name.clone(), exchange.clone());
         }
     }
 
@@ -61,13 +58,10 @@ pub(crate) async fn probe(
     }
     for ((name, queue), (seen, held)) in wanted.queues.iter().zip(concurrently(each).await?) {
         if exists(ObjectName::Queue(name.clone()), seen) {
-            observed.objects.queues.insert(name.clone(), queue.clone());
+            found.queues.insert(name.clone(), queue.clone());
         }
         if held {
-            observed
-                .objects
-                .queues
-                .insert(names::holding(name), stand_in_queue());
+            found.queues.insert(names::holding(name), stand_in_queue());
         }
     }
 
@@ -77,8 +71,7 @@ pub(crate) async fn probe(
             answer => answer?,
         };
         if may_exist {
-            observed
-                .objects
+            found
                 .exchanges
                 .insert(name.to_owned(), stand_in_exchange(kind));
         }
@@ -124,19 +117,12 @@ fn judge(
     let Err(error) = declared else {
         return Ok(Seen::Same);
     };
-    match error.refusal() {
-        Some(Refusal {
-            kind: RefusalKind::AccessRefused,
-            ..
-        }) => Ok(Seen::Uncompared),
-        Some(Refusal {
-            kind: RefusalKind::PreconditionFailed | RefusalKind::Locked,
-            text,
-            ..
-        }) => {
-            let known = difference(text, wanted).map(Mismatch::Known);
+    match error.refusal().map(|refusal| (refusal.kind, &refusal.text)) {
+        Some((RefusalKind::AccessRefused, _)) => Ok(Seen::Uncompared),
+        Some((RefusalKind::PreconditionFailed | RefusalKind::Locked, text)) => {
+            let other = || Mismatch::Other(text.clone());
             Ok(Seen::Differs(
-                known.unwrap_or_else(|| Mismatch::Other(text.clone())),
+                difference(text, wanted).map_or_else(other, Mismatch::Known),
             ))
         }
         _ => Err(error),

@@ -25,13 +25,15 @@ use crate::{
     session::AdminSession,
 };
 
+type Confirm = Result<Copied<Acker>, PublishError>;
+
 struct Driver<'a> {
     requests: &'a Requests<'a>,
     copier: &'a Copier<'a>,
     publisher: &'a Publisher,
     /// Taken and not yet sent, each with its copy.
     waiting: BTreeMap<u64, (Delivery, Outgoing)>,
-    copying: FuturesUnordered<BoxFuture<'a, (u64, Result<Copied<Acker>, PublishError>)>>,
+    copying: FuturesUnordered<BoxFuture<'a, (u64, Confirm)>>,
     /// The only ones that can be acked.
     copied: BTreeMap<u64, Copied<Acker>>,
     /// What the mover's other commands will come to.
@@ -81,7 +83,7 @@ pub(super) async fn run(
     };
     let machine = Machine::new(migration, &holding, checked.window);
     let ended = arrivals.during(held, driver.run(machine, deliveries)).await;
-    futures::join!(source.admin.close(), publisher.close());
+    futures::join!(source.admin.unlock_and_close(), publisher.close());
     Ok(ended)
 }
 
@@ -163,7 +165,7 @@ impl Driver<'_> {
         MoverEvent::Delivered(described)
     }
 
-    fn land(&mut self, id: u64, copied: Result<Copied<Acker>, PublishError>) -> MoverEvent {
+    fn land(&mut self, id: u64, copied: Confirm) -> MoverEvent {
         match copied {
             Ok(copied) => {
                 self.copied.insert(id, copied);

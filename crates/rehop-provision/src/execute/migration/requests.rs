@@ -181,11 +181,7 @@ impl<'a> Requests<'a> {
         };
         let replicas = self.state().replicas.take();
         match replicas.filter(Replicas::are_several) {
-            Some(replicas) => {
-                let lost = replicas.delete(&[(from, kind)]).await;
-                replicas.finish_unanswered_delete().await;
-                lost.map(|lost| lost.iter().sum())
-            }
+            Some(replicas) => Ok(replicas.delete(&[(from, kind)]).await?.iter().sum()),
             None if self.feeders().is_empty() => session.delete_queue(from, kind, None).await,
             // A kill lets the feeders' messages go, so their way must not wait for this process.
             None => {
