@@ -24,10 +24,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let written = write_archive(&messages).expect("what was read can be written");
     let text = str::from_utf8(&written).expect("an archive is UTF-8");
     let utf16 = "\u{feff}".encode_utf16().chain(text.encode_utf16());
-    for saved in [
-        text.into(),
-        Vec::from_iter(utf16.flat_map(u16::to_le_bytes)),
-    ] {
+    // In UTF-16 a replacement character cannot be told from damage, and is refused.
+    let utf16 = (!text.contains('\u{fffd}')).then(|| utf16.flat_map(u16::to_le_bytes).collect());
+    for saved in [Some(Vec::from(text)), utf16].into_iter().flatten() {
         let (read, end) = read_archive(&saved, &lot);
         end.expect("what was written can be read");
         assert_eq!(Vec::from_iter(read.iter().map(content)), expected);

@@ -4,15 +4,11 @@ use std::{cmp::Reverse, collections::HashSet};
 
 use rehop_core::BrokerVersion;
 use rehop_model::{
-    Role, Topology, VhostDefinitions,
-    objects::{ObjectName, Objects},
-    parts::Parts,
-    routing::Network,
+    Topology, VhostDefinitions, flow::Flow, objects::Objects, parts::Parts, routing::Network,
 };
 
 use crate::{
     Finding, Rule,
-    flow::Flow,
     rule::{Allowed, Context, Source},
 };
 
@@ -38,8 +34,8 @@ pub struct Checker {
 }
 
 impl Checker {
-    /// The version to judge by where none is known.
-    pub const DEFAULT_VERSION: BrokerVersion = BrokerVersion::new(4, 2, 0);
+    /// The version to judge a file by, where none is given.
+    pub const DEFAULT_VERSION: BrokerVersion = BrokerVersion::OFFLINE_DEFAULT;
 
     /// A checker that judges as this version of the broker behaves.
     pub fn new(version: BrokerVersion) -> Self {
@@ -51,13 +47,13 @@ impl Checker {
 
     /// Turns a rule off for every object.
     pub fn allow(mut self, rule: &Rule) -> Self {
-        self.allowed.0.push((rule.name, None));
+        self.allowed.push((rule.name, None));
         self
     }
 
     /// Turns a rule off for the objects of this name, as `allow` does in a topology file.
     pub fn allow_for(mut self, rule: &Rule, object: impl Into<String>) -> Self {
-        self.allowed.0.push((rule.name, Some(object.into())));
+        self.allowed.push((rule.name, Some(object.into())));
         self
     }
 
@@ -97,11 +93,7 @@ impl Checker {
                     true => !context.allows(rule.name, &draft.object),
                     false => context.concerns(rule.name, &draft.object),
                 };
-                let part = match &draft.object {
-                    ObjectName::Queue(name) => context.parts.queue(name),
-                    _ => None,
-                };
-                let siblings = part.filter(|p| matches!(p.role, Role::Rung(_) | Role::WaitQueue));
+                let siblings = (context.parts.get(&draft.object)).filter(|part| part.role.waits());
                 if wanted && siblings.is_none_or(|part| reported.insert(part.parent)) {
                     let place = context.location(&draft.object);
                     let draft = match context.operator_advice(rule.name, &draft) {

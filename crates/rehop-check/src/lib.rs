@@ -16,18 +16,17 @@ mod checker;
 mod export;
 mod finding;
 #[cfg(test)]
+#[path = "../../rehop-model/src/fixture.rs"]
 mod fixture;
-mod flow;
 mod graph;
 mod listing;
+mod path;
 mod rule;
 mod rules;
 
 pub use checker::Checker;
 pub use export::Export;
 pub use finding::Finding;
-#[doc(hidden)]
-pub use flow::DeadLetterRoute;
-pub use flow::Hop;
 pub use graph::Graph;
+pub use path::Hop;
 pub use rule::{Rule, Severity};

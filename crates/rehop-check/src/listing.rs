@@ -17,3 +17,10 @@ pub(crate) fn list(names: &[&str]) -> String {
         ),
     }
 }
+
+/// The text and then the names, unless there are none.
+pub(crate) fn note<'a>(text: &str, names: impl IntoIterator<Item = &'a str>) -> Option<String> {
+    let mut names = Vec::from_iter(names);
+    names.dedup();
+    (!names.is_empty()).then(|| format!("{text} {}", list(&names)))
+}

@@ -19,6 +19,8 @@ mod decision;
 #[doc(hidden)]
 pub mod duration;
 #[doc(hidden)]
+pub mod encoding;
+#[doc(hidden)]
 pub mod filter;
 #[doc(hidden)]
 pub mod group;

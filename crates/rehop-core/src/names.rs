@@ -54,6 +54,18 @@ impl<'a> Names<'a> {
         self.with("receipts")
     }
 
+    /// The policy that ties the queue to its ladder, with `attach: policy`.
+    #[doc(hidden)]
+    pub fn ladder_policy(self) -> String {
+        self.with("ladder")
+    }
+
+    /// The work queue to which `part`, such as [`parked_queue`](Self::parked_queue), gives this name.
+    #[doc(hidden)]
+    pub fn work_queue_of(name: &'a str, part: fn(Self) -> String) -> Option<&'a str> {
+        name.strip_suffix(&part(Self::of("")))
+    }
+
     /// The start of the name of the exclusive queue that a halted consumer holds as a sign.
     #[doc(hidden)]
     pub fn halt_sign_prefix(self) -> String {

@@ -18,6 +18,15 @@ pub struct BrokerVersion {
 pub struct VersionError;
 
 impl BrokerVersion {
+    /// What a command without a broker judges by, unless a flag or a definitions file says more.
+    #[doc(hidden)]
+    pub const OFFLINE_DEFAULT: Self = Self::new(4, 2, 0);
+
+    /// The first release with a delayed retry of its own, in which a requeue is no failed
+    /// delivery, and a quorum queue's byte limit counts properties too.
+    #[doc(hidden)]
+    pub const V4_3: Self = Self::new(4, 3, 0);
+
     /// The version with these numbers.
     pub const fn new(major: u32, minor: u32, patch: u32) -> Self {
         Self {
@@ -25,6 +34,28 @@ impl BrokerVersion {
             minor,
             patch,
         }
+    }
+
+    /// The releases that a live broker must be judged by, oldest first. No release is the safe
+    /// guess, so a broker that reports none is judged by one of each behaviour, and the worst counts.
+    #[doc(hidden)]
+    pub fn possible(reported: Option<Self>) -> Vec<Self> {
+        match reported {
+            Some(version) => vec![version],
+            None => vec![Self::new(3, 13, 0), Self::new(4, 2, 0), Self::V4_3],
+        }
+    }
+
+    /// Whether a live broker may be this release or a later one.
+    #[doc(hidden)]
+    pub fn may_be_reached_by(self, reported: Option<Self>) -> bool {
+        reported.is_none_or(|version| version >= self)
+    }
+
+    /// The first two numbers, such as `4.2`.
+    #[doc(hidden)]
+    pub fn series(self) -> String {
+        format!("{}.{}", self.major, self.minor)
     }
 }
 

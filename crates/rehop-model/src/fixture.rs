@@ -1,9 +1,8 @@
-//! Short ways to write objects in tests.
+//! Short ways to write objects in tests, here and in `rehop-check`.
 
 use rehop_core::BrokerVersion;
+use rehop_model::objects::{ApplyTo, Arguments, Policy, Queue, QueueKind};
 use serde_json::Value as Json;
-
-use crate::objects::{ApplyTo, Arguments, Policy, Queue, QueueKind};
 
 pub(crate) const V3_13: BrokerVersion = BrokerVersion::new(3, 13, 7);
 pub(crate) const V4_2: BrokerVersion = BrokerVersion::new(4, 2, 5);

@@ -14,10 +14,18 @@
 //! says which policy applies to a queue, and [`Router`] where a message goes. The feature `schema`
 //! adds the file format's JSON Schema.
 
+// The tests' fixtures, which `rehop-check` shares, name this crate as that one does.
+#[cfg(test)]
+extern crate self as rehop_model;
+
 mod definitions;
 mod file;
 #[cfg(test)]
 mod fixture;
+#[doc(hidden)]
+pub mod flow;
+#[doc(hidden)]
+pub mod lookup;
 #[doc(hidden)]
 pub mod names;
 pub mod objects;
@@ -32,6 +40,8 @@ pub mod routing;
 mod transient;
 
 pub use definitions::{Definitions, VhostDefinitions};
+#[doc(hidden)]
+pub use definitions::{Entry, policy_fields};
 #[cfg(feature = "schema")]
 pub use file::json_schema;
 pub use file::{

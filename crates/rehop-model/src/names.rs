@@ -7,13 +7,49 @@ use std::time::Duration;
 
 use rehop_core::{Names, duration};
 
-use crate::objects::Value;
+use crate::objects::{ExchangeKind, Value};
+
+/// The exchanges that the broker or its bundled plugins declare in every vhost.
+pub(crate) static BUILT_IN: [(&str, ExchangeKind); 8] = [
+    ("amq.direct", ExchangeKind::Direct),
+    ("amq.fanout", ExchangeKind::Fanout),
+    ("amq.topic", ExchangeKind::Topic),
+    ("amq.headers", ExchangeKind::Headers),
+    ("amq.match", ExchangeKind::Headers),
+    ("amq.rabbitmq.trace", ExchangeKind::Topic),
+    ("amq.rabbitmq.log", ExchangeKind::Topic),
+    ("amq.rabbitmq.event", ExchangeKind::Topic),
+];
+
+/// The word that follows a work queue's or timer's name in all that rehop adds for it.
+pub const ADDED_WORDS: [&str; 11] = [
+    "dlx",
+    "retry",
+    "return",
+    "parking",
+    "parked",
+    "receipts",
+    "halted",
+    "wait",
+    "due",
+    "routes",
+    "unroutable",
+];
 
 /// The exclusive queue that an apply holds.
 pub const LOCK: &str = "rehop.lock";
 
 /// What the name of every holding queue starts with.
 pub const HOLDING_PREFIX: &str = Names::HOLDING_PREFIX;
+
+pub fn is_built_in(exchange: &str) -> bool {
+    BUILT_IN.iter().any(|(name, _)| *name == exchange)
+}
+
+/// Whether an apply declares an object of this name for the time of its run.
+pub fn is_of_apply(name: &str) -> bool {
+    name == LOCK || name.starts_with(HOLDING_PREFIX)
+}
 
 /// The queue that holds a migrating queue's messages, and the exchange that they move through.
 pub fn holding(queue: &str) -> String {
@@ -48,21 +84,15 @@ impl TimerNames<'_> {
 
     /// Whether this names a wait queue or level of this timer, for any time or resolution.
     pub fn is_wait(self, name: &str) -> bool {
-        let Some(rest) = name
-            .strip_prefix(self.0)
-            .and_then(|rest| rest.strip_prefix(".wait."))
-        else {
-            return false;
-        };
-        let (time, level) = rest
-            .split_once('.')
-            .map_or((rest, None), |(time, level)| (time, Some(level)));
-        duration::parse(time).is_ok_and(|time| match level {
-            None => self.wait_queue(time) == name,
-            Some(level) => level
-                .parse()
-                .is_ok_and(|level| self.level(time, level) == name),
-        })
+        self.parse_wait(name).is_some()
+    }
+
+    /// The time and the level in such a name. A delay's queue is level 0.
+    pub(crate) fn parse_wait(self, name: &str) -> Option<(Duration, u32)> {
+        let rest = name.strip_prefix(self.0)?.strip_prefix(".wait.")?;
+        let (time, level) = rest.split_once('.').unwrap_or((rest, "0"));
+        let (time, level) = (duration::parse(time).ok()?, level.parse().ok()?);
+        (self.wait_queue(time) == name || self.level(time, level) == name).then_some((time, level))
     }
 
     pub fn due_exchange(self) -> String {

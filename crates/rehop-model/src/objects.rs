@@ -231,6 +231,14 @@ impl Binding {
     pub fn to_queue(source: &str, queue: &str, key: &str) -> Self {
         Self::new(source, Destination::Queue(queue.to_owned()), key)
     }
+
+    pub(crate) fn to_exchange(source: &str, exchange: &str, key: &str) -> Self {
+        Self::new(source, Destination::Exchange(exchange.to_owned()), key)
+    }
+
+    pub(crate) fn with_arguments(self, arguments: Arguments) -> Self {
+        Self { arguments, ..self }
+    }
 }
 
 #[doc(hidden)]
@@ -247,15 +255,6 @@ impl Policy {
             priority,
             definition,
         }
-    }
-}
-
-#[doc(hidden)]
-impl ObjectName {
-    /// The name, without the kind.
-    pub fn name(&self) -> &str {
-        let (Self::Exchange(name) | Self::Queue(name) | Self::Policy(name)) = self;
-        name
     }
 }
 

@@ -3,7 +3,7 @@
 //! Queues, exchanges and bindings carry theirs as an argument. A policy has no room for one, so
 //! its mark is a comment at the end of its pattern.
 
-use crate::objects::{Arguments, Binding, OWNER_ARGUMENT, Objects, Policy};
+use crate::objects::{Arguments, Binding, OWNER_ARGUMENT, ObjectName, Objects, Policy};
 
 const POLICY_MARK: &str = "(?#rehop-owner:";
 
@@ -18,6 +18,13 @@ pub fn of_policy(policy: &Policy) -> Option<String> {
             .replace("%5C", "\\")
             .replace("%25", "%"),
     )
+}
+
+pub fn of_object(objects: &Objects, object: &ObjectName) -> Option<String> {
+    match object {
+        ObjectName::Policy(name) => of_policy(objects.policies.get(name)?),
+        _ => of(objects.arguments(object)?).map(str::to_owned),
+    }
 }
 
 pub fn marked_binding(binding: &Binding, owner: &str) -> Binding {

@@ -4,7 +4,6 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    ops::Bound,
     time::Duration,
 };
 
@@ -12,8 +11,9 @@ use rehop_core::{Names, Rung, duration};
 
 use crate::{
     Role,
+    lookup::{bindings_from, names_starting_with},
     names::TimerNames,
-    objects::{Arguments, Binding, Destination, ExchangeKind, Objects},
+    objects::{ExchangeKind, ObjectName, Objects},
 };
 
 #[derive(Debug, Default)]
@@ -34,8 +34,8 @@ pub struct Part<'a> {
 #[derive(Debug)]
 pub struct Ladder<'a> {
     pub queue: &'a str,
-    /// By number. One that is still draining can share its number with another.
-    pub rungs: Vec<(Rung, &'a str)>,
+    /// Those that are still draining count too.
+    pub has_rungs: bool,
 }
 
 #[derive(Debug)]
@@ -71,10 +71,11 @@ impl<'a> Parts<'a> {
         self.exchanges.get(name).copied()
     }
 
-    pub fn destination(&self, destination: &Destination) -> Option<Part<'a>> {
-        match destination {
-            Destination::Queue(name) => self.queue(name),
-            Destination::Exchange(name) => self.exchange(name),
+    pub fn get(&self, object: &ObjectName) -> Option<Part<'a>> {
+        match object {
+            ObjectName::Queue(name) => self.queue(name),
+            ObjectName::Exchange(name) => self.exchange(name),
+            ObjectName::Policy(_) => None,
         }
     }
 
@@ -104,17 +105,14 @@ impl<'a> Parts<'a> {
         {
             return;
         }
-        let mut rungs: Vec<_> = starting_with(&objects.queues, names.retry_exchange())
-            .filter_map(|name| Some((names.parse_rung_queue(name)?, name)))
-            .collect();
-        rungs.sort();
+        let rungs: Vec<_> = rungs(objects, names).collect();
         mark(&mut self.exchanges, &objects.exchanges, parent, exchanges);
         mark(&mut self.queues, &objects.queues, parent, queues);
-        let waiting = rungs.iter().map(|&(rung, name)| (name, Role::Rung(rung)));
+        let waiting = rungs.iter().map(|&(name, rung)| (name, Role::Rung(rung)));
         mark(&mut self.queues, &objects.queues, parent, waiting);
         self.ladders.push(Ladder {
             queue: parent,
-            rungs,
+            has_rungs: !rungs.is_empty(),
         });
     }
 
@@ -125,9 +123,7 @@ impl<'a> Parts<'a> {
             _ => return,
         };
         let names = TimerNames(parent);
-        let wait_queues: Vec<_> = starting_with(&objects.queues, format!("{parent}.wait."))
-            .filter(|name| names.is_wait(name))
-            .collect();
+        let wait_queues: Vec<_> = waits(&objects.queues, names).collect();
         if wait_queues.is_empty() {
             return;
         }
@@ -154,9 +150,10 @@ impl Ladder<'_> {
         let mut delays = Vec::new();
         for passed in 0.. {
             let key = names.after_key(passed);
-            let mut onward = bindings_from(objects, if passed == 0 { &first } else { &retry })
-                .filter(|binding| passed == 0 || binding.key == key);
-            match onward.find_map(|binding| names.parse_rung_queue(name_of(&binding.destination))) {
+            let mut onward =
+                bindings_from(&objects.bindings, if passed == 0 { &first } else { &retry })
+                    .filter(|binding| passed == 0 || binding.key == key);
+            match onward.find_map(|binding| names.parse_rung_queue(binding.destination.name())) {
                 Some(rung) if rung.number() == passed + 1 => delays.push(rung.delay()),
                 other => return (delays, other.is_some()),
             }
@@ -168,13 +165,8 @@ impl Ladder<'_> {
 impl Timer<'_> {
     /// A delay's time or a scheduler's resolution, and the longest wait, as it is bound now.
     pub fn times(&self, objects: &Objects) -> Option<(Duration, Duration)> {
-        let waits = bindings_from(objects, self.name).filter_map(|binding| {
-            let rest = name_of(&binding.destination)
-                .strip_prefix(self.name)?
-                .strip_prefix(".wait.")?;
-            let (time, level) = rest.split_once('.').unwrap_or((rest, "0"));
-            Some((duration::parse(time).ok()?, level.parse::<u32>().ok()?))
-        });
+        let waits = bindings_from(&objects.bindings, self.name)
+            .filter_map(|binding| TimerNames(self.name).parse_wait(binding.destination.name()));
         let (step, top) = waits.max()?;
         let steps = 2_u128.checked_pow(top.checked_add(1)?)? - 1;
         let longest = step
@@ -185,22 +177,19 @@ impl Timer<'_> {
     }
 }
 
-pub fn bindings_from<'a>(
-    objects: &'a Objects,
-    source: &'a str,
-) -> impl Iterator<Item = &'a Binding> {
-    let least = Binding {
-        source: source.to_owned(),
-        destination: Destination::Queue(String::new()),
-        key: String::new(),
-        arguments: Arguments::new(),
-    };
-    (objects.bindings.range(least..)).take_while(move |binding| binding.source == source)
+/// The rungs of a work queue, for any retry policy.
+pub fn rungs<'a>(objects: &'a Objects, names: Names<'_>) -> impl Iterator<Item = (&'a str, Rung)> {
+    names_starting_with(&objects.queues, names.retry_exchange())
+        .filter_map(move |name| Some((name, names.parse_rung_queue(name)?)))
 }
 
-pub fn name_of(destination: &Destination) -> &str {
-    let (Destination::Queue(name) | Destination::Exchange(name)) = destination;
-    name
+/// Among queues or exchanges, the wait queues or levels of a timer, for any time.
+pub fn waits<'a, T>(
+    objects: &'a BTreeMap<String, T>,
+    names: TimerNames<'_>,
+) -> impl Iterator<Item = &'a str> {
+    names_starting_with(objects, format!("{}.wait.", names.0))
+        .filter(move |name| names.is_wait(name))
 }
 
 /// Gives each of these objects its role, if it exists.
@@ -215,11 +204,4 @@ fn mark<'a, T>(
             parts.insert(name, Part { role, parent });
         }
     }
-}
-
-fn starting_with<T>(objects: &BTreeMap<String, T>, prefix: String) -> impl Iterator<Item = &str> {
-    objects
-        .range::<str, _>((Bound::Included(prefix.as_str()), Bound::Unbounded))
-        .map(|(name, _)| name.as_str())
-        .take_while(move |name| name.starts_with(&prefix))
 }

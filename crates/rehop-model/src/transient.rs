@@ -1,21 +1,20 @@
 //! Objects that no file should name.
 
-use crate::{names, objects::Objects, parts::name_of, routing::is_built_in};
+use rehop_core::Names;
+
+use crate::{names, objects::Objects};
 
 /// Leaves out what the broker names itself, and what rehop declares only while a command runs.
 #[doc(hidden)]
 pub fn without_transients(objects: &Objects) -> Objects {
     let transient = |name: &str| {
-        (name.starts_with("amq.") && !is_built_in(name))
-            || name == names::LOCK
-            || name.starts_with(names::HOLDING_PREFIX)
+        (name.starts_with("amq.") && !names::is_built_in(name)) || names::is_of_apply(name)
     };
     let of_replay = |exchange: &str| {
-        let queue = exchange.strip_suffix(".receipts");
-        queue.is_some_and(|queue| {
+        Names::work_queue_of(exchange, Names::receipt_exchange).is_some_and(|queue| {
             objects
                 .queues
-                .contains_key(&rehop_core::Names::of(queue).parked_queue())
+                .contains_key(&Names::of(queue).parked_queue())
         })
     };
     let mut kept = objects.clone();
@@ -25,7 +24,7 @@ pub fn without_transients(objects: &Objects) -> Objects {
     kept.bindings.retain(|binding| {
         !transient(&binding.source)
             && !of_replay(&binding.source)
-            && !transient(name_of(&binding.destination))
+            && !transient(binding.destination.name())
     });
     kept
 }

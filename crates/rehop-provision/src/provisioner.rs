@@ -297,9 +297,7 @@ impl Provisioner {
             .cluster
             .or_else(|| session.connection().server().cluster_name.clone());
         match &clients.api {
-            Ok((management, _)) => {
-                observed.objects = management.definitions().await?.into_marked_objects()
-            }
+            Ok((management, _)) => observed.objects = management.marked_objects().await?,
             Err(why) => observe::probe(session, topology, why.clone(), &mut observed).await?,
         }
 

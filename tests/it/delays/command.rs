@@ -58,6 +58,20 @@ async fn each_line_becomes_a_message_however_the_file_was_saved() {
 }
 
 #[tokio::test]
+async fn utf16_lines_are_published_as_utf8_up_to_an_invalid_one() {
+    let vhost = Vhost::new().await;
+    vhost.declare_queue("inbox", table([])).await;
+    let units = "\u{feff}größe\r\n".encode_utf16().chain([0xd83e, 0x0a]);
+    let saved = Vec::from_iter(units.flat_map(u16::to_le_bytes));
+    let command = publish(&vhost, "--key inbox --lines").stdin(saved);
+    command.run().await.exits(1).says("line 2").says("iconv");
+    assert_eq!(
+        Vec::from_iter(vhost.drain("inbox").await.iter().map(body)),
+        ["größe"]
+    );
+}
+
+#[tokio::test]
 async fn a_message_that_no_queue_takes_exits_1() {
     let vhost = Vhost::new().await;
     publish(&vhost, "--exchange amq.topic --key lost")

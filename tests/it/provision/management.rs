@@ -133,7 +133,10 @@ async fn reads_and_writes_go_to_the_next_node_while_one_is_down() {
     assert!(api.policies().await.unwrap().is_empty());
 
     one.refuse();
-    let error = api.put_policy(&policy).await.unwrap_err();
+    let error = api
+        .put_policy(&policy.name, &policy.object)
+        .await
+        .unwrap_err();
     assert!(
         error.is_unavailable() && error.to_string().matches("http://").count() == 2,
         "{error}"

@@ -14,6 +14,7 @@ mod records;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use rehop_model::objects::{Destination, Exchange, Policy};
 use reqwest::Method;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -23,12 +24,9 @@ use self::http::{Access, Request};
 use self::nodes::Nodes;
 pub use self::objects::read_vhost;
 #[doc(hidden)]
-pub use self::objects::{VOID, as_listed};
+pub use self::objects::{BindingInfo, Listed, VOID, as_listed};
 #[doc(hidden)]
-pub use self::records::{
-    BindingInfo, Definitions, DestinationKind, ExchangeInfo, Overview, PolicyInfo, QueueInfo,
-    QueueTraffic, Table,
-};
+pub use self::records::{Overview, QueueInfo, QueueTraffic, Table};
 use crate::Broker;
 
 /// The most that the broker puts on one page.
@@ -203,7 +201,7 @@ impl Management {
 
     /// One exchange, or `None` if it does not exist.
     #[doc(hidden)]
-    pub async fn exchange(&self, name: &str) -> Result<Option<ExchangeInfo>, ManagementError> {
+    pub async fn exchange(&self, name: &str) -> Result<Option<Listed<Exchange>>, ManagementError> {
         let request = self.read(&format!("read exchange {name:?}"), "exchanges", &[name]);
         self.http.find(request.without_statistics()).await
     }
@@ -214,7 +212,7 @@ impl Management {
         let action = format!("list the bindings of queue {name:?}");
         let request = self.read(&action, "queues", &[name, "bindings"]);
         let mut bindings: Vec<BindingInfo> = self.http.find(request).await?.unwrap_or_default();
-        bindings.retain(|binding| !binding.source.is_empty());
+        bindings.retain(|binding| !binding.object.source.is_empty());
         Ok(bindings)
     }
 
@@ -231,15 +229,16 @@ impl Management {
     /// An AMQP unbind must repeat the exact type of each argument, which JSON does not tell.
     #[doc(hidden)]
     pub async fn unbind(&self, binding: &BindingInfo) -> Result<(), ManagementError> {
-        let kind = match binding.destination_kind {
-            DestinationKind::Queue => "q",
-            DestinationKind::Exchange => "e",
+        let Listed { name, object } = binding;
+        let (kind, destination) = match &object.destination {
+            Destination::Queue(name) => ("q", name),
+            Destination::Exchange(name) => ("e", name),
         };
-        let (source, destination) = (&binding.source, &binding.destination);
+        let source = &object.source;
         let request = self.read(
             &format!("unbind {destination:?} from {source:?}"),
             "bindings",
-            &["e", source, kind, destination, &binding.properties_key],
+            &["e", source, kind, destination, name],
         );
         let request = request.write(Method::DELETE, Access::Resource);
         match self.http.change(request).await {
@@ -255,29 +254,17 @@ impl Management {
 
     /// The vhost's user policies.
     #[doc(hidden)]
-    pub async fn policies(&self) -> Result<Vec<PolicyInfo>, ManagementError> {
+    pub async fn policies(&self) -> Result<Vec<Listed<Policy>>, ManagementError> {
         self.list("policies").await
-    }
-
-    /// The vhost's operator policies.
-    #[doc(hidden)]
-    pub async fn operator_policies(&self) -> Result<Vec<PolicyInfo>, ManagementError> {
-        self.list("operator-policies").await
     }
 
     /// Creates or replaces a user policy.
     #[doc(hidden)]
-    pub async fn put_policy(&self, policy: &PolicyInfo) -> Result<(), ManagementError> {
-        let name = &policy.name;
+    pub async fn put_policy(&self, name: &str, policy: &Policy) -> Result<(), ManagementError> {
         let request = self
             .read(&format!("set policy {name:?}"), "policies", &[name])
             .write(Method::PUT, Access::Policymaker)
-            .body(serde_json::json!({
-                "pattern": policy.pattern,
-                "apply-to": policy.apply_to,
-                "priority": policy.priority,
-                "definition": policy.definition,
-            }));
+            .body(rehop_model::policy_fields(policy));
         self.http.change(request).await
     }
 
@@ -287,29 +274,6 @@ impl Management {
         let request = self.read(&format!("delete policy {name:?}"), "policies", &[name]);
         let request = request.write(Method::DELETE, Access::Policymaker);
         self.http.change(request).await
-    }
-
-    /// Everything that is declared in the vhost, live and without statistics.
-    ///
-    /// Exclusive queues and their bindings, the broker's own exchanges and the default
-    /// exchange's bindings are left out. The `management` tag is enough.
-    #[doc(hidden)]
-    pub async fn definitions(&self) -> Result<Definitions, ManagementError> {
-        let (exchanges, queues, bindings, policies, operator_policies) = futures::try_join!(
-            self.list("exchanges"),
-            self.list("queues"),
-            self.list("bindings"),
-            self.policies(),
-            self.operator_policies(),
-        )?;
-        let everything = Definitions {
-            exchanges,
-            queues,
-            bindings,
-            policies,
-            operator_policies,
-        };
-        Ok(everything.declared_by_users())
     }
 
     async fn list<T: DeserializeOwned>(&self, kind: &str) -> Result<Vec<T>, ManagementError> {

@@ -1,63 +1,178 @@
 //! From what the management API says to [`Objects`].
 
+use std::collections::{BTreeMap, HashSet};
+
 use rehop_model::{
-    objects::{
-        ApplyTo, Arguments, Binding, Destination, Exchange, ExchangeKind, Objects, Policy, Queue,
-        QueueKind, Value,
-    },
+    Entry,
+    objects::{Binding, Destination, Exchange, Objects, Policy, Queue, Value},
     owner,
 };
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de::Error};
 
-use super::{
-    BindingInfo, Definitions, DestinationKind, ExchangeInfo, Management, ManagementError,
-    PolicyInfo, QueueInfo, Table,
-};
+use super::{Management, ManagementError, QueueInfo, Table};
 
 /// How the API writes a void value.
 #[doc(hidden)]
 pub const VOID: &str = "undefined";
+
+/// An object as the API lists it, read as an entry of a definitions file is.
+#[derive(Debug, Clone)]
+pub struct Listed<T> {
+    /// The API's name for it. A binding's is made of its key and a hash of its arguments.
+    pub name: String,
+    /// How it is declared.
+    pub object: T,
+}
+
+/// A binding, with the name by which the API removes it.
+pub type BindingInfo = Listed<Binding>;
+
+struct ListedQueue {
+    /// `None` for a plugin's type, which no topology can name.
+    queue: Option<Queue>,
+    is_exclusive: bool,
+}
+
+trait Listable: Sized {
+    const NAME: &str = "name";
+
+    fn read(entry: Entry<'_>) -> Result<Self, String>;
+}
 
 /// Reads everything that is declared in the client's vhost.
 ///
 /// Exclusive queues are left out. Queues and exchanges keep their owner marks; bindings and
 /// policies come without, as a topology file gives them.
 pub async fn read_vhost(management: &Management) -> Result<Objects, ManagementError> {
-    Ok(management.definitions().await?.into())
+    let mut objects = management.marked_objects().await?;
+    owner::unmark(&mut objects);
+    Ok(objects)
 }
 
-/// As [`read_vhost`] does, for a caller that has fetched only what it needs.
-impl From<Definitions> for Objects {
-    fn from(definitions: Definitions) -> Self {
-        let mut objects = definitions.into_marked_objects();
+impl Management {
+    /// Everything that is declared in the vhost, live and with every owner mark.
+    ///
+    /// Exclusive queues and their bindings, the broker's own exchanges and the default
+    /// exchange's bindings are left out. The `management` tag is enough.
+    #[doc(hidden)]
+    pub async fn marked_objects(&self) -> Result<Objects, ManagementError> {
+        let (mut objects, exchanges, queues, bindings) = futures::try_join!(
+            self.all_policies(),
+            self.list("exchanges"),
+            self.list::<Listed<ListedQueue>>("queues"),
+            self.list::<BindingInfo>("bindings"),
+        )?;
+        objects.exchanges = by_name(exchanges);
+        (objects.exchanges).retain(|name, _| !name.is_empty() && !name.starts_with("amq."));
+        let mut exclusive = HashSet::new();
+        for Listed { name, object } in queues {
+            if object.is_exclusive {
+                exclusive.insert(name);
+            } else if let Some(queue) = object.queue {
+                objects.queues.insert(name, queue);
+            }
+        }
+        let is_lasting = |binding: &Binding| {
+            !binding.source.is_empty()
+                && !matches!(&binding.destination, Destination::Queue(it) if exclusive.contains(it))
+        };
+        objects.bindings = (bindings.into_iter().map(Binding::from).filter(is_lasting)).collect();
+        Ok(objects)
+    }
+
+    /// One queue's statistics, and as objects that queue and all policies, without their marks.
+    #[doc(hidden)]
+    pub async fn queue_with_policies(
+        &self,
+        name: &str,
+    ) -> Result<Option<(QueueInfo, Objects)>, ManagementError> {
+        #[derive(Deserialize)]
+        struct Answer {
+            // First, since a struct takes its fields away from what follows.
+            #[serde(flatten)]
+            declared: Listed<ListedQueue>,
+            #[serde(flatten)]
+            info: QueueInfo,
+        }
+
+        let request = self.read(&format!("read queue {name:?}"), "queues", &[name]);
+        let (answer, mut objects) =
+            futures::try_join!(self.http.find(request), self.all_policies())?;
         owner::unmark(&mut objects);
-        objects
+        Ok(answer.map(|Answer { declared, info }| {
+            (objects.queues).extend(declared.object.queue.map(|queue| (declared.name, queue)));
+            (info, objects)
+        }))
+    }
+
+    async fn all_policies(&self) -> Result<Objects, ManagementError> {
+        let (user, operator) = futures::try_join!(self.policies(), self.list("operator-policies"))?;
+        let mut objects = Objects::default();
+        (objects.policies, objects.operator_policies) = (by_name(user), by_name(operator));
+        Ok(objects)
     }
 }
 
-impl Definitions {
-    /// The objects as the broker has them, with every owner mark.
-    pub fn into_marked_objects(self) -> Objects {
-        let named_queue = |info: QueueInfo| Some((info.name.clone(), queue(info)?));
-        let mut objects = Objects::default();
-        objects.exchanges = self.exchanges.into_iter().map(exchange).collect();
-        objects.queues = self.queues.into_iter().filter_map(named_queue).collect();
-        objects.bindings = self.bindings.into_iter().map(Binding::from).collect();
-        objects.policies = self.policies.into_iter().map(policy).collect();
-        objects.operator_policies = self.operator_policies.into_iter().map(policy).collect();
-        objects
+fn by_name<T>(listed: Vec<Listed<T>>) -> BTreeMap<String, T> {
+    listed.into_iter().map(|it| (it.name, it.object)).collect()
+}
+
+impl<'de, T: Listable> Deserialize<'de> for Listed<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let fields = Table::deserialize(deserializer)?;
+        let entry = Entry::of_broker(&fields);
+
+        Ok(Self {
+            name: entry
+                .required(T::NAME)
+                .map_err(D::Error::custom)?
+                .to_owned(),
+            object: T::read(entry).map_err(D::Error::custom)?,
+        })
+    }
+}
+
+impl Listable for ListedQueue {
+    fn read(entry: Entry<'_>) -> Result<Self, String> {
+        Ok(Self {
+            queue: entry.queue(None)?,
+            is_exclusive: entry.flag("exclusive", false)?,
+        })
+    }
+}
+
+impl Listable for Exchange {
+    fn read(entry: Entry<'_>) -> Result<Self, String> {
+        entry.exchange()
+    }
+}
+
+impl Listable for Policy {
+    fn read(entry: Entry<'_>) -> Result<Self, String> {
+        entry.policy()
+    }
+}
+
+impl Listable for Binding {
+    const NAME: &str = "properties_key";
+
+    fn read(entry: Entry<'_>) -> Result<Self, String> {
+        entry.binding()
     }
 }
 
 impl From<BindingInfo> for Binding {
-    fn from(info: BindingInfo) -> Self {
-        let destination = match info.destination_kind {
-            DestinationKind::Queue => Destination::Queue(info.destination),
-            DestinationKind::Exchange => Destination::Exchange(info.destination),
-        };
-        let mut binding = Self::new(info.source, destination, info.routing_key);
-        binding.arguments = arguments(info.arguments);
-        binding
+    fn from(listed: BindingInfo) -> Self {
+        listed.object
+    }
+}
+
+impl BindingInfo {
+    /// Whether both have the same arguments, of the same types. JSON does not tell the types, but
+    /// the broker's name for a binding ends in a hash of them.
+    pub fn has_arguments_of(&self, other: &Self) -> bool {
+        let [own, other] = [self, other].map(|it| Some(it.name.rsplit_once('~')?.1));
+        own.is_some() && own == other
     }
 }
 
@@ -77,46 +192,34 @@ pub fn as_listed(binding: &Binding) -> Binding {
     listed
 }
 
-/// `None` for a queue of a plugin's type, which no topology can name.
-fn queue(info: QueueInfo) -> Option<Queue> {
-    let mut arguments = arguments(info.arguments);
-    let declared = arguments.remove("x-queue-type");
-    let kind = info
-        .kind
-        .as_deref()
-        .or(declared.as_ref().and_then(Value::as_text));
-    let kind = kind.map_or(Some(QueueKind::Classic), QueueKind::from_name)?;
-    let mut queue = Queue::new(kind, arguments);
-    queue.durable = info.durable;
-    queue.auto_delete = info.auto_delete;
-    Some(queue)
-}
+#[cfg(test)]
+mod tests {
+    use rehop_model::objects::ApplyTo;
+    use serde_json::json;
 
-fn exchange(info: ExchangeInfo) -> (String, Exchange) {
-    let mut exchange = Exchange::new(ExchangeKind::from_name(&info.kind));
-    exchange.durable = info.durable;
-    exchange.auto_delete = info.auto_delete;
-    exchange.internal = info.internal;
-    exchange.arguments = arguments(info.arguments);
-    (info.name, exchange)
-}
+    use super::*;
 
-fn policy(info: PolicyInfo) -> (String, Policy) {
-    // A kind that a later broker adds is judged as if it could match anything.
-    let apply_to =
-        ApplyTo::deserialize(serde_json::Value::String(info.apply_to)).unwrap_or(ApplyTo::All);
-    let definition = arguments(info.definition);
-    (
-        info.name,
-        Policy::new(info.pattern, apply_to, info.priority, definition),
-    )
-}
+    fn read<T: Listable>(listed: serde_json::Value) -> T {
+        Listed::deserialize(listed).unwrap().object
+    }
 
-/// Values are read as those of a definitions file are. Every JSON value is a [`Value`].
-fn arguments(table: Table) -> Arguments {
-    let value = |json| Value::deserialize(json).unwrap_or(Value::Null);
-    table
-        .into_iter()
-        .map(|(name, json)| (name, value(json)))
-        .collect()
+    #[test]
+    fn a_flag_that_an_import_left_undefined_is_off() {
+        let listed =
+            json!({"name": "x", "type": "topic", "durable": true, "auto_delete": "undefined"});
+        let exchange: Exchange = read(listed);
+        assert!(exchange.durable && !exchange.auto_delete && !exchange.internal);
+        let listed: ListedQueue = read(json!({"name": "q", "durable": "undefined"}));
+        assert!(!listed.queue.unwrap().durable);
+    }
+
+    #[test]
+    fn what_a_plugin_or_a_later_release_adds_is_no_error() {
+        let listed = json!({"name": "q", "type": "jms", "arguments": {"x-queue-type": "classic"}});
+        assert_eq!(read::<ListedQueue>(listed).queue, None);
+        let exchange: Exchange = read(json!({"name": "x", "type": "odd", "arguments": ""}));
+        assert_eq!(exchange.kind.name(), "odd");
+        let listed = json!({"name": "p", "pattern": "", "apply-to": "jms", "definition": []});
+        assert_eq!(read::<Policy>(listed).apply_to, ApplyTo::All);
+    }
 }

@@ -1,6 +1,6 @@
-//! What the API says of each kind of object.
+//! What the API says besides how objects are declared: statistics, and facts about the cluster.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
@@ -22,22 +22,6 @@ pub struct Overview {
     pub exchange_types: Vec<String>,
 }
 
-/// Everything that is declared in one vhost.
-#[derive(Debug, Clone, Default)]
-#[non_exhaustive]
-pub struct Definitions {
-    /// The exchanges.
-    pub exchanges: Vec<ExchangeInfo>,
-    /// The queues, without statistics.
-    pub queues: Vec<QueueInfo>,
-    /// The bindings.
-    pub bindings: Vec<BindingInfo>,
-    /// The user policies.
-    pub policies: Vec<PolicyInfo>,
-    /// The operator policies.
-    pub operator_policies: Vec<PolicyInfo>,
-}
-
 /// A queue. Its statistics are about 5 s old, and `None` where the broker gave none.
 #[derive(Debug, Clone, Deserialize)]
 #[non_exhaustive]
@@ -47,12 +31,6 @@ pub struct QueueInfo {
     /// `classic`, `quorum`, `stream`, or a plugin's type.
     #[serde(rename = "type", default)]
     pub kind: Option<String>,
-    /// Whether it survives a broker restart.
-    #[serde(default, deserialize_with = "or_default")]
-    pub durable: bool,
-    /// Whether it is deleted with its last consumer.
-    #[serde(default, deserialize_with = "or_default")]
-    pub auto_delete: bool,
     /// Whether it belongs to one connection.
     #[serde(default, deserialize_with = "or_default")]
     pub exclusive: bool,
@@ -62,13 +40,7 @@ pub struct QueueInfo {
     /// `running`, `down`, `minority` and so on.
     #[serde(default, deserialize_with = "or_default")]
     pub state: Option<String>,
-    /// The name of the user policy that applies.
-    #[serde(default, deserialize_with = "or_default")]
-    pub policy: Option<String>,
-    /// The name of the operator policy that applies.
-    #[serde(default, deserialize_with = "or_default")]
-    pub operator_policy: Option<String>,
-    /// What those two set together. Empty where none applies, `None` where that is not known.
+    /// What its two policies set together. Empty where none applies, `None` where that is not known.
     #[serde(
         rename = "effective_policy_definition",
         default,
@@ -100,12 +72,12 @@ pub struct QueueInfo {
     /// Its consumers.
     #[serde(default, deserialize_with = "or_default")]
     pub consumers: Option<u64>,
-    /// Totals and rates.
+    /// Totals.
     #[serde(rename = "message_stats", default, deserialize_with = "or_default")]
     pub traffic: QueueTraffic,
 }
 
-/// A queue's totals since the broker started, and its rates a second.
+/// A queue's totals since the broker started.
 ///
 /// The broker gives none for what has never happened to the queue, and does not count dead
 /// letters that arrive as published.
@@ -116,92 +88,9 @@ pub struct QueueTraffic {
     /// Messages that clients published to it.
     #[serde(rename = "publish")]
     pub published: Option<u64>,
-    /// Their rate.
-    #[serde(rename = "publish_details", deserialize_with = "rate")]
-    pub publish_rate: Option<f64>,
-    /// Deliveries and gets.
-    #[serde(rename = "deliver_get")]
-    pub delivered: Option<u64>,
-    /// Their rate.
-    #[serde(rename = "deliver_get_details", deserialize_with = "rate")]
-    pub deliver_rate: Option<f64>,
     /// Acks.
     #[serde(rename = "ack")]
     pub acked: Option<u64>,
-    /// Their rate.
-    #[serde(rename = "ack_details", deserialize_with = "rate")]
-    pub ack_rate: Option<f64>,
-}
-
-/// An exchange.
-#[derive(Debug, Clone, Deserialize)]
-#[non_exhaustive]
-pub struct ExchangeInfo {
-    /// Its name.
-    pub name: String,
-    /// Its type.
-    #[serde(rename = "type")]
-    pub kind: String,
-    /// Whether it survives a broker restart.
-    #[serde(default, deserialize_with = "or_default")]
-    pub durable: bool,
-    /// Whether it is deleted with its last binding.
-    #[serde(default, deserialize_with = "or_default")]
-    pub auto_delete: bool,
-    /// Whether clients are barred from publishing to it.
-    #[serde(default, deserialize_with = "or_default")]
-    pub internal: bool,
-    /// Its arguments.
-    #[serde(default, deserialize_with = "or_default")]
-    pub arguments: Table,
-}
-
-/// A binding.
-#[derive(Debug, Clone, Deserialize)]
-#[non_exhaustive]
-pub struct BindingInfo {
-    /// The exchange that routes.
-    pub source: String,
-    /// The queue or exchange that it routes to.
-    pub destination: String,
-    /// Which of the two that is.
-    #[serde(rename = "destination_type")]
-    pub destination_kind: DestinationKind,
-    /// The binding key.
-    pub routing_key: String,
-    /// Its arguments.
-    #[serde(default, deserialize_with = "or_default")]
-    pub arguments: Table,
-    #[serde(default)]
-    pub(super) properties_key: String,
-}
-
-/// What a binding leads to.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum DestinationKind {
-    /// A queue.
-    Queue,
-    /// An exchange.
-    Exchange,
-}
-
-/// A user or operator policy.
-#[derive(Debug, Clone, Default, Deserialize)]
-#[non_exhaustive]
-pub struct PolicyInfo {
-    /// Its name.
-    pub name: String,
-    /// The regular expression that names are matched against.
-    pub pattern: String,
-    /// The kinds of object that it can match, such as `queues`.
-    #[serde(rename = "apply-to")]
-    pub apply_to: String,
-    /// Of the policies that match, the highest applies.
-    pub priority: i64,
-    /// The keys that it sets.
-    #[serde(deserialize_with = "or_default")]
-    pub definition: Table,
 }
 
 #[derive(Deserialize)]
@@ -223,36 +112,9 @@ pub(super) struct VhostState {
 }
 
 impl QueueInfo {
-    pub(super) const COLUMNS: &str = "name,type,durable,auto_delete,exclusive,arguments,state,\
-        policy,operator_policy,effective_policy_definition,messages,messages_delayed,\
+    pub(super) const COLUMNS: &str = "name,type,exclusive,arguments,state,\
+        effective_policy_definition,messages,messages_delayed,\
         messages_ready,messages_unacknowledged,messages_dlx,message_bytes,consumers,message_stats";
-}
-
-impl BindingInfo {
-    /// Whether both have the same arguments, of the same types. JSON does not tell the types, but
-    /// the broker's name for a binding ends in a hash of them.
-    pub fn has_arguments_of(&self, other: &Self) -> bool {
-        let [own, other] = [self, other].map(|it| Some(it.properties_key.rsplit_once('~')?.1));
-        own.is_some() && own == other
-    }
-}
-
-impl Definitions {
-    pub(super) fn declared_by_users(mut self) -> Self {
-        let exclusive: HashSet<String> = self
-            .queues
-            .extract_if(.., |queue| queue.exclusive)
-            .map(|queue| queue.name)
-            .collect();
-        self.exchanges
-            .retain(|exchange| !exchange.name.is_empty() && !exchange.name.starts_with("amq."));
-        self.bindings.retain(|binding| {
-            let to_exclusive = binding.destination_kind == DestinationKind::Queue
-                && exclusive.contains(&binding.destination);
-            !binding.source.is_empty() && !to_exclusive
-        });
-        self
-    }
 }
 
 /// Erlang writes an empty table as `[]`, and what it does not know as `null`, `""` or a word.
@@ -273,10 +135,6 @@ fn known_table<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Tabl
         Value::Array(items) if items.is_empty() => Some(Table::new()),
         _ => None,
     })
-}
-
-fn rate<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<f64>, D::Error> {
-    Ok(Value::deserialize(deserializer)?["rate"].as_f64())
 }
 
 fn names<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
@@ -304,16 +162,7 @@ mod tests {
         assert_eq!(queue.ready, Some(0));
         assert_eq!((queue.unacked, queue.consumers), (None, None));
         assert_eq!(queue.effective_policy, None);
-        assert_eq!(queue.traffic.ack_rate, None);
-    }
-
-    #[test]
-    fn a_flag_that_an_import_left_undefined_is_off() {
-        let listed =
-            json!({"name": "x", "type": "topic", "durable": true, "auto_delete": "undefined"});
-        let exchange: ExchangeInfo = serde_json::from_value(listed).unwrap();
-        assert!(exchange.durable && !exchange.auto_delete && !exchange.internal);
-        assert!(!queue(json!({"durable": "undefined"})).durable);
+        assert_eq!(queue.traffic.acked, None);
     }
 
     #[test]
@@ -323,9 +172,8 @@ mod tests {
     }
 
     #[test]
-    fn rates_are_read_from_their_details() {
+    fn totals_are_read_from_the_message_statistics() {
         let queue = queue(json!({"message_stats": {"ack": 7, "ack_details": {"rate": 1.5}}}));
         assert_eq!(queue.traffic.acked, Some(7));
-        assert_eq!(queue.traffic.ack_rate, Some(1.5));
     }
 }

@@ -2,15 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use rehop_core::BrokerVersion;
+use rehop_core::{BrokerVersion, Names};
 use rehop_model::{
     arguments::queue_fault,
+    names::is_built_in,
     objects::{Destination, OWNER_ARGUMENT, Objects, QueueKind, Value},
+    owner,
     policy::keys,
-    routing::is_built_in,
 };
 
-use crate::listing::list;
+use crate::listing::{list, note};
 
 pub(super) fn drop_dangling_bindings(objects: &mut Objects, notes: &mut Vec<String>) {
     let has_exchange = |name: &str| objects.exchanges.contains_key(name) || is_built_in(name);
@@ -25,13 +26,8 @@ pub(super) fn drop_dangling_bindings(objects: &mut Objects, notes: &mut Vec<Stri
         missing.insert(absent.clone());
         false
     });
-    if !missing.is_empty() {
-        let names: Vec<_> = missing.iter().map(String::as_str).collect();
-        notes.push(format!(
-            "bindings are left out that name what does not exist: {}",
-            list(&names)
-        ));
-    }
+    let text = "bindings are left out that name what does not exist:";
+    notes.extend(note(text, missing.iter().map(String::as_str)));
 }
 
 pub(super) fn drop_unusable_policies(
@@ -43,12 +39,8 @@ pub(super) fn drop_unusable_policies(
         let keys = policy.definition.keys().map(String::as_str);
         let removed: Vec<_> = keys.filter(|key| keys::is_removed(key, version)).collect();
         let whole = removed.len() == policy.definition.len();
-        let why = format!(
-            "RabbitMQ {}.{} no longer has {}",
-            version.major,
-            version.minor,
-            list(&removed)
-        );
+        let series = version.series();
+        let why = format!("RabbitMQ {series} no longer has {}", list(&removed));
         match (removed.is_empty(), whole) {
             (true, false) => {}
             (true, true) => notes.push(format!("policy `{name}` is left out: it sets nothing")),
@@ -61,13 +53,8 @@ pub(super) fn drop_unusable_policies(
         !whole
     });
     let operators = std::mem::take(&mut objects.operator_policies);
-    if !operators.is_empty() {
-        let names: Vec<_> = operators.keys().map(String::as_str).collect();
-        notes.push(format!(
-            "operator policies are left out, since they are the operator's: {}",
-            list(&names)
-        ));
-    }
+    let text = "operator policies are left out, since they are the operator's:";
+    notes.extend(note(text, operators.keys().map(String::as_str)));
 }
 
 /// Makes `30000.0` and `"30000"` the whole number that the broker wants, and tells of the
@@ -90,21 +77,11 @@ pub(super) fn mend_numbers(objects: &mut Objects, notes: &mut Vec<String>) {
             }
         }
     }
-    for (note, mut names) in [
-        (
-            "numbers in quotes or with a decimal point, which the broker refuses, are written as whole numbers in",
-            mended,
-        ),
-        (
-            "arguments that look wrong are kept, and `rehop check` on the definitions says why, in",
-            suspect,
-        ),
-    ] {
-        names.dedup();
-        if !names.is_empty() {
-            notes.push(format!("{note} {}", list(&names)));
-        }
-    }
+    let text = "numbers in quotes or with a decimal point, which the broker refuses, are written as whole numbers in";
+    notes.extend(note(text, mended));
+    let text =
+        "arguments that look wrong are kept, and `rehop check` on the definitions says why, in";
+    notes.extend(note(text, suspect));
 }
 
 fn mend_number(kind: QueueKind, argument: &str, value: &mut Value) -> bool {
@@ -126,35 +103,22 @@ pub(super) fn take_owner(objects: &mut Objects, notes: &mut Vec<String>) -> Opti
     let queues = objects.queues.iter_mut().filter_map(|(name, queue)| {
         let mark = queue.arguments.remove(OWNER_ARGUMENT);
         // A queue that has its ladder by policy was there before, and has no mark.
-        (mark.is_some() || !policies.contains_key(&format!("{name}.ladder"))).then_some(mark)
+        (mark.is_some() || !policies.contains_key(&Names::of(name).ladder_policy())).then_some(mark)
     });
     let exchanges = objects
         .exchanges
         .values_mut()
         .map(|exchange| exchange.arguments.remove(OWNER_ARGUMENT));
     let marks: BTreeSet<_> = queues.chain(exchanges).collect();
-    objects.bindings = std::mem::take(&mut objects.bindings)
-        .into_iter()
-        .map(|mut binding| {
-            binding.arguments.remove(OWNER_ARGUMENT);
-            binding
-        })
-        .collect();
-    for policy in objects.policies.values_mut() {
-        if let Some(mark) = policy.pattern.rfind("(?#rehop-owner:") {
-            policy.pattern.truncate(mark);
-        }
-    }
+    owner::unmark(objects);
 
     let owners: Vec<_> = marks.iter().flatten().filter_map(Value::as_text).collect();
     match owners[..] {
         [] => None,
         [only] if marks.len() == 1 => Some(only.to_owned()),
         _ => {
-            notes.push(format!(
-                "the file has no `owner`, since only a part of the vhost belongs to {}",
-                list(&owners)
-            ));
+            let text = "the file has no `owner`, since only a part of the vhost belongs to";
+            notes.extend(note(text, owners));
             None
         }
     }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rehop_model::{
     Role,
     objects::Objects,
-    parts::{Part, Parts, name_of},
+    parts::{Part, Parts},
 };
 
 #[derive(Default)]
@@ -25,12 +25,7 @@ pub(super) fn compare<'a>(
 ) -> Differences<'a> {
     let mut found = Differences::default();
     let is_retired = |part: Option<Part<'_>>| {
-        part.is_some_and(|part| {
-            matches!(
-                part.role,
-                Role::Rung(_) | Role::WaitQueue | Role::LevelExchange
-            )
-        })
+        part.is_some_and(|part| part.role.waits() || part.role == Role::LevelExchange)
     };
     for name in unequal(&wanted.queues, &loaded.queues) {
         match wanted.queues.get_key_value(name) {
@@ -56,7 +51,7 @@ pub(super) fn compare<'a>(
     for binding in wanted.bindings.symmetric_difference(&loaded.bindings) {
         let (source, end) = (
             parts.exchange(&binding.source),
-            parts.destination(&binding.destination),
+            parts.get(&binding.destination.object()),
         );
         // The key of an old rung stays bound for the messages that still come back with it.
         let left_over = wanted.bindings.contains(binding)
@@ -71,7 +66,7 @@ pub(super) fn compare<'a>(
             });
         if !left_over {
             let generated_end = end.filter(|part| part.role != Role::WorkQueue);
-            found.blame(name_of(&binding.destination), generated_end.or(source));
+            found.blame(binding.destination.name(), generated_end.or(source));
         }
     }
     found

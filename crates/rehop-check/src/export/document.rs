@@ -2,16 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use rehop_core::Names;
 use rehop_model::{
     Policies, Role,
     arguments::{SUSPECT_ARGUMENT, binding_fault, exchange_fault},
-    names::TimerNames,
+    lookup::bindings_from,
+    names::{TimerNames, is_built_in},
     objects::{
         ApplyTo, Arguments, Binding, Destination, Exchange, ExchangeKind, Objects, Policy,
         QueueKind, Value,
     },
-    parts::{Part, Parts, Timer, TimerKind, bindings_from},
-    routing::is_built_in,
+    parts::{Part, Parts, Timer, TimerKind},
 };
 
 use super::yaml::Map;
@@ -115,7 +116,7 @@ impl<'a> Writer<'a> {
         source.is_some_and(|source| {
             let inside = self
                 .parts
-                .destination(&binding.destination)
+                .get(&binding.destination.object())
                 .is_some_and(|end| end.parent == source.parent);
             inside || matches!(source.role, Role::DueExchange | Role::RoutesExchange)
         })
@@ -164,12 +165,10 @@ impl<'a> Writer<'a> {
     }
 
     fn queues(&self) -> Map {
-        let ladders = self
-            .parts
-            .ladders
-            .iter()
-            .filter(|ladder| self.folded.contains(ladder.queue));
-        let ladders: BTreeMap<_, _> = ladders.map(|ladder| (ladder.queue, ladder)).collect();
+        let ladders: BTreeMap<_, _> = (self.parts.ladders.iter())
+            .filter(|ladder| self.folded.contains(ladder.queue))
+            .map(|ladder| (ladder.queue, ladder))
+            .collect();
         let mut entries = Map::default();
         for (name, queue) in &self.objects.queues {
             if !self.is_hidden(self.parts.queue(name)) {
@@ -198,8 +197,7 @@ impl<'a> Writer<'a> {
     fn user_policies(&self) -> Map {
         let mut entries = Map::default();
         for (name, policy) in &self.objects.policies {
-            let queue = name
-                .strip_suffix(".ladder")
+            let queue = Names::work_queue_of(name, Names::ladder_policy)
                 .filter(|queue| self.folded.contains(queue));
             let attached = (queue.and_then(|queue| self.objects.queues.get(queue)))
                 .is_some_and(|queue| !queue.arguments.contains_key("x-dead-letter-exchange"));
@@ -218,7 +216,7 @@ pub(super) fn timer_entry(timer: &Timer<'_>, objects: &Objects) -> Option<Map> {
         Destination::Exchange(names.routes_exchange()),
     );
     let (twins, targets): (Vec<_>, Vec<_>) =
-        bindings_from(objects, &due).partition(|binding| binding.destination == routes);
+        bindings_from(&objects.bindings, &due).partition(|binding| binding.destination == routes);
     let [target] = targets[..] else { return None };
 
     let mut entry = Map::default();

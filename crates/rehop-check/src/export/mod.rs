@@ -22,7 +22,7 @@ use self::{
     compare::compare,
     document::{Writer, timer_entry},
 };
-use crate::listing::list;
+use crate::listing::note;
 
 /// A topology file's document for one vhost, written from what the vhost holds.
 ///
@@ -127,26 +127,23 @@ fn folding_notes(
     let schedulers = timers
         .filter(|timer| timer.kind == TimerKind::Scheduler)
         .map(|timer| timer.name);
-    let notes: [(_, Vec<_>); 4] = [
-        (
-            "these differ from what rehop would declare, so their objects are written one by one",
-            all.filter(|name| !folded.contains(name)).collect(),
+    let notes = [
+        note(
+            "these differ from what rehop would declare, so their objects are written one by one:",
+            all.filter(|name| !folded.contains(name)),
         ),
-        (
-            "the broker does not know `attempts`, so it is the lowest that repeats the last delay; set it for",
-            repeating.filter(|name| folded.contains(name)).collect(),
+        note(
+            "the broker does not know `attempts`, so it is the lowest that repeats the last delay; set it for:",
+            repeating.filter(|name| folded.contains(name)),
         ),
-        (
-            "the broker does not know `max`, so it is the longest that the levels allow for",
-            schedulers.filter(|name| folded.contains(name)).collect(),
+        note(
+            "the broker does not know `max`, so it is the longest that the levels allow for:",
+            schedulers.filter(|name| folded.contains(name)),
         ),
-        (
-            "old waiting queues are left out, and `apply` removes them once they are empty",
-            draining.to_vec(),
+        note(
+            "old waiting queues are left out, and `apply` removes them once they are empty:",
+            draining.iter().copied(),
         ),
     ];
-    let reported = notes.into_iter().filter(|(_, names)| !names.is_empty());
-    reported
-        .map(|(note, names)| format!("{note}: {}", list(&names)))
-        .collect()
+    notes.into_iter().flatten().collect()
 }

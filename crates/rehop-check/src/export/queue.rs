@@ -13,7 +13,6 @@ use rehop_model::{
 use super::{document::Writer, yaml::Map};
 
 const DEAD_LETTER_EXCHANGE: &str = "x-dead-letter-exchange";
-const DEFAULT_POLICY_PRIORITY: i64 = 100;
 
 impl Writer<'_> {
     pub(super) fn queue(&self, name: &str, queue: &Queue, ladder: Option<&Ladder<'_>>) -> Map {
@@ -48,6 +47,7 @@ impl Writer<'_> {
         arguments: &mut Arguments,
         entry: &mut Map,
     ) {
+        let names = Names::of(ladder.queue);
         let (delays, repeats) = ladder.delays(self.objects);
         if !delays.is_empty() {
             let (mut retry, fewest) = (Map::default(), delays.len() as i64 + 2);
@@ -55,10 +55,7 @@ impl Writer<'_> {
             retry.set_if(repeats, "attempts", fewest);
             entry.set("retry", retry);
         }
-        let lot = self
-            .objects
-            .queues
-            .get(&Names::of(ladder.queue).parked_queue());
+        let lot = self.objects.queues.get(&names.parked_queue());
         if let Some(retention) = lot.and_then(|lot| millis(lot.arguments.get("x-message-ttl")?)) {
             let mut parking = Map::default();
             parking.set("retention", retention);
@@ -69,11 +66,7 @@ impl Writer<'_> {
             return;
         }
         entry.set("attach", "policy");
-        let Some(policy) = self
-            .objects
-            .policies
-            .get(&format!("{}.ladder", ladder.queue))
-        else {
+        let Some(policy) = self.objects.policies.get(&names.ladder_policy()) else {
             return;
         };
         let mut definition = policy.definition.clone();
@@ -85,7 +78,7 @@ impl Writer<'_> {
         }
         let mut settings = Map::default();
         settings.set_if(
-            policy.priority != DEFAULT_POLICY_PRIORITY,
+            policy.priority != WorkQueue::DEFAULT_POLICY_PRIORITY,
             "priority",
             policy.priority,
         );

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use rehop_core::duration::format;
 use rehop_model::{
     Role,
+    names::is_built_in,
     objects::{Binding, Destination},
     parts::{Part, Parts, TimerKind},
-    routing::{Knowledge, Network, QueueNode, Routing, is_built_in},
+    routing::{Knowledge, Network, QueueNode, Routing},
 };
 
 use super::{Link, Node, Shape};
@@ -102,7 +103,7 @@ impl<'a> Builder<'_, 'a> {
             (Some(Role::RoutesExchange), _) => return,
             (Some(Role::DueExchange), _) => "when due".to_owned(),
             (Some(_), _) => format!("from {}", binding.source),
-            (None, Some(source)) if source.routing() == Routing::Headers => {
+            (None, Some(source)) if source.routing == Routing::Headers => {
                 let conditions =
                     binding
                         .arguments

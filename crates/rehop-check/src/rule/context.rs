@@ -1,13 +1,13 @@
 use rehop_core::BrokerVersion;
 use rehop_model::{
     Location, Role, Topology, VhostDefinitions,
+    flow::Flow,
     objects::{ObjectName, Objects},
     parts::Parts,
     routing::{Network, QueueNode},
 };
 
 use super::Draft;
-use crate::flow::Flow;
 
 /// What a rule can look at.
 pub(crate) struct Context<'c, 'a> {
@@ -25,15 +25,7 @@ pub(crate) enum Source<'a> {
 }
 
 /// The rules that are turned off, each with the name of an object, or with none for all.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Allowed(pub(crate) Vec<(&'static str, Option<String>)>);
-
-impl Allowed {
-    fn covers(&self, rule: &str, object: &str) -> bool {
-        (self.0.iter())
-            .any(|(name, only)| *name == rule && only.as_ref().is_none_or(|only| only == object))
-    }
-}
+pub(crate) type Allowed = Vec<(&'static str, Option<String>)>;
 
 impl<'c, 'a> Context<'c, 'a> {
     pub(crate) fn objects(&self) -> &'a Objects {
@@ -66,11 +58,10 @@ impl<'c, 'a> Context<'c, 'a> {
     /// Whether the queue is only there to hold messages for a time, so that no one consumes it.
     pub(crate) fn only_waits(&self, queue: usize) -> bool {
         match self.role(queue) {
-            Role::Rung(_) | Role::WaitQueue => true,
             Role::Declared => {
                 self.network.queues[queue].is_timed() && !self.flow.queues[queue].published_to
             }
-            _ => false,
+            role => role.waits(),
         }
     }
 
@@ -83,15 +74,13 @@ impl<'c, 'a> Context<'c, 'a> {
     }
 
     pub(crate) fn allows(&self, rule: &str, object: &ObjectName) -> bool {
-        let part = match object {
-            ObjectName::Queue(name) => self.parts.queue(name),
-            ObjectName::Exchange(name) => self.parts.exchange(name),
-            _ => None,
-        };
+        let part = self.parts.get(object);
         let by_file = self.topology().and_then(|topology| topology.origin(object));
+        let is_named =
+            |only: &str| only == object.name() || part.is_some_and(|it| only == it.parent);
         by_file.is_some_and(|origin| origin.allows(rule))
-            || self.allowed.covers(rule, object.name())
-            || part.is_some_and(|part| self.allowed.covers(rule, part.parent))
+            || (self.allowed.iter())
+                .any(|(name, only)| *name == rule && only.as_deref().is_none_or(is_named))
     }
 
     /// The two ways on where an operator policy is at fault.
@@ -113,7 +102,7 @@ impl<'c, 'a> Context<'c, 'a> {
 
     pub(crate) fn location(&self, object: &ObjectName) -> Option<&'a Location> {
         match self.source {
-            Source::Topology(topology) => Some(topology.origin(object)?.location()),
+            Source::Topology(topology) => Some(&topology.origin(object)?.location),
             Source::Definitions(vhost) => vhost.location(object),
         }
     }

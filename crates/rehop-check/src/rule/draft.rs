@@ -1,6 +1,10 @@
-use rehop_model::{Location, SetBy, objects::ObjectName};
+use rehop_model::{
+    Location, SetBy,
+    flow::{Edge, Flow},
+    objects::ObjectName,
+};
 
-use crate::Hop;
+use crate::path::{Hop, path};
 
 /// A finding as a rule words it.
 #[derive(Debug)]
@@ -75,7 +79,8 @@ impl Draft {
         }
     }
 
-    pub(crate) fn path(self, path: Vec<Hop>) -> Self {
+    pub(crate) fn path(self, flow: &Flow<'_, '_>, edges: &[&Edge], end: Option<usize>) -> Self {
+        let path = path(flow, edges, end);
         Self { path, ..self }
     }
 }

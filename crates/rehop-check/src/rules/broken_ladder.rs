@@ -1,5 +1,5 @@
 use rehop_core::{Names, duration};
-use rehop_model::{QueueSettings, Role, SetBy, Setting, routing::Cause};
+use rehop_model::{QueueSettings, Role, SetBy, Setting};
 
 use super::{
     Context, Draft, Rule, Severity, expiring_dead_letter_queue::is_hosts_clean_up, length_limits,
@@ -36,9 +36,7 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
         };
         let (fault, set_by) = node.outcomes.iter().find_map(|settings| match part.role {
             Role::WorkQueue => work_queue_fault(node.name, settings),
-            Role::Rung(_) | Role::WaitQueue => {
-                waiting_fault(settings).or_else(|| holding_fault(settings))
-            }
+            role if role.waits() => waiting_fault(settings).or_else(|| holding_fault(settings)),
             _ => lot_fault(settings).or_else(|| holding_fault(settings)),
         })?;
         let is_cut_off =
@@ -93,7 +91,7 @@ fn work_queue_fault<'a>(name: &str, settings: &QueueSettings<'a>) -> Option<Faul
 /// The key for which the broker skips the policy of a queue with `attach: policy`.
 fn skipped_ladder_policy<'a>(queue: &str, settings: &QueueSettings<'a>) -> Option<&'a str> {
     let mut skipped = settings.policy.skipped.iter();
-    let (_, key) = skipped.find(|(policy, _)| policy.strip_suffix(".ladder") == Some(queue))?;
+    let (_, key) = skipped.find(|(policy, _)| *policy == Names::of(queue).ladder_policy())?;
     Some(key)
 }
 
@@ -116,8 +114,7 @@ fn lot_fault<'a>(settings: &QueueSettings<'a>) -> Option<Fault<'a>> {
             format!("gets a TTL of {time} from {by}, so the messages that it keeps expire")
         });
     }
-    let limit =
-        by_policy(settings.delivery_limit).filter(|_| Cause::DeliveryLimit.can_happen(settings))?;
+    let limit = by_policy(settings.reachable_delivery_limit())?;
     fault(limit, |limit, by| {
         format!(
             "gets a delivery limit of {limit} from {by}, so looking at its messages removes them"

@@ -1,4 +1,4 @@
-use rehop_model::objects::{Destination, ObjectName};
+use rehop_model::objects::Destination;
 
 use super::{Context, Draft, Rule, Severity};
 
@@ -16,24 +16,16 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
     let network = context.network;
     let found = context.objects().bindings.iter().filter_map(|binding| {
         let source = &binding.source;
-        let (kind, name, object, exists) = match &binding.destination {
-            Destination::Queue(name) => (
-                "queue",
-                name,
-                ObjectName::Queue as fn(_) -> _,
-                network.queue_id(name).is_some(),
-            ),
-            Destination::Exchange(name) => (
-                "exchange",
-                name,
-                ObjectName::Exchange as fn(_) -> _,
-                network.has_exchange(name),
-            ),
+        let object = binding.destination.object();
+        let (kind, name) = (object.kind(), binding.destination.name());
+        let exists = match &binding.destination {
+            Destination::Queue(name) => network.queue_id(name).is_some(),
+            Destination::Exchange(name) => network.has_exchange(name),
         };
         match (network.has_exchange(source), exists) {
             (true, true) => None,
             (false, _) => Some(Draft::new(
-                object(name.clone()),
+                object,
                 format!("{kind} `{name}` is bound to exchange `{source}`, which does not exist"),
             )),
             (true, false) => Some(Draft::exchange(

@@ -1,9 +1,8 @@
 use std::collections::HashSet;
 
-use rehop_model::{Role, routing::LAST_DEATH_SINCE};
+use rehop_model::{Role, flow::Return, routing::LAST_DEATH_SINCE};
 
 use super::{Context, Draft, Rule, Severity, wording};
-use crate::flow::Return;
 
 pub(super) const RULE: Rule = Rule {
     name: "dead-letter-cycle",
@@ -43,7 +42,7 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
                 edges[0].cause.verb(),
                 wording::fate(flow.settings(cycle.last)),
             );
-            found.push(Draft::queue(name, message).path(flow.path(&edges, Some(queue))));
+            found.push(Draft::queue(name, message).path(flow, &edges, Some(queue)));
         }
     }
     found

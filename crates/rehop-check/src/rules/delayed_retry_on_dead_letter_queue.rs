@@ -21,9 +21,8 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
     let found = context.queues().filter_map(|(queue, node)| {
         let delay = node.outcomes.iter().find_map(|settings| settings.delayed_retry)?;
         let is_looked_at = match context.role(queue) {
-            Role::ParkingLot | Role::UnroutableQueue => true,
             Role::Declared => super::is_dead_letter_queue(context, queue),
-            _ => false,
+            role => role.keeps(),
         };
         is_looked_at.then(|| {
             let message = format!(

@@ -1,4 +1,6 @@
-use super::{Context, Draft, Rule, Severity, silent_delivery_limit::reachable_limit, wording};
+use rehop_model::QueueSettings;
+
+use super::{Context, Draft, Rule, Severity, wording};
 
 pub(super) const RULE: Rule = Rule {
     name: "delivery-limit-on-dead-letter-queue",
@@ -14,7 +16,7 @@ pub(super) const RULE: Rule = Rule {
 
 fn find(context: &Context<'_, '_>) -> Vec<Draft> {
     let flow = context.flow;
-    let limited = super::without_dead_lettering(context, reachable_limit);
+    let limited = super::without_dead_lettering(context, QueueSettings::reachable_delivery_limit);
     let found = limited.filter(|(queue, ..)| super::is_dead_letter_queue(context, *queue)).filter_map(|(queue, name, limit)| {
         let message = format!(
             "dead-letter queue `{name}` has a delivery limit of {}{}, so look number {} at a message deletes it",
@@ -22,8 +24,8 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
             wording::by(limit.set_by),
             limit.value + 1,
         );
-        let edge = &flow.edges[flow.queues[queue].fed_by?];
-        Some(Draft::queue(name, message).caused_by(limit.set_by).path(flow.path(&[edge], Some(queue))))
+        let edge = flow.fed_by(queue)?;
+        Some(Draft::queue(name, message).caused_by(limit.set_by).path(flow, &[edge], Some(queue)))
     });
     found.collect()
 }

@@ -34,12 +34,12 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
                     break;
                 }
             }
-            let path = flow.path(&retries.first()?.edges(), Some(queue));
+            let edges = retries.first()?.edges();
             let message = format!(
                 "a message that queue `{}` keeps rejecting comes back without end",
                 node.name
             );
-            Some(Draft::queue(node.name, message).path(path))
+            Some(Draft::queue(node.name, message).path(flow, &edges, Some(queue)))
         });
     found.collect()
 }

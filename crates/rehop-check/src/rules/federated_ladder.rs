@@ -1,11 +1,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
-use rehop_core::Names;
 use rehop_model::{
     Role,
-    names::TimerNames,
-    objects::{Destination, ExchangeKind, ObjectName},
-    parts::{Part, bindings_from, name_of},
+    lookup::bindings_from,
+    names::{self, ADDED_WORDS, TimerNames},
+    objects::{Destination, ExchangeKind, ObjectName, Policy},
 };
 
 use super::{
@@ -28,26 +27,12 @@ pub(super) const RULE: Rule = Rule {
     find,
 };
 
-/// The word that follows a work queue's or timer's name in all that rehop adds for it.
-const WORDS: [&str; 11] = [
-    "dlx",
-    "retry",
-    "return",
-    "parking",
-    "parked",
-    "receipts",
-    "halted",
-    "wait",
-    "due",
-    "routes",
-    "unroutable",
-];
 /// A longer one would be cut when it is printed.
 const MAX_PATTERN_BYTES: usize = 1_500;
 
 fn find(context: &Context<'_, '_>) -> Vec<Draft> {
     let federated: Vec<_> = choices(context)
-        .filter_map(|choice| Some((object(&choice), federating_policy(context, &choice)?)))
+        .filter_map(|choice| Some((choice.object_name(), federating_policy(context, &choice)?)))
         .collect();
     let exchanges: BTreeSet<_> = (federated.iter())
         .filter_map(|(object, _)| match object {
@@ -59,7 +44,7 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
         .map(|timer| timer.name)
         .filter(|timer| {
             let due = TimerNames(timer).due_exchange();
-            bindings_from(context.objects(), &due).any(|binding| {
+            bindings_from(&context.objects().bindings, &due).any(|binding| {
                 matches!(&binding.destination, Destination::Exchange(target)
                     if exchanges.contains(target.as_str()) && !is_added(context, target))
             })
@@ -69,14 +54,15 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
     let (mut reported, mut advice) = (BTreeSet::new(), BTreeMap::new());
     let mut found = Vec::new();
     for (object, policy) in &federated {
-        let Some((kind, name, part)) = part_of(context, object) else {
+        let Some(part) = context.parts.get(object) else {
             continue;
         };
+        let (kind, name) = (object.kind(), object.name());
         let harm = match part.role {
             Role::WorkQueue => continue,
             Role::TimerEntrance if !doubled.contains(name) => continue,
             Role::TimerEntrance => "and its target too, so each message arrives twice",
-            Role::Rung(_) | Role::WaitQueue | Role::ParkingLot | Role::UnroutableQueue => {
+            role if role.waits() || role.keeps() => {
                 "so whoever reads it takes another site's messages"
             }
             _ => "so it gets a copy of another site's retried, parked or due messages",
@@ -101,7 +87,7 @@ fn upstream_links(context: &Context<'_, '_>) -> Vec<Draft> {
     let objects = context.objects();
     let mut reported = BTreeSet::new();
     let found = objects.bindings.iter().filter_map(|binding| {
-        let (source, link) = (&binding.source, name_of(&binding.destination));
+        let (source, link) = (&binding.source, binding.destination.name());
         let part = context.parts.exchange(source)?;
         let is_link = matches!(&objects.exchanges.get(link)?.kind,
             ExchangeKind::Plugin(kind) if kind == "x-federation-upstream");
@@ -123,35 +109,14 @@ fn upstream_links(context: &Context<'_, '_>) -> Vec<Draft> {
     found.collect()
 }
 
-fn object(choice: &Choice<'_, '_>) -> ObjectName {
-    match choice.queue {
-        Some(_) => ObjectName::Queue(choice.object.to_owned()),
-        None => ObjectName::Exchange(choice.object.to_owned()),
-    }
-}
-
-fn part_of<'o, 'a>(
-    context: &Context<'_, 'a>,
-    object: &'o ObjectName,
-) -> Option<(&'static str, &'o str, Part<'a>)> {
-    match object {
-        ObjectName::Queue(name) => Some(("queue", name, context.parts.queue(name)?)),
-        ObjectName::Exchange(name) => Some(("exchange", name, context.parts.exchange(name)?)),
-        _ => None,
-    }
-}
-
 /// A policy that federates the object, however ties and undecided patterns fall.
 fn federating_policy<'a>(context: &Context<'_, 'a>, choice: &Choice<'_, 'a>) -> Option<&'a str> {
     let exchange = context.objects().exchanges.get(choice.object);
     if choice.queue.is_none() && exchange.is_some_and(|exchange| exchange.internal) {
         return None;
     }
-    let rivals = choice.choice.tied.iter().chain(&choice.choice.undecided);
-    let mut candidates = choice.choice.applied.iter().chain(rivals).copied();
-    candidates.find(|policy| {
-        (choice.keys_in_effect(policy)).any(|(key, _)| key.starts_with("federation-upstream"))
-    })
+    let federates = |name: &&str| choice.policies.get(*name).is_some_and(Policy::federates);
+    choice.choice.candidates().find(federates)
 }
 
 /// The policy's pattern less what rehop adds, also for ladders that are yet to come.
@@ -163,7 +128,7 @@ fn narrowed(context: &Context<'_, '_>, policy: &str, entrances: &BTreeSet<&str>)
         let names = names.iter().map(|name| fancy_regex::escape(name));
         Vec::from_iter(names).join("|").replace(r"\.", "[.]")
     };
-    let mut pattern = format!("(?!rehop[.]|.*[.](?:{})(?:[.]|$)", WORDS.join("|"));
+    let mut pattern = format!("(?!rehop[.]|.*[.](?:{})(?:[.]|$)", ADDED_WORDS.join("|"));
     if !entrances.is_empty() {
         pattern += &format!("|(?:{})$", either(entrances));
     }
@@ -189,14 +154,13 @@ fn narrowed(context: &Context<'_, '_>, policy: &str, entrances: &BTreeSet<&str>)
 /// Whether rehop or federation made an object of this name, if only for the time of one run.
 fn is_added(context: &Context<'_, '_>, name: &str) -> bool {
     let parts = context.parts;
-    let is_named_by_user = |part: Part<'_>| part.parent == name;
+
     match parts.queue(name).or(parts.exchange(name)) {
-        Some(part) => !is_named_by_user(part),
+        Some(part) => part.parent != name,
         None => {
             let is_ladder = |parent| context.parts.queue_role(parent) == Role::WorkQueue;
-            name.starts_with(Names::HOLDING_PREFIX)
+            names::is_of_apply(name)
                 || name.starts_with("federation: ")
-                || name == "rehop.lock"
                 || words(name).any(|(parent, word)| {
                     matches!(word, "parked" | "receipts" | "halted") && is_ladder(parent)
                 })
@@ -204,10 +168,10 @@ fn is_added(context: &Context<'_, '_>, name: &str) -> bool {
     }
 }
 
-/// Each of `WORDS` that follows a dot in the name, with all that is before the dot.
+/// Each of `ADDED_WORDS` that follows a dot in the name, with all that is before the dot.
 fn words(name: &str) -> impl Iterator<Item = (&str, &str)> {
     name.match_indices('.').filter_map(|(at, _)| {
         let word = name[at + 1..].split('.').next()?;
-        WORDS.contains(&word).then_some((&name[..at], word))
+        ADDED_WORDS.contains(&word).then_some((&name[..at], word))
     })
 }

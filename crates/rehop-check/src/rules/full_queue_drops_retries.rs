@@ -1,7 +1,6 @@
-use rehop_model::{SetBy, Setting};
+use rehop_model::{SetBy, Setting, flow::Return};
 
 use super::{Context, Draft, Rule, Severity, length_limits, wording};
-use crate::flow::Return;
 
 pub(super) const RULE: Rule = Rule {
     name: "full-queue-drops-retries",
@@ -32,7 +31,7 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
                 RULE.name
             )
         });
-        Some(Draft::queue(node.name, message).help(help).path(context.flow.path(&retry.edges(), Some(queue))))
+        Some(Draft::queue(node.name, message).help(help).path(context.flow, &retry.edges(), Some(queue)))
     });
     found.collect()
 }

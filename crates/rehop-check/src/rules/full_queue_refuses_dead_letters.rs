@@ -1,11 +1,10 @@
 use std::iter;
 
-use rehop_model::Role;
+use rehop_model::{Role, flow::Edge};
 
 use super::{
     Context, Draft, Rule, Severity, full_queue_drops_retries::dropped_retry, length_limits, wording,
 };
-use crate::flow::Edge;
 
 pub(super) const RULE: Rule = Rule {
     name: "full-queue-refuses-dead-letters",
@@ -24,7 +23,7 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
     let flow = context.flow;
     let fed_at_most_once = length_limits::fed_at_most_once(context);
     let found = context.queues().filter_map(|(queue, node)| {
-        let edge = &flow.edges[flow.queues[queue].fed_by?];
+        let edge = flow.fed_by(queue)?;
         let mut limited = node
             .outcomes
             .iter()
@@ -44,10 +43,7 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
         // Of several senders, the one to show is one that loses the message.
         let loser = |edge: &&Edge| {
             !flow.settings(edge).dead_letters_at_least_once()
-                && edge
-                    .to
-                    .iter()
-                    .any(|&state| flow.states[state].queue == queue)
+                && flow.targets(edge).any(|target| target == queue)
         };
         let (edge, fate) = match loses {
             true => (
@@ -66,7 +62,7 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
             context.queue_name(flow.source(edge)),
         );
         let draft = Draft::queue(node.name, message).caused_by(limit.set_by);
-        Some(draft.path(flow.path(&[edge], Some(queue))))
+        Some(draft.path(flow, &[edge], Some(queue)))
     });
     found.collect()
 }

@@ -1,4 +1,5 @@
-use rehop_model::{objects::QueueKind, policy::keys::DELAYED_RETRY_SINCE};
+use rehop_core::BrokerVersion;
+use rehop_model::objects::QueueKind;
 
 use super::{Context, Draft, Rule, Severity};
 
@@ -25,7 +26,7 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
             .into_iter()
             .find(|name| !arguments.contains_key(*name))?;
         let kind = arguments.get(TYPE).and_then(|kind| kind.as_text());
-        let is_idle = version >= DELAYED_RETRY_SINCE
+        let is_idle = version >= BrokerVersion::V4_3
             && node.queue.kind == QueueKind::Quorum
             && kind != Some("disabled")
             && node.settings().delayed_retry.is_none();

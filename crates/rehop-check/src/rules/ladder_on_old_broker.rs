@@ -33,15 +33,14 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
             .any(|cause| cause != Cause::Rejected)
     };
     let exposed: Vec<_> = (context.parts.ladders.iter())
-        .filter(|ladder| !ladder.rungs.is_empty() && dies_by_itself(ladder.queue))
+        .filter(|ladder| ladder.has_rungs && dies_by_itself(ladder.queue))
         .map(|ladder| ladder.queue)
         .filter(|queue| context.concerns(RULE.name, &ObjectName::Queue((*queue).to_owned())))
         .collect();
     let found = exposed.first().map(|first| {
         let message = format!(
-            "on RabbitMQ {}.{}, a retried message that then expires, overflows or crashes its consumer can loop or be stranded in the ladder of {}",
-            version.major,
-            version.minor,
+            "on RabbitMQ {}, a retried message that then expires, overflows or crashes its consumer can loop or be stranded in the ladder of {}",
+            version.series(),
             wording::list(&exposed),
         );
         Draft::queue(first, message)

@@ -29,7 +29,7 @@ pub(super) fn fed_at_most_once(context: &Context<'_, '_>) -> HashSet<usize> {
     let edges = flow.edges.iter();
     let mut queues: HashSet<_> = edges
         .filter(|edge| !flow.settings(edge).dead_letters_at_least_once())
-        .flat_map(|edge| edge.to.iter().map(|&state| flow.states[state].queue))
+        .flat_map(|edge| flow.targets(edge))
         .collect();
     // The search may have been given up, and a ladder's own senders are known without it.
     let part = |queue| context.parts.queue(context.queue_name(queue));

@@ -111,13 +111,7 @@ fn all_policies<'a>(context: &Context<'_, 'a>) -> impl Iterator<Item = (&'a Stri
 fn queues_to_prove<'c, 'a>(
     context: &Context<'c, 'a>,
 ) -> impl Iterator<Item = (usize, &'c QueueNode<'a>)> {
-    let is_lot = |queue| {
-        matches!(
-            context.role(queue),
-            Role::ParkingLot | Role::UnroutableQueue
-        )
-    };
-    context.queues().filter(move |(queue, _)| !is_lot(*queue))
+    (context.queues()).filter(move |(queue, _)| !context.role(*queue).keeps())
 }
 
 /// The queues that may have no dead-letter exchange while `pick` finds something in their settings.
@@ -139,8 +133,6 @@ fn without_dead_lettering<'a, T>(
 /// Whether the queue is where failed messages end up, and not where work or a timer's messages do.
 fn is_dead_letter_queue(context: &Context<'_, '_>, queue: usize) -> bool {
     let flow = context.flow;
-    let fed_by = flow.queues[queue]
-        .fed_by
-        .map(|edge| flow.source(&flow.edges[edge]));
+    let fed_by = flow.fed_by(queue).map(|edge| flow.source(edge));
     !flow.queues[queue].published_to && fed_by.is_some_and(|source| !context.only_waits(source))
 }

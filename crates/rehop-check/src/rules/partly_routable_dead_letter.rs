@@ -30,7 +30,7 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
                 wording::fate(flow.settings(edge)),
                 wording::dead_end(flow, edge, "does not route every message"),
             );
-            Draft::queue(node.name, message).path(flow.path(&[edge], None))
+            Draft::queue(node.name, message).path(flow, &[edge], None)
         })
     });
     found.collect()

@@ -17,7 +17,7 @@ pub(super) struct Choice<'c, 'a> {
     pub(super) queue: Option<&'c QueueNode<'a>>,
     pub(super) choice: Cow<'c, PolicyChoice<'a>>,
     arguments: &'a Arguments,
-    policies: &'a BTreeMap<String, Policy>,
+    pub(super) policies: &'a BTreeMap<String, Policy>,
 }
 
 /// The objects that share one fault.
@@ -54,6 +54,13 @@ pub(super) fn choices<'c, 'a>(context: &Context<'c, 'a>) -> impl Iterator<Item =
 }
 
 impl<'a> Choice<'_, 'a> {
+    pub(super) fn object_name(&self) -> ObjectName {
+        match self.queue {
+            Some(_) => ObjectName::Queue(self.object.to_owned()),
+            None => ObjectName::Exchange(self.object.to_owned()),
+        }
+    }
+
     /// The keys of a policy that mean something for this kind of object.
     pub(super) fn keys_in_effect(
         &self,
@@ -89,11 +96,7 @@ impl<'r, 'c, 'a, K: Ord> Groups<'r, 'c, 'a, K> {
     }
 
     pub(super) fn add(&mut self, fault: K, choice: &Choice<'_, 'a>) {
-        let object = match choice.queue {
-            Some(_) => ObjectName::Queue(choice.object.to_owned()),
-            None => ObjectName::Exchange(choice.object.to_owned()),
-        };
-        if self.context.concerns(self.rule, &object) {
+        if self.context.concerns(self.rule, &choice.object_name()) {
             self.objects.entry(fault).or_default().push(choice.object);
         }
     }

@@ -19,8 +19,6 @@ pub(super) const RULE: Rule = Rule {
     find,
 };
 
-const V4_3: BrokerVersion = BrokerVersion::new(4, 3, 0);
-
 fn find(context: &Context<'_, '_>) -> Vec<Draft> {
     let version = context.version();
     let mut found = Vec::new();
@@ -29,13 +27,12 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
         let removed: Vec<_> = keys.filter(|key| keys::is_removed(key, version)).collect();
         if let Some(since) = removed.iter().filter_map(|key| keys::removed_in(key)).max() {
             let message = format!(
-                "policy `{name}` sets {}, which RabbitMQ refuses from {}.{}",
+                "policy `{name}` sets {}, which RabbitMQ refuses from {}",
                 wording::list(&removed),
-                since.major,
-                since.minor,
+                since.series(),
             );
             let help = match since {
-                V4_3 => {
+                BrokerVersion::V4_3 => {
                     "write `queue-leader-locator` for `queue-master-locator`, and remove any `ha-*` key"
                 }
                 _ => "remove the keys; a quorum queue is replicated without them",
@@ -43,7 +40,7 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
             found.push(Draft::policy(name, message).help(help.to_owned()));
         }
     }
-    for (_, node) in context.queues().filter(|_| version >= V4_3) {
+    for (_, node) in context.queues().filter(|_| version >= BrokerVersion::V4_3) {
         let mut add = |what: &str, help: &str| {
             let message = format!(
                 "queue `{}` {what}, which RabbitMQ refuses from 4.3",

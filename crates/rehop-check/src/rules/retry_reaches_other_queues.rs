@@ -21,8 +21,8 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
         .filter_map(|(queue, node)| {
             let retry = (flow.retries(queue).into_iter())
                 .find(|retry| retry.last.to.len() > 1 && retry.last.doubt.is_none())?;
-            let reached = retry.last.to.iter().map(|&state| flow.states[state].queue);
-            let others: Vec<_> = reached
+            let others: Vec<_> = flow
+                .targets(retry.last)
                 .filter(|&other| other != queue)
                 .map(|other| context.queue_name(other))
                 .collect();
@@ -31,7 +31,7 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
                 node.name,
                 wording::list(&others)
             );
-            Some(Draft::queue(node.name, message).path(flow.path(&retry.edges(), Some(queue))))
+            Some(Draft::queue(node.name, message).path(flow, &retry.edges(), Some(queue)))
         });
     found.collect()
 }

@@ -1,4 +1,4 @@
-use rehop_model::{QueueSettings, Setting, routing::Cause};
+use rehop_model::QueueSettings;
 
 use super::{Context, Draft, Rule, Severity, wording};
 
@@ -15,7 +15,7 @@ pub(super) const RULE: Rule = Rule {
 };
 
 fn find(context: &Context<'_, '_>) -> Vec<Draft> {
-    let limited = super::without_dead_lettering(context, reachable_limit);
+    let limited = super::without_dead_lettering(context, QueueSettings::reachable_delivery_limit);
     let found = limited.filter(|(queue, ..)| !super::is_dead_letter_queue(context, *queue)).map(|(_, name, limit)| {
         let message = format!(
             "queue `{name}` deletes a message past its delivery limit of {}{}, and has no dead-letter exchange",
@@ -25,10 +25,4 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
         Draft::queue(name, message)
     });
     found.collect()
-}
-
-pub(super) fn reachable_limit<'a>(settings: &QueueSettings<'a>) -> Option<Setting<'a, u64>> {
-    settings
-        .delivery_limit
-        .filter(|_| Cause::DeliveryLimit.can_happen(settings))
 }

@@ -1,6 +1,6 @@
 use rehop_model::{
     arguments::{self, ArgumentFault},
-    objects::{Destination, ObjectName},
+    objects::{Arguments, ObjectName, Value},
 };
 
 use super::{Context, Draft, Rule, Severity};
@@ -19,61 +19,40 @@ pub(super) const RULE: Rule = Rule {
     find,
 };
 
+type Judge<'a> = &'a dyn Fn(&str, &Value) -> Option<ArgumentFault>;
+
 fn find(context: &Context<'_, '_>) -> Vec<Draft> {
     let objects = context.objects();
     let mut found = Vec::new();
-    let mut add =
-        |object: fn(String) -> ObjectName, what: &str, name: &str, fault: Option<ArgumentFault>| {
-            found.extend(fault.map(|fault| {
-                Draft::new(
-                    object(name.to_owned()),
-                    format!("{what} `{name}`: {}", fault.message),
-                )
-                .help(fault.help)
-            }));
-        };
+    let mut add = |object: ObjectName, part: &str, arguments: &Arguments, judge: Judge<'_>| {
+        let faults = arguments
+            .iter()
+            .filter_map(|(name, value)| judge(name, value));
+        found.extend(faults.map(|fault| {
+            let (kind, name) = (object.kind(), object.name());
+            let message = format!("{part}{kind} `{name}`: {}", fault.message);
+            Draft::new(object.clone(), message).help(fault.help)
+        }));
+    };
     for (name, queue) in &objects.queues {
-        for (argument, value) in &queue.arguments {
-            let fault = arguments::newer_queue_fault(argument, value);
-            add(ObjectName::Queue, "queue", name, fault);
-        }
+        let object = ObjectName::Queue(name.clone());
+        add(object, "", &queue.arguments, &arguments::newer_queue_fault);
     }
     // A topology's other arguments were judged when it was loaded.
     if context.topology().is_some() {
         return found;
     }
     for (name, queue) in &objects.queues {
-        for (argument, value) in &queue.arguments {
-            add(
-                ObjectName::Queue,
-                "queue",
-                name,
-                arguments::queue_fault(queue.kind, argument, value),
-            );
-        }
+        let judge: Judge<'_> = &|name, value| arguments::queue_fault(queue.kind, name, value);
+        add(ObjectName::Queue(name.clone()), "", &queue.arguments, judge);
     }
     for (name, exchange) in &objects.exchanges {
-        for (argument, value) in &exchange.arguments {
-            add(
-                ObjectName::Exchange,
-                "exchange",
-                name,
-                arguments::exchange_fault(argument, value),
-            );
-        }
+        let object = ObjectName::Exchange(name.clone());
+        add(object, "", &exchange.arguments, &arguments::exchange_fault);
     }
     for binding in &objects.bindings {
-        for (argument, value) in &binding.arguments {
-            let fault = arguments::binding_fault(argument, value);
-            match &binding.destination {
-                Destination::Queue(name) => {
-                    add(ObjectName::Queue, "a binding of queue", name, fault)
-                }
-                Destination::Exchange(name) => {
-                    add(ObjectName::Exchange, "a binding of exchange", name, fault)
-                }
-            }
-        }
+        let (object, judge) = (binding.destination.object(), &arguments::binding_fault);
+        add(object, "a binding of ", &binding.arguments, judge);
     }
     found
 }

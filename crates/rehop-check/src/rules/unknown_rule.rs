@@ -1,7 +1,5 @@
 use std::collections::HashSet;
 
-use rehop_model::objects::ObjectName;
-
 use super::{Context, Draft, Rule, Severity, guess};
 
 pub(super) const RULE: Rule = Rule {
@@ -22,16 +20,12 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
     let mut reported = HashSet::new();
     let mut found = Vec::new();
     for (object, origin) in topology.origins() {
-        for allowance in origin.allowances() {
-            let (rule, at) = (allowance.rule(), allowance.location());
+        for allowance in origin.allowances.iter() {
+            let (rule, at) = (&allowance.rule, &allowance.location);
             if Rule::from_name(rule).is_none() && reported.insert((at.file(), at.span())) {
                 let help = guesses.help(rule, Rule::all().iter().map(Rule::name));
                 let message = format!("there is no rule `{rule}`");
-                found.push(
-                    Draft::new(ObjectName::clone(object), message)
-                        .at(at)
-                        .help(help),
-                );
+                found.push(Draft::new(object.clone(), message).at(at).help(help));
             }
         }
     }

@@ -30,7 +30,7 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
         let message = format!(
             "the dead letters of queue `{name}` pass an exchange of a type that rehop does not know"
         );
-        Some(Draft::queue(name, message).path(flow.path(&[edge], None)))
+        Some(Draft::queue(name, message).path(flow, &[edge], None))
     });
     found.collect()
 }

@@ -27,7 +27,7 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
             wording::fate(flow.settings(edge)),
             wording::dead_end(flow, edge, "routes nothing"),
         );
-        Some(Draft::queue(node.name, message).path(flow.path(&[edge], None)))
+        Some(Draft::queue(node.name, message).path(flow, &[edge], None))
     });
     found.collect()
 }

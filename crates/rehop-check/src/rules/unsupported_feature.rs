@@ -32,8 +32,8 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
         let (feature, (major, minor)) = needs.max_by_key(|(_, since)| *since)?;
         (version < BrokerVersion::new(major, minor, 0)).then(|| {
             format!(
-                "{kind} `{name}` has {feature}, which takes RabbitMQ {major}.{minor}, not {}.{}",
-                version.major, version.minor
+                "{kind} `{name}` has {feature}, which takes RabbitMQ {major}.{minor}, not {}",
+                version.series()
             )
         })
     };
@@ -173,8 +173,7 @@ fn queue_needs(node: &QueueNode<'_>) -> impl Iterator<Item = Need> {
 }
 
 fn binding_needs(binding: &Binding, generated: bool) -> impl Iterator<Item = Need> {
-    let mode = binding.arguments.get("x-match").and_then(Value::as_text);
-    let with_x = mode.is_some_and(|mode| mode.ends_with("-with-x"));
+    let with_x = binding.matches_x_headers();
     let last_death = binding
         .arguments
         .keys()

@@ -1,8 +1,11 @@
 //! Phrases that several rules use.
 
-use rehop_model::{PolicyChoice, QueueSettings, SetBy, routing::Key};
+use rehop_model::{
+    PolicyChoice, QueueSettings, SetBy,
+    flow::{Edge, Flow},
+    routing::Key,
+};
 
-use crate::flow::{Edge, Flow};
 pub(super) use crate::listing::list;
 
 pub(super) fn tie(choice: &PolicyChoice<'_>) -> String {

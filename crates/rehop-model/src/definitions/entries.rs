@@ -1,4 +1,5 @@
-//! One entry of a definitions file, in the forms that brokers, tools and people have written.
+//! One object as a definitions file or the management API gives it, in the forms that brokers,
+//! tools and people have written.
 
 use serde_json::{Map, Value as Json};
 
@@ -7,11 +8,33 @@ use crate::objects::{
 };
 
 /// A JSON object. An error says what is wrong with it.
-#[derive(Clone, Copy)]
-pub(super) struct Entry<'a>(pub(super) &'a Map<String, Json>);
+#[derive(Debug, Clone, Copy)]
+pub struct Entry<'a> {
+    pub(super) fields: &'a Map<String, Json>,
+    origin: Origin,
+}
 
+#[derive(Debug, Clone, Copy)]
+enum Origin {
+    /// It may have been written by hand, so what rehop does not know is a mistake.
+    File,
+    /// The object exists, so what rehop does not know is a plugin's or a later release's.
+    Broker,
+}
+
+#[doc(hidden)]
 impl<'a> Entry<'a> {
-    pub(super) fn text(self, field: &str) -> Result<Option<&'a str>, String> {
+    pub(super) fn of_file(fields: &'a Map<String, Json>) -> Self {
+        let origin = Origin::File;
+        Self { fields, origin }
+    }
+
+    pub fn of_broker(fields: &'a Map<String, Json>) -> Self {
+        let origin = Origin::Broker;
+        Self { fields, origin }
+    }
+
+    pub fn text(self, field: &str) -> Result<Option<&'a str>, String> {
         match self.get(field) {
             None => Ok(None),
             Some(Json::String(text)) => Ok(Some(text)),
@@ -19,12 +42,12 @@ impl<'a> Entry<'a> {
         }
     }
 
-    pub(super) fn required(self, field: &str) -> Result<&'a str, String> {
+    pub fn required(self, field: &str) -> Result<&'a str, String> {
         self.text(field)?
             .ok_or_else(|| format!("it has no `{field}`"))
     }
 
-    pub(super) fn flag(self, field: &str, default: bool) -> Result<bool, String> {
+    pub fn flag(self, field: &str, default: bool) -> Result<bool, String> {
         let Some(value) = self.get(field) else {
             return Ok(default);
         };
@@ -32,12 +55,15 @@ impl<'a> Entry<'a> {
         if value == "undefined" {
             return Ok(false);
         }
-        (value.as_bool().or_else(|| value.as_str()?.parse().ok()))
-            .ok_or_else(|| mismatch(field, "true or false", value))
+        match value.as_bool().or_else(|| value.as_str()?.parse().ok()) {
+            Some(flag) => Ok(flag),
+            None => self.unknown(false, mismatch(field, "true or false", value)),
+        }
     }
 
     pub(super) fn nested(self, field: &str) -> Option<Self> {
-        self.get(field)?.as_object().map(Self)
+        let fields = self.get(field)?.as_object()?;
+        Some(Self { fields, ..self })
     }
 
     /// The type of a vhost's queues that name none.
@@ -49,7 +75,7 @@ impl<'a> Entry<'a> {
     }
 
     /// `None` for a plugin's type of queue.
-    pub(super) fn queue(self, default_kind: Option<QueueKind>) -> Result<Option<Queue>, String> {
+    pub fn queue(self, default_kind: Option<QueueKind>) -> Result<Option<Queue>, String> {
         let mut arguments = self.table("arguments")?;
         let (durable, auto_delete) = (
             self.flag("durable", true)?,
@@ -61,7 +87,11 @@ impl<'a> Entry<'a> {
             .as_ref()
             .and_then(|kind| kind.as_text())
             .filter(|kind| *kind != "undefined");
-        let kind = match asked.or(self.text("type")?) {
+        let named = match self.origin {
+            Origin::File => asked.or(self.text("type")?),
+            Origin::Broker => self.text("type")?.or(asked),
+        };
+        let kind = match named {
             None => default_kind
                 .filter(|_| durable && !auto_delete)
                 .unwrap_or(QueueKind::Classic),
@@ -73,9 +103,8 @@ impl<'a> Entry<'a> {
                     Some(kind) => kind,
                     None if name.starts_with("rabbit_") => return Ok(None),
                     None => {
-                        return Err(format!(
-                            "its type `{name}` is not quorum, classic or stream"
-                        ));
+                        let fault = format!("its type `{name}` is not quorum, classic or stream");
+                        return self.unknown(None, fault);
                     }
                 }
             }
@@ -88,13 +117,11 @@ impl<'a> Entry<'a> {
         }))
     }
 
-    pub(super) fn exchange(self) -> Result<Exchange, String> {
+    pub fn exchange(self) -> Result<Exchange, String> {
         let kind = ExchangeKind::from_name(self.required("type")?);
         if matches!(&kind, ExchangeKind::Plugin(name) if !name.starts_with("x-")) {
-            let name = kind.name();
-            return Err(format!(
-                "its type `{name}` is not direct, fanout, topic, headers or a plugin's `x-` type"
-            ));
+            let known = "direct, fanout, topic, headers or a plugin's `x-` type";
+            self.unknown((), format!("its type `{}` is not {known}", kind.name()))?;
         }
         Ok(Exchange {
             kind,
@@ -105,7 +132,7 @@ impl<'a> Entry<'a> {
         })
     }
 
-    pub(super) fn binding(self) -> Result<Binding, String> {
+    pub fn binding(self) -> Result<Binding, String> {
         let name = self.required("destination")?.to_owned();
         Ok(Binding {
             source: self.required("source")?.to_owned(),
@@ -123,12 +150,13 @@ impl<'a> Entry<'a> {
         })
     }
 
-    pub(super) fn policy(self) -> Result<Policy, String> {
+    pub fn policy(self) -> Result<Policy, String> {
         let apply_to = match self.get("apply-to").or(self.get("apply_to")) {
             None => ApplyTo::All,
-            Some(given) => serde::Deserialize::deserialize(given).map_err(|_| {
+            Some(given) => serde::Deserialize::deserialize(given).or_else(|_| {
                 let kinds = "all, exchanges, queues, classic_queues, quorum_queues or streams";
-                mismatch("apply-to", kinds, given)
+                // It is judged as if it could match anything.
+                self.unknown(ApplyTo::All, mismatch("apply-to", kinds, given))
             })?,
         };
         let priority = self.get("priority").map_or(Ok(0), |given| {
@@ -145,7 +173,15 @@ impl<'a> Entry<'a> {
     }
 
     fn get(self, field: &str) -> Option<&'a Json> {
-        self.0.get(field).filter(|value| !value.is_null())
+        self.fields.get(field).filter(|value| !value.is_null())
+    }
+
+    /// What a value that rehop does not know is taken for, or else the mistake.
+    fn unknown<T>(self, on_broker: T, mistake: String) -> Result<T, String> {
+        match self.origin {
+            Origin::File => Err(mistake),
+            Origin::Broker => Ok(on_broker),
+        }
     }
 
     /// Old brokers write an empty table as `[]`, and some tables as a list of pairs.
@@ -158,7 +194,8 @@ impl<'a> Entry<'a> {
                 .map(|pairs: Vec<_>| pairs.into_iter().collect()),
             _ => serde::Deserialize::deserialize(given),
         };
-        table.map_err(|_| mismatch(field, "an object of names and values", given))
+        let expected = "an object of names and values";
+        table.or_else(|_| self.unknown(Arguments::new(), mismatch(field, expected, given)))
     }
 }
 

@@ -11,9 +11,10 @@ use std::collections::BTreeMap;
 
 use rehop_core::BrokerVersion;
 
+pub use self::{entries::Entry, write::policy_fields};
 use crate::{
     LoadError, Location, Mistake,
-    file::input::decode,
+    file::input::source_of,
     objects::{ObjectName, Objects},
 };
 
@@ -50,9 +51,9 @@ impl Definitions {
                 .with_help("export one vhost at a time")
                 .into());
         }
-        let source = decode(name, bytes)?;
+        let source = source_of(name, bytes)?;
         // In sound UTF-8, a replacement character is a part of a name that the broker holds.
-        if str::from_utf8(bytes).is_err() || bytes.contains(&0) {
+        if str::from_utf8(bytes).is_err() {
             read::check_decoding(&source)?;
         }
         read::read(&source)

@@ -11,11 +11,10 @@ use serde_json::Value as Json;
 use super::{Definitions, VhostDefinitions, entries::Entry, places};
 use crate::{
     LoadError, Location, Mistake,
-    file::location::Source,
+    file::{limits, location::Source},
     objects::{Destination, ObjectName, QueueKind},
 };
 
-const MAX_MISTAKES: usize = 1_000;
 /// The lists that are read, each with the word for one of its entries. Bindings come last, since
 /// those of a queue that is left out are left out too.
 const LISTS: [(&str, &str); 5] = [
@@ -29,7 +28,7 @@ const LISTS: [(&str, &str); 5] = [
 struct Reader<'a> {
     source: &'a Arc<Source>,
     root: Entry<'a>,
-    places: HashMap<&'a str, Vec<Range<usize>>>,
+    places: HashMap<String, Vec<Range<usize>>>,
     default_kinds: BTreeMap<&'a str, QueueKind>,
     vhosts: BTreeMap<Option<&'a str>, VhostDefinitions>,
     left_out_queues: BTreeSet<(Option<&'a str>, &'a str)>,
@@ -42,18 +41,15 @@ pub(super) fn read(source: &Arc<Source>) -> Result<Definitions, LoadError> {
         let lists = LISTS.iter().map(|(list, _)| *list);
         lists
             .chain(["vhosts", "users", "rabbit_version"])
-            .any(|key| root.0.contains_key(key))
+            .any(|key| root.fields.contains_key(key))
     };
     let root = json
         .as_object()
-        .map(Entry)
+        .map(Entry::of_file)
         .filter(is_definitions)
         .ok_or_else(|| {
-            Mistake::at(
-                &Location::new(source, 0..1),
-                "this is not a RabbitMQ definitions file",
-            )
-            .with_help("`rabbitmqctl export_definitions FILE` writes one")
+            Mistake::at_byte(source, 0, "this is not a RabbitMQ definitions file")
+                .with_help("`rabbitmqctl export_definitions FILE` writes one")
         })?;
     let mut reader = Reader {
         source,
@@ -82,13 +78,12 @@ pub(super) fn check_decoding(source: &Arc<Source>) -> Result<(), Mistake> {
     let Some(at) = source.text().find(char::REPLACEMENT_CHARACTER) else {
         return Ok(());
     };
-    let place = Location::new(source, at..at + 1);
-    Err(Mistake::at(&place, "this text is not UTF-8").with_help("save the file as UTF-8"))
+    Err(Mistake::at_byte(source, at, "this text is not UTF-8").with_help("save the file as UTF-8"))
 }
 
 fn parse(source: &Arc<Source>) -> Result<Json, Mistake> {
     let text = source.text();
-    let place = |at| Location::new(source, at..at + 1);
+
     serde_json::from_str(text).map_err(|error| {
         let lines = text
             .split_inclusive('\n')
@@ -113,7 +108,7 @@ fn parse(source: &Arc<Source>) -> Result<Json, Mistake> {
         } else {
             "mend it here or just before; the broker would refuse it too"
         };
-        Mistake::at(&place(at), format!("this is not valid JSON: {cause}")).with_help(help)
+        Mistake::at_byte(source, at, format!("this is not valid JSON: {cause}")).with_help(help)
     })
 }
 
@@ -158,13 +153,14 @@ impl<'a> Reader<'a> {
     }
 
     fn entries(&mut self, list: &'a str) -> Vec<(Entry<'a>, Location)> {
-        let items = match self.root.0.get(list) {
+        let items = match self.root.fields.get(list) {
             None | Some(Json::Null) => return Vec::new(),
             Some(Json::Array(items)) if items.iter().all(Json::is_object) => items,
             Some(_) => {
                 let at = self.source.text().find(&format!("\"{list}\"")).unwrap_or(0);
-                let mistake = Mistake::at(
-                    &Location::new(self.source, at..at + 1),
+                let mistake = Mistake::at_byte(
+                    self.source,
+                    at,
                     format!("`{list}` is not a list of objects"),
                 );
                 self.mistakes
@@ -181,7 +177,7 @@ impl<'a> Reader<'a> {
                     .keys()
                     .all(|key| key.starts_with(['/', '_', '#']) || key == "comment")
             })
-            .map(|(entry, at)| (Entry(entry), Location::new(self.source, at)))
+            .map(|(entry, at)| (Entry::of_file(entry), Location::new(self.source, at)))
             .collect()
     }
 
@@ -272,7 +268,7 @@ impl<'a> Reader<'a> {
             Ok(Some(name)) => format!("{word} `{name}` cannot be read: {fault}"),
             _ => format!("this {word} cannot be read: {fault}"),
         };
-        if self.mistakes.len() < MAX_MISTAKES {
+        if self.mistakes.len() < limits::MISTAKES {
             let help = "mend the entry, or export the definitions again";
             self.mistakes.push(Mistake::at(at, message).with_help(help));
         }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value as Json, json};
 
-use crate::objects::{Destination, Objects, Policy};
+use crate::objects::{Objects, Policy};
 
 /// A vhost of `None` leaves the field out, as in an export of one vhost.
 pub(super) fn write<'a>(vhosts: impl Iterator<Item = (Option<&'a str>, &'a Objects)>) -> Json {
@@ -50,17 +50,14 @@ pub(super) fn write<'a>(vhosts: impl Iterator<Item = (Option<&'a str>, &'a Objec
             );
         }
         for binding in &objects.bindings {
-            let (kind, destination) = match &binding.destination {
-                Destination::Queue(name) => ("queue", name),
-                Destination::Exchange(name) => ("exchange", name),
-            };
+            let destination = binding.destination.object();
             add(
                 "bindings",
                 vhost,
                 json!({
                     "source": binding.source,
-                    "destination": destination,
-                    "destination_type": kind,
+                    "destination": destination.name(),
+                    "destination_type": destination.kind(),
                     "routing_key": binding.key,
                     "arguments": binding.arguments,
                 }),
@@ -83,7 +80,8 @@ pub(super) fn write<'a>(vhosts: impl Iterator<Item = (Option<&'a str>, &'a Objec
     file
 }
 
-fn policy_fields(policy: &Policy) -> Json {
+/// A policy as a definitions file and the management API take it.
+pub fn policy_fields(policy: &Policy) -> Json {
     json!({
         "pattern": policy.pattern,
         "apply-to": policy.apply_to,

@@ -1,8 +1,8 @@
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use rehop_core::text::{escape, truncate};
 
-use super::Location;
+use super::{Location, location::Source};
 
 /// Why files made no topology. It displays every mistake, one a line.
 #[derive(Clone, PartialEq, Eq)]
@@ -58,6 +58,10 @@ impl Mistake {
             location: Some(location.clone()),
             ..Self::new(message)
         }
+    }
+
+    pub(crate) fn at_byte(source: &Arc<Source>, at: usize, message: impl AsRef<str>) -> Self {
+        Self::at(&Location::new(source, at..at + 1), message)
     }
 
     pub(crate) fn with_help(self, help: impl AsRef<str>) -> Self {

@@ -8,7 +8,9 @@ use std::{
     sync::Arc,
 };
 
-use super::{Location, Mistake, limits, location::Source, report::Report};
+use rehop_core::encoding;
+
+use super::{Mistake, limits, location::Source, report::Report};
 
 #[derive(Clone)]
 pub(super) enum Input {
@@ -119,7 +121,7 @@ impl Collector {
         } else if self.files > limits::FILES {
             format!("{} files", limits::FILES)
         } else {
-            match decode(name, bytes) {
+            match source_of(name, bytes) {
                 Ok(source) => self.sources.push(source),
                 Err(mistake) => self.mistakes.push(mistake),
             }
@@ -152,16 +154,13 @@ impl Collector {
     }
 }
 
-/// Reads the encodings that YAML has, with or without a byte order mark, and any line ends.
-pub(crate) fn decode(name: String, bytes: &[u8]) -> Result<Arc<Source>, Mistake> {
-    let text = match bytes {
-        [0, 0, 0xfe, 0xff, ..] | [0, 0, 0, _, ..] => utf32(bytes, u32::from_be_bytes),
-        [0xff, 0xfe, 0, 0, ..] | [_, 0, 0, 0, ..] => utf32(bytes, u32::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, _, ..] => utf16(bytes, u16::from_be_bytes),
-        [0xff, 0xfe, ..] | [_, 0, ..] => utf16(bytes, u16::from_le_bytes),
-        _ => String::from_utf8_lossy(bytes).into_owned(),
-    };
-    let mut text = text
+/// A file's text with `\n` line ends. U+FFFD stands for what is invalid, and its reader refuses that.
+pub(crate) fn source_of(name: String, bytes: &[u8]) -> Result<Arc<Source>, Mistake> {
+    let mut utf8 = Vec::new();
+    (encoding::decode(bytes).read_to_end(&mut utf8))
+        .map_err(|error| Mistake::new(format!("cannot read {name}: {error}")))?;
+    // A legacy encoding is harmless in a comment, so the YAML reader judges those bytes.
+    let mut text = String::from_utf8_lossy(&utf8)
         .trim_start_matches('\u{feff}')
         .trim_end_matches('\u{1a}')
         .to_owned();
@@ -172,32 +171,9 @@ pub(crate) fn decode(name: String, bytes: &[u8]) -> Result<Arc<Source>, Mistake>
             .replace('\r', "\n");
     }
     let source = Source::new(name, text);
-    // A legacy encoding is harmless in a comment, so the YAML reader judges those bytes.
     match source.text().find('\0') {
         None => Ok(source),
-        Some(at) => Err(Mistake::at(
-            &Location::new(&source, at..at + 1),
-            "this is not a text file",
-        )
-        .with_help("a topology file is YAML; check the path")),
+        Some(at) => Err(Mistake::at_byte(&source, at, "this is not a text file")
+            .with_help(format!("check the path, or {}", encoding::CONVERT))),
     }
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> String {
-    let (units, rest) = bytes.as_chunks();
-    let characters = char::decode_utf16(units.iter().copied().map(unit)).map(Result::ok);
-    lossy(characters, rest)
-}
-
-fn utf32(bytes: &[u8], unit: fn([u8; 4]) -> u32) -> String {
-    let (units, rest) = bytes.as_chunks();
-    lossy(units.iter().copied().map(unit).map(char::from_u32), rest)
-}
-
-fn lossy(characters: impl Iterator<Item = Option<char>>, rest: &[u8]) -> String {
-    let cut_short = rest.first().map(|_| None);
-    characters
-        .chain(cut_short)
-        .map(|c| c.unwrap_or(char::REPLACEMENT_CHARACTER))
-        .collect()
 }

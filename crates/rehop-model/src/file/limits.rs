@@ -13,4 +13,4 @@ pub(super) const VALUE_BYTES: usize = 32;
 /// Exchanges, queues, policies and bindings, generated ones included.
 pub(super) const OBJECTS: usize = 500_000;
 /// Mistakes reported in one run.
-pub(super) const MISTAKES: usize = 1_000;
+pub(crate) const MISTAKES: usize = 1_000;

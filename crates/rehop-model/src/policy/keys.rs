@@ -4,9 +4,6 @@ use rehop_core::BrokerVersion;
 
 use crate::objects::{Arguments, QueueKind};
 
-/// The first release with the quorum queue's own delayed retry.
-pub const DELAYED_RETRY_SINCE: BrokerVersion = BrokerVersion::new(4, 3, 0);
-
 const MIRRORING: &[&str] = &[
     "ha-mode",
     "ha-params",
@@ -80,7 +77,7 @@ pub fn is_removed(key: &str, version: BrokerVersion) -> bool {
 /// The release from which a policy with this key is refused.
 pub fn removed_in(key: &str) -> Option<BrokerVersion> {
     match key {
-        "queue-master-locator" => Some(BrokerVersion::new(4, 3, 0)),
+        "queue-master-locator" => Some(BrokerVersion::V4_3),
         _ if key.starts_with("ha-") => Some(BrokerVersion::new(4, 0, 0)),
         _ => None,
     }

@@ -14,7 +14,9 @@ use std::{
 use rehop_core::BrokerVersion;
 
 use self::pattern::{Pattern, PatternError};
-pub use self::settings::{DeadLetterStrategy, Overflow, QueueSettings, SetBy, Setting};
+pub use self::settings::{
+    DeadLetterStrategy, DeadLetterTarget, Overflow, QueueSettings, SetBy, Setting,
+};
 use crate::objects::{ApplyTo, Exchange, Objects, Policy, Queue, QueueKind};
 
 /// The policies of a vhost, ready to be resolved for any queue or exchange.
@@ -22,7 +24,8 @@ use crate::objects::{ApplyTo, Exchange, Objects, Policy, Queue, QueueKind};
 pub struct Policies<'a> {
     user: PolicySet<'a>,
     operator: PolicySet<'a>,
-    version: BrokerVersion,
+    /// The releases that the broker may be. Never empty.
+    versions: Vec<BrokerVersion>,
 }
 
 /// Of the policies whose pattern matches an object, the one that applies, and why the rest do not.
@@ -45,27 +48,44 @@ pub struct PolicyChoice<'a> {
 impl<'a> Policies<'a> {
     /// Reads the user and operator policies of these objects as this version of the broker does.
     pub fn new(objects: &'a Objects, version: BrokerVersion) -> Self {
+        Self::live(objects, Some(version))
+    }
+
+    /// For a live broker. If it reports no version, a queue has the outcomes of every release.
+    #[doc(hidden)]
+    pub fn live(objects: &'a Objects, reported: Option<BrokerVersion>) -> Self {
         Self {
             user: PolicySet::new(&objects.policies),
             operator: PolicySet::new(&objects.operator_policies),
-            version,
+            versions: BrokerVersion::possible(reported),
         }
     }
 
     /// How a queue of this name behaves. It need not be among the objects.
     pub fn queue(&self, name: &str, queue: &'a Queue) -> QueueSettings<'a> {
-        let choose = |set: &PolicySet<'a>| set.choose(name, Some(queue.kind), self.version);
-        self.settings(queue, choose(&self.user), choose(&self.operator))
+        let version = self.versions[0];
+        let choose = |set: &PolicySet<'a>| set.choose(name, Some(queue.kind), version);
+        QueueSettings::resolve(
+            queue,
+            self.user.with_policy(choose(&self.user)),
+            self.operator.with_policy(choose(&self.operator)),
+            version,
+        )
     }
 
     /// Every way in which the queue may behave: one for each way that ties and undecided
     /// patterns can fall. The first is that of [`queue`](Self::queue). Judge safety by the worst.
     pub fn queue_outcomes(&self, name: &str, queue: &'a Queue) -> Vec<QueueSettings<'a>> {
-        let first = self.queue(name, queue);
         let mut outcomes = Vec::new();
-        for user in first.policy.alternatives() {
-            for operator in first.operator_policy.alternatives() {
-                outcomes.push(self.settings(queue, user.clone(), operator));
+        for &version in &self.versions {
+            let choose = |set: &PolicySet<'a>| set.choose(name, Some(queue.kind), version);
+            let (users, operators) = (choose(&self.user), choose(&self.operator));
+            for user in users.alternatives() {
+                for operator in operators.alternatives() {
+                    let user = self.user.with_policy(user.clone());
+                    let operator = self.operator.with_policy(operator);
+                    outcomes.push(QueueSettings::resolve(queue, user, operator, version));
+                }
             }
         }
         outcomes
@@ -74,7 +94,7 @@ impl<'a> Policies<'a> {
     /// The user policy of an exchange of this name.
     #[doc(hidden)]
     pub fn exchange_policy(&self, name: &str) -> PolicyChoice<'a> {
-        self.user.choose(name, None, self.version)
+        self.user.choose(name, None, self.versions[0])
     }
 
     /// Where an exchange sends what matches none of its bindings.
@@ -114,27 +134,16 @@ impl<'a> Policies<'a> {
         let alternate = definition.get("alternate-exchange")?.as_text()?;
         Some(Setting::new(alternate, SetBy::Policy(name)))
     }
-
-    fn settings(
-        &self,
-        queue: &'a Queue,
-        user: PolicyChoice<'a>,
-        operator: PolicyChoice<'a>,
-    ) -> QueueSettings<'a> {
-        let with_policy = |set: &PolicySet<'a>, choice: PolicyChoice<'a>| {
-            let policy = choice.applied.and_then(|name| set.by_name.get(name));
-            (choice, policy)
-        };
-        QueueSettings::resolve(
-            queue,
-            with_policy(&self.user, user),
-            with_policy(&self.operator, operator),
-            self.version,
-        )
-    }
 }
 
 impl<'a> PolicyChoice<'a> {
+    /// Every policy that may apply, however ties and undecided patterns fall.
+    #[doc(hidden)]
+    pub fn candidates(&self) -> impl Iterator<Item = &'a str> {
+        let rivals = self.tied.iter().chain(&self.undecided);
+        self.applied.iter().chain(rivals).copied()
+    }
+
     /// This choice, and the same with each rival in the place of the applied policy.
     fn alternatives(&self) -> impl Iterator<Item = Self> + '_ {
         let rivals = self.tied.iter().chain(&self.undecided).map(|&rival| {
@@ -176,6 +185,11 @@ impl<'a> PolicySet<'a> {
             prefix_lengths: by_prefix.keys().map(String::len).collect(),
             by_prefix,
         }
+    }
+
+    fn with_policy(&self, choice: PolicyChoice<'a>) -> (PolicyChoice<'a>, Option<&'a Policy>) {
+        let policy = choice.applied.and_then(|name| self.by_name.get(name));
+        (choice, policy)
     }
 
     fn pattern_error(&self, policy: &str) -> Option<&PatternError> {

@@ -4,11 +4,14 @@ use std::{fmt, time::Duration};
 
 use rehop_core::BrokerVersion;
 
-use super::{PolicyChoice, keys::DELAYED_RETRY_SINCE};
+use super::PolicyChoice;
 use crate::objects::{Policy, Queue, QueueKind, Value};
 
 /// The delivery limit of a quorum queue that sets none, from RabbitMQ 4.0.
 const DEFAULT_DELIVERY_LIMIT: u64 = 20;
+/// A delivery limit from here up is a way of saying "none" that works on every broker version.
+/// A look every minute would take two years to reach it.
+const UNREACHABLE_DELIVERY_LIMIT: u64 = 1_000_000;
 
 /// How a queue really behaves, with its arguments and policies taken together.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -41,6 +44,28 @@ pub struct QueueSettings<'a> {
     /// which is handed back. Meanwhile the message is neither ready nor unacked.
     #[doc(hidden)]
     pub delayed_retry: Option<Setting<'a, Duration>>,
+    /// The type of delayed retry that is asked for, where the broker has one.
+    #[doc(hidden)]
+    pub delayed_retry_type: Option<Setting<'a, &'a str>>,
+}
+
+/// Where a dead letter goes first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum DeadLetterTarget<'a> {
+    Exchange(&'a str),
+    /// By the default exchange, to the queue that the dead-letter key names.
+    Queue(&'a str),
+    /// By the default exchange, to the queue that the message's own key names.
+    QueueOfOwnKey,
+}
+
+impl<'a> DeadLetterTarget<'a> {
+    pub(crate) fn new(exchange: &'a str, key: Option<&'a str>) -> Self {
+        match exchange {
+            "" => key.map_or(Self::QueueOfOwnKey, Self::Queue),
+            name => Self::Exchange(name),
+        }
+    }
 }
 
 /// A value in force, and what set it.
@@ -99,6 +124,23 @@ impl<'a> QueueSettings<'a> {
             && self.overflow.value == Overflow::RejectPublish
     }
 
+    #[doc(hidden)]
+    pub fn dead_letter_target(&self) -> Option<DeadLetterTarget<'a>> {
+        let key = self.dead_letter_key.map(|key| key.value);
+        Some(DeadLetterTarget::new(self.dead_letter_exchange?.value, key))
+    }
+
+    /// The delivery limit, unless it is so high that it stands for none.
+    #[doc(hidden)]
+    pub fn reachable_delivery_limit(&self) -> Option<Setting<'a, u64>> {
+        (self.delivery_limit).filter(|limit| limit.value < UNREACHABLE_DELIVERY_LIMIT)
+    }
+
+    /// Whether the broker moves its messages on after a time.
+    pub(crate) fn is_timed(&self) -> bool {
+        self.message_ttl.is_some() && self.dead_letter_exchange.is_some()
+    }
+
     /// The limit on messages, or else the one on bytes.
     #[doc(hidden)]
     pub fn length_limit(&self) -> Option<Setting<'a, u64>> {
@@ -125,6 +167,8 @@ impl<'a> QueueSettings<'a> {
         } else {
             lowest(layers.counts("x-expires"))
         };
+        let delayed_retry_type = (layers.policy_first("x-delayed-retry-type"))
+            .filter(|_| quorum && version >= BrokerVersion::V4_3);
         Self {
             dead_letter_exchange: layers.argument_first("x-dead-letter-exchange"),
             dead_letter_key: layers.argument_first("x-dead-letter-routing-key"),
@@ -135,9 +179,9 @@ impl<'a> QueueSettings<'a> {
             max_length_bytes: lowest(layers.counts("x-max-length-bytes")),
             overflow: layers.overflow(),
             delivery_limit: quorum.then(|| layers.delivery_limit(version)).flatten(),
-            delayed_retry: (quorum && version >= DELAYED_RETRY_SINCE)
-                .then(|| layers.delayed_retry().map(millis))
-                .flatten(),
+            delayed_retry: delayed_retry_type
+                .and_then(|kind| layers.delayed_retry(kind).map(millis)),
+            delayed_retry_type,
             policy: user.0,
             operator_policy: operator.0,
         }
@@ -203,6 +247,11 @@ impl<'a> Layers<'a> {
         argument.or(operator).or(user)
     }
 
+    fn policy_first(&self, argument: &str) -> Option<Setting<'a, &'a str>> {
+        let [argument, user, operator] = self.read(argument, Value::as_text);
+        operator.or(user).or(argument)
+    }
+
     fn strategy(&self) -> Setting<'a, DeadLetterStrategy> {
         match self.argument_first("x-dead-letter-strategy") {
             Some(asked) if self.queue.kind == QueueKind::Quorum => asked.map(|text| match text {
@@ -214,12 +263,11 @@ impl<'a> Layers<'a> {
     }
 
     fn overflow(&self) -> Setting<'a, Overflow> {
-        let [argument, user, operator] = self.read("x-overflow", Value::as_text);
         let classic = self.queue.kind == QueueKind::Classic;
         let chosen = if classic {
-            argument.or(operator).or(user)
+            self.argument_first("x-overflow")
         } else {
-            operator.or(user).or(argument)
+            self.policy_first("x-overflow")
         };
         chosen
             .unwrap_or(Setting::new("drop-head", SetBy::Default))
@@ -230,11 +278,11 @@ impl<'a> Layers<'a> {
             })
     }
 
-    /// A policy's type beats the argument. An operator can only narrow the range of the delays.
-    fn delayed_retry(&self) -> Option<Setting<'a, u64>> {
-        let [argument, user, operator] = self.read("x-delayed-retry-type", Value::as_text);
-        let kind = (operator.or(user).or(argument))
-            .filter(|kind| matches!(kind.value, "all" | "failed" | "returned"))?;
+    /// An operator can only narrow the range of the delays.
+    fn delayed_retry(&self, kind: Setting<'a, &str>) -> Option<Setting<'a, u64>> {
+        if !matches!(kind.value, "all" | "failed" | "returned") {
+            return None;
+        }
         let [argument, user, operator] = self.counts("x-delayed-retry-min");
         let by_policy = user.into_iter().chain(operator).max_by_key(|min| min.value);
         let min = lowest([argument, by_policy]).filter(|min| min.value > 0)?;

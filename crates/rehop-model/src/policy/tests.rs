@@ -163,3 +163,17 @@ fn a_delayed_retry_takes_a_type_and_a_minimum_from_any_layer_of_a_quorum_queue_o
         );
     }
 }
+
+#[test]
+fn a_broker_that_hides_its_version_has_the_limits_of_every_release() {
+    let objects = Objects::default();
+    let policies = Policies::live(&objects, None);
+    for (arguments, lowest) in [(json!({}), 20), (json!({"x-delivery-limit": -1}), 0)] {
+        let queue = queue(QueueKind::Quorum, arguments);
+        let outcomes = policies.queue_outcomes("q", &queue);
+        let limits = outcomes
+            .iter()
+            .filter_map(|it| Some(it.delivery_limit?.value));
+        assert_eq!(limits.min(), Some(lowest));
+    }
+}

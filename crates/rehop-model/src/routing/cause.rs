@@ -4,9 +4,6 @@ use rehop_core::DeathReason;
 
 use crate::{Overflow, QueueSettings};
 
-/// A delivery limit from here up is a way of saying "none" that works on every broker version.
-const UNREACHABLE_DELIVERY_LIMIT: u64 = 1_000_000;
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Cause {
     Rejected,
@@ -30,7 +27,7 @@ impl Cause {
             .filter(|cause| cause.can_happen(settings))
     }
 
-    pub fn can_happen(self, settings: &QueueSettings<'_>) -> bool {
+    fn can_happen(self, settings: &QueueSettings<'_>) -> bool {
         match self {
             Self::Rejected => true,
             Self::Expired => settings.message_ttl.is_some(),
@@ -38,9 +35,7 @@ impl Cause {
                 settings.length_limit().is_some()
                     && settings.overflow.value != Overflow::RejectPublish
             }
-            Self::DeliveryLimit => settings
-                .delivery_limit
-                .is_some_and(|limit| limit.value < UNREACHABLE_DELIVERY_LIMIT),
+            Self::DeliveryLimit => settings.reachable_delivery_limit().is_some(),
         }
     }
 

@@ -13,7 +13,7 @@ pub(super) struct Conditions<'a> {
 impl<'a> Conditions<'a> {
     pub(super) fn of(binding: &'a Binding) -> Self {
         let mode = binding.arguments.get("x-match").and_then(Value::as_text);
-        let with_x = mode.is_some_and(|mode| mode.ends_with("-with-x"));
+        let with_x = binding.matches_x_headers();
         let wanted = binding
             .arguments
             .iter()

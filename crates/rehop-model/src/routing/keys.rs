@@ -1,6 +1,9 @@
 //! Routing keys against the binding keys of one direct or topic exchange.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    iter::repeat_n,
+};
 
 /// Stands for "many words" where a sample fills in a `#`.
 const MANY_WORDS: u8 = 12;
@@ -68,25 +71,19 @@ impl<'a> Key<'a> {
     }
 
     fn words(self, mode: MatchMode) -> Vec<Word<'a>> {
-        match (self, mode) {
-            (Self::Exact(key), _) => split(key).map(Word::Literal).collect(),
-            (Self::Sample { pattern, .. }, MatchMode::Possibly) => {
-                split(pattern).map(parse).collect()
-            }
-            (
-                Self::Sample {
-                    pattern,
-                    hash_words,
-                },
-                MatchMode::Surely,
-            ) => split(pattern)
-                .flat_map(|word| match parse(word) {
-                    Word::AnyOne => std::iter::repeat_n(Word::Fresh, 1),
-                    Word::AnyNumber => std::iter::repeat_n(Word::Fresh, hash_words.into()),
-                    literal => std::iter::repeat_n(literal, 1),
-                })
-                .collect(),
-        }
+        let (pattern, hash_words) = match self {
+            Self::Exact(key) => return split(key).map(Word::Literal).collect(),
+            Self::Sample {
+                pattern,
+                hash_words,
+            } => (pattern, hash_words),
+        };
+        let fill = |word| match (word, mode) {
+            (Word::AnyOne, MatchMode::Surely) => repeat_n(Word::Fresh, 1),
+            (Word::AnyNumber, MatchMode::Surely) => repeat_n(Word::Fresh, hash_words.into()),
+            _ => repeat_n(word, 1),
+        };
+        split(pattern).map(parse).flat_map(fill).collect()
     }
 }
 

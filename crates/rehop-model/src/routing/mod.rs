@@ -12,11 +12,9 @@ mod walk;
 pub use self::{
     cause::Cause,
     keys::{Key, MatchMode},
-    network::{ExchangeNode, Knowledge, Network, QueueNode, Routing, Target, is_built_in},
+    network::{ExchangeNode, Knowledge, Network, QueueNode, Routing, Target},
     probe::{Death, LAST_DEATH_SINCE, Probe},
-    walk::Walk,
-};
-pub use self::{
     router::{Envelope, Router},
     trace::Trace,
+    walk::Walk,
 };

@@ -7,20 +7,9 @@ use rehop_core::BrokerVersion;
 use super::{headers::Conditions, keys::KeyTree};
 use crate::{
     Policies, QueueSettings, Setting, Topology,
-    objects::{Binding, Destination, Exchange, ExchangeKind, Objects, Queue, Value},
+    names::BUILT_IN,
+    objects::{Binding, Destination, Objects, Queue},
 };
-
-/// The exchanges that every vhost has.
-static BUILT_IN: [(&str, ExchangeKind); 8] = [
-    ("amq.direct", ExchangeKind::Direct),
-    ("amq.fanout", ExchangeKind::Fanout),
-    ("amq.headers", ExchangeKind::Headers),
-    ("amq.match", ExchangeKind::Headers),
-    ("amq.topic", ExchangeKind::Topic),
-    ("amq.rabbitmq.event", ExchangeKind::Topic),
-    ("amq.rabbitmq.log", ExchangeKind::Topic),
-    ("amq.rabbitmq.trace", ExchangeKind::Topic),
-];
 
 #[derive(Debug)]
 pub struct Network<'a> {
@@ -31,9 +20,9 @@ pub struct Network<'a> {
     /// In the order of their names.
     pub queues: Vec<QueueNode<'a>>,
     /// Whether any binding reads `x-first-death-*`.
-    pub reads_first_death: bool,
+    pub(crate) reads_first_death: bool,
     /// Whether any binding reads the exchange of a first or last death.
-    pub reads_death_exchange: bool,
+    pub(crate) reads_death_exchange: bool,
     exchange_ids: HashMap<&'a str, usize>,
     queue_ids: HashMap<&'a str, usize>,
 }
@@ -42,6 +31,7 @@ pub struct Network<'a> {
 pub struct ExchangeNode<'a> {
     pub name: &'a str,
     pub internal: bool,
+    pub routing: Routing,
     pub knowledge: Knowledge,
     pub alternate: Option<Setting<'a, &'a str>>,
     pub bindings: Vec<(&'a Binding, Target)>,
@@ -85,14 +75,9 @@ pub enum Routing {
 
 #[derive(Debug)]
 pub(super) enum Matcher<'a> {
-    Key(KeyTree<'a>),
-    Pattern(KeyTree<'a>),
+    Keys(KeyTree<'a>),
     Headers(Vec<Conditions<'a>>),
     All,
-}
-
-pub fn is_built_in(exchange: &str) -> bool {
-    BUILT_IN.iter().any(|(name, _)| *name == exchange)
 }
 
 impl<'a> Network<'a> {
@@ -114,15 +99,15 @@ impl<'a> Network<'a> {
 
         let mut known = BTreeMap::new();
         for (name, kind) in topology.into_iter().flat_map(Topology::external_exchanges) {
-            let routing = kind.map_or(Routing::Nothing, |kind| routing_of(kind, None).0);
+            let routing = kind.map_or(Routing::Nothing, |kind| routing_of(kind.name()).0);
             known.insert(name, (routing, Knowledge::External, None));
         }
         for (name, kind) in &BUILT_IN {
-            let exact = (routing_of(kind, None).0, Knowledge::Exact, None);
+            let exact = (routing_of(kind.name()).0, Knowledge::Exact, None);
             known.entry(name).or_insert(exact);
         }
         for (name, exchange) in &objects.exchanges {
-            let (routing, knowledge) = routing_of(&exchange.kind, Some(exchange));
+            let (routing, knowledge) = routing_of(exchange.routing_type());
             known.insert(name, (routing, knowledge, Some(exchange)));
         }
         let exchange_ids: HashMap<_, _> = known.keys().copied().zip(0..).collect();
@@ -144,6 +129,7 @@ impl<'a> Network<'a> {
                 |((name, (routing, knowledge, exchange)), bindings)| ExchangeNode {
                     name,
                     internal: exchange.is_some_and(|exchange| exchange.internal),
+                    routing,
                     knowledge,
                     alternate: match exchange {
                         Some(exchange) => policies.alternate_exchange(name, exchange),
@@ -188,17 +174,6 @@ impl<'a> Network<'a> {
     }
 }
 
-impl ExchangeNode<'_> {
-    pub fn routing(&self) -> Routing {
-        match self.matcher {
-            Matcher::Key(_) => Routing::Key,
-            Matcher::Pattern(_) => Routing::Pattern,
-            Matcher::Headers(_) => Routing::Headers,
-            Matcher::All => Routing::Nothing,
-        }
-    }
-}
-
 impl<'a> QueueNode<'a> {
     /// How it behaves if ties go to the first policy by name.
     pub fn settings(&self) -> &QueueSettings<'a> {
@@ -207,7 +182,7 @@ impl<'a> QueueNode<'a> {
 
     /// Whether the broker may move its messages on after a time.
     pub fn is_timed(&self) -> bool {
-        (self.outcomes.iter()).any(|s| s.message_ttl.is_some() && s.dead_letter_exchange.is_some())
+        self.outcomes.iter().any(QueueSettings::is_timed)
     }
 }
 
@@ -215,8 +190,8 @@ impl<'a> Matcher<'a> {
     fn new(routing: Routing, bindings: &[(&'a Binding, Target)]) -> Self {
         let keys = bindings.iter().map(|(binding, _)| binding.key.as_str());
         match routing {
-            Routing::Key => Self::Key(KeyTree::new(keys, false)),
-            Routing::Pattern => Self::Pattern(KeyTree::new(keys, true)),
+            Routing::Key => Self::Keys(KeyTree::new(keys, false)),
+            Routing::Pattern => Self::Keys(KeyTree::new(keys, true)),
             Routing::Headers => {
                 Self::Headers(bindings.iter().map(|(b, _)| Conditions::of(b)).collect())
             }
@@ -225,12 +200,8 @@ impl<'a> Matcher<'a> {
     }
 }
 
-fn routing_of(kind: &ExchangeKind, exchange: Option<&Exchange>) -> (Routing, Knowledge) {
-    let delayed_type = exchange
-        .and_then(|exchange| exchange.arguments.get("x-delayed-type"))
-        .and_then(Value::as_text)
-        .filter(|_| kind.name() == "x-delayed-message");
-    match delayed_type.unwrap_or(kind.name()) {
+fn routing_of(kind: &str) -> (Routing, Knowledge) {
+    match kind {
         "direct" => (Routing::Key, Knowledge::Exact),
         "topic" => (Routing::Pattern, Knowledge::Exact),
         "headers" => (Routing::Headers, Knowledge::Exact),

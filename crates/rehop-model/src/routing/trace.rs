@@ -84,10 +84,7 @@ impl Router<'_> {
         let queues = &self.network.queues;
         let parts = Parts::of(self.network.objects);
         let role = |queue: usize| parts.queue_role(queues[queue].name);
-        let waits = |queue| {
-            let timer = matches!(role(queue), Role::WaitQueue | Role::Rung(_));
-            timer.then_some(Cause::Expired)
-        };
+        let waits = |queue| role(queue).waits().then_some(Cause::Expired);
         let (delivery, resting) = self.follow((message.clone(), None), waits);
 
         let mut failures = Vec::new();

@@ -83,7 +83,7 @@ impl<'a> Network<'a> {
 impl ExchangeNode<'_> {
     fn matches(&self, probe: &Probe<'_>, mode: MatchMode, found: &mut Vec<usize>) {
         match &self.matcher {
-            Matcher::Key(tree) | Matcher::Pattern(tree) => {
+            Matcher::Keys(tree) => {
                 for &key in probe.keys {
                     tree.matches(key, mode, found);
                 }

@@ -4,7 +4,12 @@ use std::time::Duration;
 
 use rehop_broker::management::read_vhost;
 use rehop_core::{Names, Safety, duration};
-use rehop_model::{Overflow, Policies, QueueSettings, objects::ExchangeKind};
+use rehop_model::{
+    Overflow, Policies, QueueSettings,
+    flow::DeadLetters,
+    objects::{Destination, ExchangeKind},
+    routing::Cause,
+};
 
 use super::{
     Counts, LotSession, PublishTarget, Source,
@@ -52,12 +57,16 @@ impl LotSession {
             let facts = self.facts(queue).await?;
             let mut safety = self.route(&facts, target).await?;
             for settings in facts.outcomes() {
-                let mut drops = length(&facts, &settings, counts, load);
+                let mut drops = vec![(Cause::MaxLength, length(&facts, &settings, counts, load))];
                 if role == Role::WorkQueue {
-                    drops = drops.and(expiry(&settings, counts));
+                    drops.push((Cause::Expired, expiry(&settings, counts)));
                 }
-                if !drops.is_verified() && !self.routes_dead_letters(&settings).await? {
-                    safety = safety.and(drops);
+                for (cause, drops) in drops {
+                    if !drops.is_verified()
+                        && !self.keeps_dead_letters(&facts, &settings, cause).await?
+                    {
+                        safety = safety.and(drops);
+                    }
                 }
             }
             Ok((safety, lifetime(&facts)))
@@ -120,14 +129,17 @@ impl LotSession {
         let (api, queue) = (self.api()?, &facts.info.name);
         let holding = Names::of(queue).holding_queue();
         let bindings = api.bindings_from(exchange).await?;
-        if (bindings.iter()).any(|it| it.destination == *queue || it.destination == holding) {
+        let mut ends = bindings.iter().map(|it| &it.object.destination);
+        if ends
+            .any(|end| matches!(end, Destination::Queue(name) if name == queue || *name == holding))
+        {
             return Ok(Safety::Verified);
         }
         let objects = read_vhost(api).await?;
         let alternate = objects.exchanges.get(exchange).and_then(|found| {
-            Policies::new(&objects, facts.version).alternate_exchange(exchange, found)
+            Policies::live(&objects, facts.version).alternate_exchange(exchange, found)
         });
-        let bound = bindings.first().map(|it| it.destination.as_str());
+        let bound = bindings.first().map(|it| it.object.destination.name());
         Ok(match bound.or(alternate.map(|it| it.value)) {
             Some(other) => Safety::Unsafe(format!(
                 "it is not bound to exchange {exchange:?}, which would send them to {other:?}"
@@ -136,19 +148,18 @@ impl LotSession {
         })
     }
 
-    async fn routes_dead_letters(
+    async fn keeps_dead_letters(
         &self,
+        facts: &QueueFacts,
         settings: &QueueSettings<'_>,
+        cause: Cause,
     ) -> std::result::Result<bool, NoFacts> {
-        let api = self.api()?;
-        let key = settings.dead_letter_key.map(|it| it.value);
-        Ok(
-            match (settings.dead_letter_exchange.map(|it| it.value), key) {
-                (None, _) | (Some(""), None) => false,
-                (Some(""), Some(queue)) => api.queue(queue).await?.is_some(),
-                (Some(exchange), _) => !api.bindings_from(exchange).await?.is_empty(),
-            },
-        )
+        if settings.dead_letter_exchange.is_none() {
+            return Ok(false);
+        }
+        let dead_letters = DeadLetters::of(read_vhost(self.api()?).await?, facts.version);
+        let policies = Policies::live(&facts.objects, facts.version);
+        Ok(dead_letters.arrive(&facts.info.name, cause, &policies))
     }
 }
 
@@ -207,9 +218,10 @@ fn expiry(settings: &QueueSettings<'_>, counts: Counts) -> Safety<String> {
 /// How the whole queue can end, which is no more likely for these messages than for its own.
 fn lifetime(facts: &QueueFacts) -> Option<String> {
     let expires = facts.outcomes().iter().find_map(|it| it.expires);
+    let queue = facts.queue()?;
     let when = match expires {
-        _ if facts.info.auto_delete => "when its last consumer leaves".to_owned(),
-        _ if !facts.info.durable => "when the broker restarts".to_owned(),
+        _ if queue.auto_delete => "when its last consumer leaves".to_owned(),
+        _ if !queue.durable => "when the broker restarts".to_owned(),
         Some(time) => format!("once it is unused for {}", duration::format(time.value)),
         None => return None,
     };

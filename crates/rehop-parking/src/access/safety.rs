@@ -5,19 +5,18 @@ use lapin::{
     types::{AMQPValue, FieldTable},
 };
 use rehop_broker::{RefusalKind, admin::Action};
-use rehop_core::{Names, Safety, text::escape};
+use rehop_core::{BrokerVersion, Names, Safety, text::escape};
+use rehop_model::objects::QueueKind;
 use tokio::time::Instant;
 
 use super::{
     LotSession, STATISTICS_LAG, Source,
-    facts::{NoFacts, QueueFacts, RABBITMQ_4_3},
+    facts::{NoFacts, QueueFacts},
     fitted,
     session::POLL,
 };
 use crate::{Error, error::Result};
 
-/// A look every minute would take two years to reach this.
-const SAFE_LIMIT: u64 = 1_000_000;
 const NEITHER_TYPE: &str = "it is not a quorum or classic queue";
 
 /// How messages are taken and handed back.
@@ -76,9 +75,9 @@ impl LotSession {
             NoFacts::NoApi if self.lot.lot.work_queue().is_some() => {}
             _ => self.require(unknown(why))?,
         }
-        let version = self.connection().server().version;
+        let may_be_4_3 = BrokerVersion::V4_3.may_be_reached_by(self.connection().server().version);
         self.lot.warned.call_once(|| {
-            let hidden = match version.is_none_or(|it| it >= RABBITMQ_4_3) {
+            let hidden = match may_be_4_3 {
                 true => ", and messages in delayed retry or in a migration may be left out",
                 false => "",
             };
@@ -89,7 +88,7 @@ impl LotSession {
         });
         Ok(match self.is_quorum().await? {
             false => Method::GetAndClose,
-            true if version >= Some(RABBITMQ_4_3) => Method::ConsumeAndRequeue,
+            true if may_be_4_3 => Method::ConsumeAndRequeue,
             true => Method::ConsumeAndClose,
         })
     }
@@ -177,16 +176,17 @@ impl LotSession {
 }
 
 fn method(facts: &QueueFacts) -> std::result::Result<Method, &'static str> {
-    let single = facts.info.arguments.get("x-single-active-consumer");
-    if single.is_some_and(|flag| flag == true) {
+    let queue = facts.queue().ok_or(NEITHER_TYPE)?;
+    if queue.arguments.get("x-single-active-consumer") == Some(&true.into()) {
         return Err("it allows a single active consumer");
     }
-    match facts.info.kind.as_deref() {
-        Some("classic") if facts.info.auto_delete => Ok(Method::GetAndClose),
-        Some("quorum") if facts.version >= RABBITMQ_4_3 && !facts.may_delay(&["returned"]) => {
+    let may_be_4_3 = BrokerVersion::V4_3.may_be_reached_by(facts.version);
+    match queue.kind {
+        QueueKind::Classic if queue.auto_delete => Ok(Method::GetAndClose),
+        QueueKind::Quorum if may_be_4_3 && !facts.may_delay(&["returned"]) => {
             Ok(Method::ConsumeAndRequeue)
         }
-        Some("classic" | "quorum") => Ok(Method::ConsumeAndClose),
+        QueueKind::Classic | QueueKind::Quorum => Ok(Method::ConsumeAndClose),
         _ => Err(NEITHER_TYPE),
     }
 }
@@ -194,14 +194,14 @@ fn method(facts: &QueueFacts) -> std::result::Result<Method, &'static str> {
 /// A look can count as a delivery, and a quorum queue drops a message at its delivery limit.
 fn delivery_limit(facts: &QueueFacts) -> Safety<String> {
     let lowest = (facts.outcomes().iter())
-        .filter_map(|settings| settings.delivery_limit)
+        .filter_map(|settings| settings.reachable_delivery_limit())
         .min_by_key(|limit| limit.value);
     match lowest {
-        Some(limit) if limit.value < SAFE_LIMIT => Safety::Unsafe(format!(
+        Some(limit) => Safety::Unsafe(format!(
             "a look can count as a delivery, and its delivery limit is {} ({})",
             limit.value, limit.set_by
         )),
-        _ => Safety::Verified,
+        None => Safety::Verified,
     }
 }
 

@@ -1,7 +1,8 @@
 //! Reading an archive as people save it: also indented, joined, with CRLF, a BOM, or as UTF-16.
 
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::Read;
 
+use rehop_core::encoding::{self, Lines};
 use serde_json::Value;
 
 use super::record::{Record, VERSION};
@@ -15,7 +16,7 @@ pub(super) const MAX_RECORD_BYTES: usize = 256 << 20;
 
 pub(crate) fn read(from: impl Read, mut take: impl FnMut(RawMessage) -> Result<()>) -> Result<()> {
     let mut records = Records {
-        from: as_utf8(BufReader::new(from)).map_err(ArchiveFault::Io)?,
+        from: Lines::new(from).map_err(ArchiveFault::Io)?,
         lines_read: 0,
     };
     let (mut messages, mut has_ended) = (0, false);
@@ -48,8 +49,8 @@ fn record(value: Value) -> std::result::Result<Record, String> {
     }
 }
 
-struct Records<'a> {
-    from: Box<dyn BufRead + 'a>,
+struct Records<R> {
+    from: Lines<R>,
     lines_read: u64,
 }
 
@@ -59,18 +60,26 @@ enum Next {
     End,
 }
 
-impl Records<'_> {
+impl<R: Read> Records<R> {
     /// A record is one line, or, as `jq` indents it, the lines up to one that starts with `}`.
     fn next(&mut self) -> std::result::Result<Next, ArchiveFault> {
         let mut text = Vec::new();
         let mut line = self.lines_read + 1;
         loop {
             let start = text.len();
-            let room = (MAX_RECORD_BYTES - start) as u64;
-            let length = (&mut self.from).take(room).read_until(b'\n', &mut text)?;
+            let length = self.from.read(MAX_RECORD_BYTES - start, &mut text)?;
             self.lines_read += 1;
             if text.len() == MAX_RECORD_BYTES {
                 let why = "a record is at most 256 MiB long".to_owned();
+                return Err(ArchiveFault::Invalid { line, why });
+            }
+            // A cut can leave half a character.
+            if text.ends_with("\u{fffd}".as_bytes()) {
+                return Ok(Next::Cut);
+            }
+            if self.from.is_garbled(&text[start..]) || text[start..].contains(&0) {
+                let why = format!("it cannot be read as text; {}", encoding::CONVERT);
+                let line = self.lines_read;
                 return Err(ArchiveFault::Invalid { line, why });
             }
             if start == 0 && text.trim_ascii().is_empty() {
@@ -100,60 +109,5 @@ impl Records<'_> {
                 }
             }
         }
-    }
-}
-
-fn as_utf8<'a>(mut from: impl BufRead + 'a) -> io::Result<Box<dyn BufRead + 'a>> {
-    // A pipe may give the mark a byte at a time.
-    let mut start = Vec::new();
-    from.by_ref().take(3).read_to_end(&mut start)?;
-    let (skip, unit): (usize, Option<ReadUnit>) = match start[..] {
-        [0xef, 0xbb, 0xbf] => (3, None),
-        [0xff, 0xfe, ..] => (2, Some(u16::from_le_bytes)),
-        [0xfe, 0xff, ..] => (2, Some(u16::from_be_bytes)),
-        _ => (0, None),
-    };
-    let from = io::Cursor::new(start.split_off(skip)).chain(from);
-    Ok(match unit {
-        Some(unit) => Box::new(BufReader::new(Utf16 { from, unit })),
-        None => Box::new(from),
-    })
-}
-
-type ReadUnit = fn([u8; 2]) -> u16;
-
-/// What PowerShell's `>` writes. It is read through a buffer, so there is room for a character.
-struct Utf16<R> {
-    from: R,
-    unit: ReadUnit,
-}
-
-impl<R: Read> Utf16<R> {
-    /// `None` at the end, also where that cuts a character in two.
-    fn character(&mut self) -> io::Result<Option<char>> {
-        let mut failure = None;
-        let units = std::iter::from_fn(|| {
-            let mut bytes = [0; 2];
-            failure = self.from.read_exact(&mut bytes).err();
-            failure.is_none().then(|| (self.unit)(bytes))
-        });
-        let character = char::decode_utf16(units).next();
-        match failure {
-            Some(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(None),
-            Some(error) => Err(error),
-            None => character.transpose().map_err(io::Error::other),
-        }
-    }
-}
-
-impl<R: Read> Read for Utf16<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let mut filled = 0;
-        while buffer.len() - filled >= 4
-            && let Some(character) = self.character()?
-        {
-            filled += character.encode_utf8(&mut buffer[filled..]).len();
-        }
-        Ok(filled)
     }
 }

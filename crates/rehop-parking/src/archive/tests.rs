@@ -227,6 +227,53 @@ fn utf16_that_is_cut_or_unreadable_says_which() {
 }
 
 #[test]
+fn no_invalid_byte_becomes_a_replacement_character() {
+    let text = write(&[holding(AMQPValue::Void, "a\u{fffd}".into())]);
+    let marked = format!("\u{feff}{text}");
+    for saved in [&text, &marked] {
+        assert_eq!(
+            read_all(saved.as_bytes()).unwrap()[0].body,
+            "a\u{fffd}".as_bytes()
+        );
+    }
+    let halved = |unit| if unit == 0xfffd { 0xd83e } else { unit };
+    let spoilt = |byte| if byte == 0xbd { 0xff } else { byte };
+    let saved: [(Vec<u8>, _); 4] = [
+        (
+            marked
+                .encode_utf16()
+                .map(halved)
+                .flat_map(u16::to_le_bytes)
+                .collect(),
+            "iconv",
+        ),
+        (
+            text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            "iconv",
+        ),
+        (
+            marked
+                .chars()
+                .map(u32::from)
+                .flat_map(u32::to_le_bytes)
+                .collect(),
+            "iconv",
+        ),
+        (
+            "\u{feff}".bytes().chain(text.bytes().map(spoilt)).collect(),
+            "not JSON",
+        ),
+    ];
+    for (bytes, why) in saved {
+        let Err(Error::Archive(fault)) = read_all(&bytes) else {
+            panic!("{bytes:?} was accepted")
+        };
+        let said = fault.to_string();
+        assert!(said.starts_with("line 1: ") && said.contains(why), "{said}");
+    }
+}
+
+#[test]
 fn a_byte_order_mark_may_come_in_pieces() {
     let text = format!("\u{feff}{}", write(&[parked("a", "A", "x", 1)]));
     let (first, rest) = text.as_bytes().split_at(1);

@@ -31,7 +31,9 @@ impl DepthReader {
             && let Ok(bindings) =
                 (management.bindings_from(&Names::of(queue).first_retry_exchange())).await
         {
-            let rungs = bindings.into_iter().map(|binding| binding.destination);
+            let rungs = bindings
+                .into_iter()
+                .map(|it| it.object.destination.name().to_owned());
             wait_queues.extend(rungs.filter(|it| Names::of(queue).parse_rung_queue(it).is_some()));
         }
         wait_queues.remove(session.queue());

@@ -15,17 +15,17 @@ use std::{
 };
 
 use futures::{FutureExt, future::BoxFuture};
-use rehop_broker::management::PolicyInfo;
+
 use rehop_model::{
     names,
-    objects::{Binding, Destination, Policy},
+    objects::{Binding, Destination},
 };
 
 pub(crate) use self::context::Context;
 use self::migration::Checked;
 use crate::{
     ApplyProgress, ApplyReport, NoteKind, Plan, PlanNote, PlanStep, ProvisionError,
-    plan::{Migration, Overlap, PlanAction, Stage, apply_to, shown},
+    plan::{Migration, Overlap, PlanAction, Stage, shown},
     session::{at_most, concurrently},
 };
 
@@ -200,10 +200,7 @@ impl Execution<'_> {
             }
             PlanAction::CreateQueue(name, queue) => session.declare_queue(name, queue).await?,
             PlanAction::SetPolicy(name, policy) => {
-                self.context
-                    .api()?
-                    .put_policy(&policy_info(name, policy))
-                    .await?;
+                self.context.api()?.put_policy(name, policy).await?;
             }
             PlanAction::Bind(binding) => self.bind(binding).await?,
             PlanAction::Unbind(binding) => self.unbind(binding).await?,
@@ -288,14 +285,4 @@ fn to_queue(binding: &Binding, queue: &str) -> Binding {
     let mut binding = binding.clone();
     binding.destination = Destination::Queue(queue.to_owned());
     binding
-}
-
-fn policy_info(name: &str, policy: &Policy) -> PolicyInfo {
-    let mut info = PolicyInfo::default();
-    (info.name, info.pattern) = (name.to_owned(), policy.pattern.clone());
-    (info.apply_to, info.priority) = (apply_to(policy), policy.priority);
-    if let Ok(serde_json::Value::Object(definition)) = serde_json::to_value(&policy.definition) {
-        info.definition = definition;
-    }
-    info
 }

@@ -106,7 +106,7 @@ fn matches_whatever_its_type(value: &Value) -> bool {
 /// Whether the exchange may route by its bindings' arguments.
 async fn is_matched(context: Context<'_>, exchange: &str) -> Result<bool, ProvisionError> {
     let found = context.api()?.exchange(exchange).await?;
-    Ok(found.is_none_or(|it| !matches!(it.kind.as_str(), "direct" | "fanout" | "topic")))
+    Ok(found.is_none_or(|it| !matches!(it.object.kind.name(), "direct" | "fanout" | "topic")))
 }
 
 async fn find(
@@ -134,7 +134,7 @@ async fn find(
         let tried = context.api()?.bindings_from(trial).await?;
         session.delete_exchange(trial).await?;
         let fitting = tried.iter().find(|it| it.has_arguments_of(listed));
-        let index = fitting.and_then(|it| it.routing_key.parse::<usize>().ok());
+        let index = fitting.and_then(|it| it.object.key.parse::<usize>().ok());
         if let Some(reading) = index.and_then(|index| some.get(index)) {
             return Ok(Some(reading.clone()));
         }

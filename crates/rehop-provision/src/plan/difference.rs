@@ -95,7 +95,7 @@ impl Properties for Policy {
     fn fixed(&self) -> Vec<(&'static str, Value)> {
         vec![
             ("pattern", owner::unmarked_policy(self).pattern.into()),
-            ("apply_to", super::apply_to(self).into()),
+            ("apply_to", super::wording::apply_to(self).into()),
             ("priority", self.priority.into()),
         ]
     }

@@ -58,7 +58,11 @@ impl QueueLoad {
 
     /// Whether it is known to have messages or consumers.
     pub(crate) fn is_busy(&self) -> bool {
-        self.messages() > 0 || self.consumers.is_some_and(|consumers| consumers > 0)
+        self.messages() > 0 || self.has_consumers()
+    }
+
+    pub(crate) fn has_consumers(&self) -> bool {
+        self.consumers > Some(0)
     }
 
     /// Whether every count of messages is known, and is zero.

@@ -15,7 +15,7 @@ use serde::Serialize;
 pub(crate) use self::action::{Overlap, PlanAction, Stage};
 pub(crate) use self::difference::Properties;
 pub(crate) use self::migration::{Limits, Migration, Start};
-pub(crate) use self::wording::{apply_to, count, shown};
+pub(crate) use self::wording::{count, shown};
 pub use self::{
     difference::Difference,
     load::QueueLoad,

@@ -1,7 +1,7 @@
 use std::fmt;
 
 use rehop_core::text::escape;
-use rehop_model::objects::{Binding, Destination, ObjectName};
+use rehop_model::objects::{Binding, ObjectName};
 use serde::{Serialize, ser::SerializeStruct};
 
 use super::{Difference, PlanAction, QueueLoad, Stage, Start, wording};
@@ -176,13 +176,9 @@ impl Serialize for PlanStep {
 }
 
 fn json(binding: &Binding) -> serde_json::Value {
-    let destination = match binding.destination.clone() {
-        Destination::Queue(name) => ObjectName::Queue(name),
-        Destination::Exchange(name) => ObjectName::Exchange(name),
-    };
     serde_json::json!({
         "source": binding.source,
-        "destination": destination,
+        "destination": binding.destination.object(),
         "key": binding.key,
         "arguments": binding.arguments,
     })

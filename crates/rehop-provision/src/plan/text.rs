@@ -102,30 +102,22 @@ impl Plan {
         if !self.conflicts.is_empty() {
             parts.push(count(self.conflicts.len(), "conflict"));
         }
+        let some = |number: usize, words: &str| (number > 0).then(|| format!("{number} {words}"));
         for (kind, verb) in [
-            (StepKind::Create, "create"),
-            (StepKind::Change, "change"),
-            (StepKind::Migrate, "migrate"),
-            (StepKind::Retire, "retire"),
-            (StepKind::Prune, "prune"),
+            (StepKind::Create, "to create"),
+            (StepKind::Change, "to change"),
+            (StepKind::Migrate, "to migrate"),
+            (StepKind::Retire, "to retire"),
+            (StepKind::Prune, "to prune"),
         ] {
-            match self.steps.iter().filter(|step| step.kind == kind).count() {
-                0 => {}
-                steps => parts.push(format!("{steps} to {verb}")),
-            }
+            let steps = self.steps.iter().filter(|step| step.kind == kind);
+            parts.extend(some(steps.count(), verb));
         }
         if parts.is_empty() {
             parts.push("Nothing to change".to_owned());
         }
-        match self
-            .notes
-            .iter()
-            .filter(|note| note.kind == NoteKind::Extra)
-            .count()
-        {
-            0 => {}
-            extra => parts.push(format!("{extra} extra")),
-        }
+        let extra = self.notes.iter().filter(|it| it.kind == NoteKind::Extra);
+        parts.extend(some(extra.count(), "extra"));
         let unchanged = self.unchanged.len() + self.unchanged_bindings;
         format!("{}, {unchanged} unchanged.", parts.join(", "))
     }

@@ -41,7 +41,7 @@ pub(super) fn policy(policy: &Policy) -> String {
     described(&head, &[], &policy.definition)
 }
 
-pub(crate) fn apply_to(policy: &Policy) -> String {
+pub(super) fn apply_to(policy: &Policy) -> String {
     let name = serde_json::to_value(policy.apply_to).unwrap_or_default();
     name.as_str().unwrap_or_default().to_owned()
 }
@@ -80,19 +80,11 @@ pub(crate) mod shown {
     use rehop_model::objects::{Arguments, Binding, Destination, ObjectName};
 
     pub(crate) fn object(object: &ObjectName) -> String {
-        match object {
-            ObjectName::Exchange(name) => format!("exchange {name}"),
-            ObjectName::Queue(name) => format!("queue {name}"),
-            ObjectName::Policy(name) => format!("policy {name}"),
-            other => other.name().to_owned(),
-        }
+        format!("{} {}", object.kind(), object.name())
     }
 
     pub(crate) fn destination(destination: &Destination) -> String {
-        match destination {
-            Destination::Queue(name) => format!("queue {name}"),
-            Destination::Exchange(name) => format!("exchange {name}"),
-        }
+        object(&destination.object())
     }
 
     pub(crate) fn binding(binding: &Binding) -> String {

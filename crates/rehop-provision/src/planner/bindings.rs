@@ -4,15 +4,12 @@ use std::collections::BTreeSet;
 
 use rehop_model::{
     Role,
+    flow::{exchanges_passed, named_targets},
     objects::{Binding, Destination, ExchangeKind, ObjectName},
     owner,
 };
 
-use super::{
-    PlanBuilder, PlanInput,
-    declarations::stage_of_queue,
-    input::{bindings_from, object_at, text},
-};
+use super::{PlanBuilder, PlanInput, declarations::stage_of_queue};
 use crate::{
     NoteKind, StepKind,
     plan::{PlanAction, Stage, shown},
@@ -30,13 +27,9 @@ pub(super) fn add_missing(input: &PlanInput<'_>, builder: &mut PlanBuilder) {
             continue;
         }
         let (stage, marked) = (stage(input, &carriers, binding), marked(input, binding));
-        let ends = [
-            &Destination::Exchange(binding.source.clone()),
-            &binding.destination,
-        ];
-        let has_new_end = ends
-            .iter()
-            .any(|end| input.is_wanted(end) && !input.exists(end));
+        let source = ObjectName::Exchange(binding.source.clone());
+        let is_new = |end: &ObjectName| input.wanted.contains(end) && !input.live.contains(end);
+        let has_new_end = is_new(&source) || is_new(&binding.destination.object());
         if input.sees_bindings() || has_new_end {
             let group = input.group_of_binding(binding);
             builder.step(StepKind::Create, stage, &group, PlanAction::Bind(marked));
@@ -66,7 +59,7 @@ pub(super) fn find_extra(input: &PlanInput<'_>, builder: &mut PlanBuilder) {
                 let message = format!("{shown} is no longer in the file; --prune removes it");
                 builder.note(NoteKind::Extra, Some(&group), message);
             }
-            _ if input.is_wanted(&binding.destination)
+            _ if input.wanted.contains(&binding.destination.object())
                 && owner::of(&binding.arguments).is_none() =>
             {
                 let message =
@@ -78,7 +71,7 @@ pub(super) fn find_extra(input: &PlanInput<'_>, builder: &mut PlanBuilder) {
     }
 }
 
-pub(super) fn is_wanted(input: &PlanInput<'_>, live: &Binding) -> bool {
+fn is_wanted(input: &PlanInput<'_>, live: &Binding) -> bool {
     let wanted = &input.wanted.bindings;
     wanted.contains(live)
         || (owner::of(&live.arguments).is_some() && wanted.contains(&owner::unmarked_binding(live)))
@@ -86,7 +79,7 @@ pub(super) fn is_wanted(input: &PlanInput<'_>, live: &Binding) -> bool {
 
 /// Whether a marked binding does for the topology's. Another owner's does not, since that owner
 /// may prune it.
-pub(super) fn counts(input: &PlanInput<'_>, live: &Binding) -> bool {
+fn counts(input: &PlanInput<'_>, live: &Binding) -> bool {
     input.topology.owner().is_none() || input.other_owner(&live.arguments).is_none()
 }
 
@@ -97,12 +90,11 @@ pub(super) fn marked(input: &PlanInput<'_>, binding: &Binding) -> Binding {
         return binding.clone();
     };
     let parent = input.parent(&ObjectName::Exchange(binding.source.clone()));
-    let is_inner = parent.is_some() && parent == input.parent(&object_at(&binding.destination));
+    let is_inner = parent.is_some() && parent == input.parent(&binding.destination.object());
     let source = [input.wanted, input.live].map(|objects| objects.exchanges.get(&binding.source));
     let is_plugins =
         (source.iter().flatten()).any(|source| matches!(source.kind, ExchangeKind::Plugin(_)));
-    let would_match_mark =
-        text(&binding.arguments, "x-match").is_some_and(|mode| mode.ends_with("-with-x"));
+    let would_match_mark = binding.matches_x_headers();
     if is_inner || is_plugins || would_match_mark || owner::of(&binding.arguments).is_some() {
         return binding.clone();
     }
@@ -122,41 +114,18 @@ fn present(input: &PlanInput<'_>) -> BTreeSet<Binding> {
 }
 
 /// The written exchanges that dead letters or unrouted messages can pass through.
-fn dead_letter_carriers<'a>(input: &PlanInput<'a>) -> BTreeSet<&'a str> {
+fn dead_letter_carriers(input: &PlanInput<'_>) -> BTreeSet<ObjectName> {
     let wanted = input.wanted;
-    let of_queues = wanted
-        .queues
-        .values()
-        .map(|queue| text(&queue.arguments, "x-dead-letter-exchange"));
-    let of_exchanges = wanted
-        .exchanges
-        .values()
-        .map(|exchange| text(&exchange.arguments, "alternate-exchange"));
-    let of_policies = wanted.policies.values().flat_map(|policy| {
-        ["dead-letter-exchange", "alternate-exchange"].map(|key| text(&policy.definition, key))
-    });
-    let mut next: Vec<&str> = of_queues
-        .chain(of_exchanges)
-        .chain(of_policies)
-        .flatten()
-        .collect();
-    let mut carriers = BTreeSet::new();
-    while let Some(exchange) = next.pop() {
-        if input.role_of_exchange(exchange) == Role::Declared && carriers.insert(exchange) {
-            for binding in bindings_from(&wanted.bindings, exchange) {
-                if let Destination::Exchange(further) = &binding.destination {
-                    next.push(further);
-                }
-            }
-        }
-    }
-    carriers
+    let targets = wanted.names().flat_map(|it| named_targets(wanted, &it));
+    let is_written = |exchange: &ObjectName| input.role(exchange) == Role::Declared;
+    exchanges_passed(&wanted.bindings, targets.collect(), is_written)
 }
 
-fn stage(input: &PlanInput<'_>, carriers: &BTreeSet<&str>, binding: &Binding) -> Stage {
-    let is_way_out = match input.role_of_exchange(&binding.source) {
+fn stage(input: &PlanInput<'_>, carriers: &BTreeSet<ObjectName>, binding: &Binding) -> Stage {
+    let source = ObjectName::Exchange(binding.source.clone());
+    let is_way_out = match input.role(&source) {
         Role::TimerEntrance => return Stage::Inflow,
-        Role::Declared => carriers.contains(binding.source.as_str()),
+        Role::Declared => carriers.contains(&source),
         _ => true,
     };
     match (&binding.destination, is_way_out) {

@@ -28,7 +28,7 @@ pub(super) fn plan(input: &PlanInput<'_>, builder: &mut PlanBuilder) {
 fn plan_exchange(input: &PlanInput<'_>, builder: &mut PlanBuilder, name: &str, wanted: &Exchange) {
     let object = ObjectName::Exchange(name.to_owned());
     let Some(live) = input.live.exchanges.get(name) else {
-        let stage = match (&wanted.kind, input.role_of_exchange(name)) {
+        let stage = match (&wanted.kind, input.role(&object)) {
             (ExchangeKind::Plugin(kind), _) if lacks_type(input, kind) => {
                 let message = format!("exchange {name} cannot be declared");
                 builder.conflict(input, object, message, missing_plugin(kind));
@@ -89,11 +89,9 @@ fn plan_queue(input: &PlanInput<'_>, builder: &mut PlanBuilder, name: &str, want
 
 pub(super) fn stage_of_queue(input: &PlanInput<'_>, name: &str) -> Stage {
     let dead_letters = |queue: &Queue| queue.arguments.contains_key("x-dead-letter-exchange");
-    match input.origin_of_queue(name).map(|origin| origin.role) {
-        Some(Role::WorkQueue) => Stage::Sources,
-        Some(Role::Declared) if input.wanted.queues.get(name).is_some_and(dead_letters) => {
-            Stage::Sources
-        }
+    match input.role(&ObjectName::Queue(name.to_owned())) {
+        Role::WorkQueue => Stage::Sources,
+        Role::Declared if input.wanted.queues.get(name).is_some_and(dead_letters) => Stage::Sources,
         _ => Stage::Targets,
     }
 }

@@ -4,23 +4,21 @@ use std::{
     borrow::Cow,
     cell::OnceCell,
     collections::{BTreeMap, BTreeSet},
-    ops::Bound,
 };
 
 use rehop_broker::management::as_listed;
-use rehop_check::DeadLetterRoute;
-use rehop_core::BrokerVersion;
+
 use rehop_model::{
-    Origin, Parent, Role, Topology, names,
-    objects::{Arguments, Binding, Destination, Exchange, ObjectName, Objects, Value},
+    Parent, Role, Topology,
+    flow::DeadLetters,
+    lookup::bindings_from,
+    names,
+    objects::{Arguments, Binding, Destination, Exchange, ObjectName, Objects},
     owner,
 };
 
 use super::ApplyOptions;
 use crate::observe::Observed;
-
-/// For a broker that hides its version: the oldest that keeps the whole promise.
-const ASSUMED_VERSION: BrokerVersion = BrokerVersion::new(3, 13, 0);
 
 pub(super) struct PlanInput<'a> {
     pub(super) topology: &'a Topology,
@@ -30,11 +28,11 @@ pub(super) struct PlanInput<'a> {
     /// The broker's bindings, with those of a holding queue counted as its queue's.
     pub(super) bindings: Cow<'a, BTreeSet<Binding>>,
     by_destination: OnceCell<BTreeMap<Destination, Vec<Binding>>>,
-    dead_letter_routes: OnceCell<Vec<DeadLetterRoute>>,
+    dead_letters: OnceCell<DeadLetters>,
     /// Only the policies, unmarked: as they are, and with the topology's set.
     pub(super) policies_now: Objects,
     pub(super) policies_set: Objects,
-    pub(super) version: BrokerVersion,
+
     pub(super) options: ApplyOptions,
 }
 
@@ -58,10 +56,10 @@ impl<'a> PlanInput<'a> {
             live,
             bindings: with_void_values(wanted, as_if_not_migrating(wanted, live)),
             by_destination: OnceCell::new(),
-            dead_letter_routes: OnceCell::new(),
+            dead_letters: OnceCell::new(),
             policies_now,
             policies_set,
-            version: observed.version.unwrap_or(ASSUMED_VERSION),
+
             options,
         }
     }
@@ -70,21 +68,13 @@ impl<'a> PlanInput<'a> {
         self.observed.probed.is_none()
     }
 
-    pub(super) fn origin_of_queue(&self, name: &str) -> Option<&'a Origin> {
-        self.topology.origin(&ObjectName::Queue(name.to_owned()))
-    }
-
-    pub(super) fn origin_of_exchange(&self, name: &str) -> Option<&'a Origin> {
-        self.topology.origin(&ObjectName::Exchange(name.to_owned()))
-    }
-
-    pub(super) fn role_of_exchange(&self, name: &str) -> Role {
-        self.origin_of_exchange(name)
-            .map_or(Role::Declared, |origin| origin.role)
+    pub(super) fn role(&self, object: &ObjectName) -> Role {
+        let origin = self.topology.origin(object);
+        origin.map_or(Role::Declared, |origin| origin.role)
     }
 
     pub(super) fn parent(&self, object: &ObjectName) -> Option<&'a Parent> {
-        self.topology.origin(object)?.parent()
+        self.topology.origin(object)?.parent.as_ref()
     }
 
     /// The work queue or timer that an object is a part of, or its own name.
@@ -96,12 +86,9 @@ impl<'a> PlanInput<'a> {
 
     /// A generated binding goes with its ladder or timer, a written one with its destination.
     pub(super) fn group_of_binding(&self, binding: &Binding) -> String {
-        match self
-            .origin_of_exchange(&binding.source)
-            .and_then(Origin::parent)
-        {
+        match self.parent(&ObjectName::Exchange(binding.source.clone())) {
             Some(parent) => parent.name().to_owned(),
-            None => self.group(&object_at(&binding.destination)),
+            None => self.group(&binding.destination.object()),
         }
     }
 
@@ -129,12 +116,12 @@ impl<'a> PlanInput<'a> {
     }
 
     /// Where dead letters go on the broker as it is.
-    pub(super) fn dead_letter_routes(&self) -> &[DeadLetterRoute] {
-        self.dead_letter_routes.get_or_init(|| {
+    pub(super) fn dead_letters(&self) -> &DeadLetters {
+        self.dead_letters.get_or_init(|| {
             let mut objects = self.live.clone();
             objects.bindings.clone_from(&self.bindings);
             owner::unmark(&mut objects);
-            DeadLetterRoute::all(&objects, self.version)
+            DeadLetters::of(objects, self.observed.version)
         })
     }
 
@@ -145,50 +132,6 @@ impl<'a> PlanInput<'a> {
     /// The mark, if it is another owner's.
     pub(super) fn other_owner<'b>(&self, arguments: &'b Arguments) -> Option<&'b str> {
         owner::of(arguments).filter(|mark| Some(*mark) != self.topology.owner())
-    }
-
-    pub(super) fn is_wanted(&self, destination: &Destination) -> bool {
-        is_among(self.wanted, destination)
-    }
-
-    pub(super) fn exists(&self, destination: &Destination) -> bool {
-        is_among(self.live, destination)
-    }
-}
-
-pub(super) fn object_at(destination: &Destination) -> ObjectName {
-    match destination {
-        Destination::Queue(name) => ObjectName::Queue(name.clone()),
-        Destination::Exchange(name) => ObjectName::Exchange(name.clone()),
-    }
-}
-
-pub(super) fn bindings_from<'b>(
-    bindings: &'b BTreeSet<Binding>,
-    source: &str,
-) -> impl Iterator<Item = &'b Binding> {
-    let least = Binding::to_queue(source, "", "");
-    bindings
-        .range(least..)
-        .take_while(move |binding| binding.source == source)
-}
-
-pub(super) fn starting_with<'b, T>(
-    objects: &'b BTreeMap<String, T>,
-    prefix: &'b str,
-) -> impl Iterator<Item = (&'b String, &'b T)> {
-    let from = objects.range::<str, _>((Bound::Included(prefix), Bound::Unbounded));
-    from.take_while(move |(name, _)| name.starts_with(prefix))
-}
-
-pub(super) fn text<'b>(arguments: &'b Arguments, name: &str) -> Option<&'b str> {
-    arguments.get(name)?.as_text()
-}
-
-fn is_among(objects: &Objects, destination: &Destination) -> bool {
-    match destination {
-        Destination::Queue(name) => objects.queues.contains_key(name),
-        Destination::Exchange(name) => objects.exchanges.contains_key(name),
     }
 }
 
@@ -224,8 +167,8 @@ fn with_void_values<'a>(
     mut live: Cow<'a, BTreeSet<Binding>>,
 ) -> Cow<'a, BTreeSet<Binding>> {
     let listed_as: BTreeMap<_, _> = (wanted.bindings.iter())
-        .filter(|binding| binding.arguments.values().any(has_void))
         .map(|binding| (as_listed(binding), binding))
+        .filter(|(listed, binding)| listed != *binding)
         .collect();
     if listed_as.is_empty() {
         return live;
@@ -239,13 +182,4 @@ fn with_void_values<'a>(
     };
     *live.to_mut() = live.iter().map(restore).collect();
     live
-}
-
-fn has_void(value: &Value) -> bool {
-    match value {
-        Value::Null => true,
-        Value::List(items) => items.iter().any(has_void),
-        Value::Table(table) => table.values().any(has_void),
-        _ => false,
-    }
 }

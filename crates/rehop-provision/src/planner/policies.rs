@@ -78,8 +78,8 @@ fn set_one(input: &PlanInput<'_>, builder: &mut PlanBuilder, name: &str, wanted:
 
 /// Only one user policy applies to a queue, so a ladder's policy takes away all keys of another.
 fn refuse_silent_displacement(input: &PlanInput<'_>, builder: &mut PlanBuilder) {
-    let now = Policies::new(&input.policies_now, input.version);
-    let then = Policies::new(&input.policies_set, input.version);
+    let now = Policies::live(&input.policies_now, input.observed.version);
+    let then = Policies::live(&input.policies_set, input.observed.version);
     for queue in input.topology.work_queues() {
         let Attach::Policy {
             name: ladder,
@@ -105,12 +105,7 @@ fn refuse_silent_displacement(input: &PlanInput<'_>, builder: &mut PlanBuilder) 
         if before.applied == Some(ladder) || after.applied != Some(ladder) {
             continue;
         }
-        for other in before
-            .applied
-            .into_iter()
-            .chain(before.tied)
-            .chain(before.undecided)
-        {
+        for other in before.candidates() {
             if displaces.iter().any(|allowed| allowed == other) || other == ladder {
                 continue;
             }
@@ -137,8 +132,8 @@ pub(super) fn describe_effects(input: &PlanInput<'_>, builder: &mut PlanBuilder)
             _ => {}
         }
     }
-    let now = Policies::new(&input.policies_now, input.version);
-    let then = Policies::new(&after, input.version);
+    let now = Policies::live(&input.policies_now, input.observed.version);
+    let then = Policies::live(&after, input.observed.version);
     let others = input
         .live
         .queues

@@ -2,18 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rehop_check::DeadLetterRoute;
 use rehop_core::Names;
 use rehop_model::{
     Policies, SetBy,
-    objects::{Arguments, Binding, Destination, ObjectName, Objects, QueueKind},
+    flow::{DeadLetterRoute, exchanges_passed, named_targets},
+    objects::{Binding, Destination, ObjectName, QueueKind},
     owner,
 };
 
-use super::{
-    NO_STATISTICS, PlanBuilder, PlanInput,
-    input::{object_at, text},
-};
+use super::{NO_STATISTICS, PlanBuilder, PlanInput};
 use crate::{
     NoteKind, StepKind,
     plan::{PlanAction, Stage, shown},
@@ -25,9 +22,11 @@ pub(super) fn plan(input: &PlanInput<'_>, builder: &mut PlanBuilder) {
         return;
     }
     let carriers = carriers(input, &leftovers);
-    let units = units(input, &leftovers, &carriers);
+    let policies = Policies::live(&input.policies_now, input.observed.version);
+    let units = units(input, &policies, &leftovers, &carriers);
     let mut keeper = Keeper {
         input,
+        policies,
         leftovers: &leftovers,
         kept: BTreeMap::new(),
         next: Vec::new(),
@@ -43,7 +42,7 @@ pub(super) fn plan(input: &PlanInput<'_>, builder: &mut PlanBuilder) {
             // A queue that stays keeps its bindings: someone still relies on what they bring.
             // So does a carrier, or the messages that pass through it would go nowhere.
             let needed = touching.filter(|binding| {
-                carriers.contains(object) || object_at(&binding.destination) == *object
+                carriers.contains(object) || binding.destination.object() == *object
             });
             builder.settled_bindings.extend(needed.cloned());
             let message = format!("{shown} is no longer in the file, but {reason}");
@@ -70,38 +69,32 @@ fn delete(
     goes: impl Fn(&ObjectName) -> bool,
 ) {
     let unit = group.to_owned();
-    let (stage, action, load) = match object.clone() {
+    let mut load = None;
+    let (stage, action) = match object.clone() {
         ObjectName::Queue(name) => {
-            let unbind = bindings_of(input, object).cloned().collect();
-            let (load, kind) = (builder.load(input, &name), input.live.queues[&name].kind);
-            (
-                Stage::QueueRemoval,
-                PlanAction::DeleteQueue {
-                    name,
-                    kind,
-                    unbind,
-                    unit,
-                },
-                Some(load),
-            )
+            load = Some(builder.load(input, &name));
+            let action = PlanAction::DeleteQueue {
+                kind: input.live.queues[&name].kind,
+                unbind: bindings_of(input, object).cloned().collect(),
+                name,
+                unit,
+            };
+            (Stage::QueueRemoval, action)
         }
         ObjectName::Exchange(name) => {
             // Those to a queue that goes are left to it: if it stays after all, so does this.
             let goes_with_queue = |binding: &&Binding| {
                 matches!(binding.destination, Destination::Queue(_))
-                    && goes(&object_at(&binding.destination))
+                    && goes(&binding.destination.object())
             };
             let unbind = input
                 .bindings_from(&name)
                 .filter(|binding| !goes_with_queue(binding));
             let unbind = unbind.cloned().collect();
-            (
-                Stage::ExchangeRemoval,
-                PlanAction::DeleteExchange { name, unbind, unit },
-                None,
-            )
+            let action = PlanAction::DeleteExchange { name, unbind, unit };
+            (Stage::ExchangeRemoval, action)
         }
-        ObjectName::Policy(name) => (Stage::PolicyRemoval, PlanAction::DeletePolicy(name), None),
+        ObjectName::Policy(name) => (Stage::PolicyRemoval, PlanAction::DeletePolicy(name)),
         // Nothing says when another kind is safe to delete, so it stays.
         _ => return,
     };
@@ -118,25 +111,11 @@ fn leftovers(input: &PlanInput<'_>, builder: &PlanBuilder) -> BTreeSet<ObjectNam
         .external_exchanges()
         .map(|(name, _)| name)
         .collect();
-    let queues = (live.queues.iter())
-        .filter(|(name, queue)| {
-            input.is_ours(&queue.arguments) && !wanted.queues.contains_key(*name)
-        })
-        .map(|(name, _)| ObjectName::Queue(name.clone()));
-    let exchanges = (live.exchanges.iter())
-        .filter(|(name, exchange)| {
-            input.is_ours(&exchange.arguments) && !wanted.exchanges.contains_key(*name)
-        })
-        .filter(|(name, _)| !external.contains(name.as_str()))
-        .map(|(name, _)| ObjectName::Exchange(name.clone()));
-    let policies = (live.policies.iter())
-        .filter(|(name, policy)| {
-            owner::of_policy(policy).as_deref() == Some(owner)
-                && !wanted.policies.contains_key(*name)
-        })
-        .map(|(name, _)| ObjectName::Policy(name.clone()));
-    let all = queues.chain(exchanges).chain(policies);
-    all.filter(|object| !builder.superseded.contains(object))
+    let is_external =
+        |it: &ObjectName| matches!(it, ObjectName::Exchange(name) if external.contains(&**name));
+    (live.names())
+        .filter(|it| !wanted.contains(it) && !is_external(it) && !builder.superseded.contains(it))
+        .filter(|it| owner::of_object(live, it).as_deref() == Some(owner))
         .collect()
 }
 
@@ -155,55 +134,20 @@ fn bindings_of<'a>(
     to.iter().chain(from.into_iter().flatten())
 }
 
-/// Where an object sends dead letters, or messages that it cannot route.
-fn onward(objects: [&Objects; 2], object: &ObjectName) -> Vec<ObjectName> {
-    let (arguments, prefix): (Option<&Arguments>, _) = match object {
-        ObjectName::Queue(name) => (
-            objects
-                .iter()
-                .find_map(|all| Some(&all.queues.get(name)?.arguments)),
-            "x-",
-        ),
-        ObjectName::Exchange(name) => (
-            objects
-                .iter()
-                .find_map(|all| Some(&all.exchanges.get(name)?.arguments)),
-            "",
-        ),
-        ObjectName::Policy(name) => (
-            objects
-                .iter()
-                .find_map(|all| Some(&all.policies.get(name)?.definition)),
-            "",
-        ),
-        _ => (None, ""),
-    };
-    let get = |key: &str| text(arguments?, &format!("{prefix}{key}"));
-    let dead_letters = match get("dead-letter-exchange") {
-        Some("") => get("dead-letter-routing-key").map(|queue| ObjectName::Queue(queue.to_owned())),
-        exchange => exchange.map(|name| ObjectName::Exchange(name.to_owned())),
-    };
-    let alternate = get("alternate-exchange").map(|name| ObjectName::Exchange(name.to_owned()));
-    dead_letters.into_iter().chain(alternate).collect()
+/// Where an object sends messages as the file has it, or else as the broker has it.
+fn onward(input: &PlanInput<'_>, object: &ObjectName) -> Vec<ObjectName> {
+    match input.wanted.contains(object) {
+        true => named_targets(input.wanted, object),
+        false => named_targets(input.live, object),
+    }
 }
 
 /// The leftover exchanges that dead letters, delayed or unrouted messages can pass through.
 fn carriers(input: &PlanInput<'_>, leftovers: &BTreeSet<ObjectName>) -> BTreeSet<ObjectName> {
-    let both = [input.wanted, input.live];
-    let senders = both.into_iter().flat_map(names_in);
-    let mut next: Vec<_> = senders.flat_map(|sender| onward(both, &sender)).collect();
-    next.extend(others_routes(input, leftovers).flat_map(|route| route.possible.clone()));
-    let mut carriers = BTreeSet::new();
-    while let Some(object) = next.pop() {
-        if let ObjectName::Exchange(name) = &object
-            && leftovers.contains(&object)
-            && carriers.insert(object.clone())
-        {
-            let further = input.bindings_from(name);
-            next.extend(further.map(|binding| object_at(&binding.destination)));
-        }
-    }
-    carriers
+    let senders = input.wanted.names().chain(input.live.names());
+    let mut targets: Vec<_> = senders.flat_map(|sender| onward(input, &sender)).collect();
+    targets.extend(others_routes(input, leftovers).flat_map(|route| route.possible.clone()));
+    exchanges_passed(&input.bindings, targets, |it| leftovers.contains(it))
 }
 
 /// The dead letters of queues that are neither in the topology nor left over from it.
@@ -211,19 +155,12 @@ fn others_routes<'a>(
     input: &'a PlanInput<'_>,
     leftovers: &BTreeSet<ObjectName>,
 ) -> impl Iterator<Item = &'a DeadLetterRoute> {
-    let routes = input.dead_letter_routes().iter();
+    let routes = input.dead_letters().routes.iter();
     routes.filter(|it| stays(leftovers, &it.from) && !input.wanted.queues.contains_key(&it.from))
 }
 
 fn stays(leftovers: &BTreeSet<ObjectName>, queue: &str) -> bool {
     !leftovers.contains(&ObjectName::Queue(queue.to_owned()))
-}
-
-fn names_in(objects: &Objects) -> impl Iterator<Item = ObjectName> {
-    let queues = objects.queues.keys().cloned().map(ObjectName::Queue);
-    let exchanges = objects.exchanges.keys().cloned().map(ObjectName::Exchange);
-    let policies = objects.policies.keys().cloned().map(ObjectName::Policy);
-    queues.chain(exchanges).chain(policies)
 }
 
 fn policy_of(
@@ -242,19 +179,19 @@ fn policy_of(
 /// each such unit after its shortest name.
 fn units(
     input: &PlanInput<'_>,
+    policies: &Policies<'_>,
     leftovers: &BTreeSet<ObjectName>,
     carriers: &BTreeSet<ObjectName>,
 ) -> BTreeMap<ObjectName, String> {
-    let policies = Policies::new(&input.policies_now, input.version);
     let mut neighbours = BTreeMap::<ObjectName, Vec<ObjectName>>::new();
     for object in leftovers {
-        let mut linked = onward([input.wanted, input.live], object);
-        if let Some(policy) = policy_of(input, &policies, object) {
-            linked.extend(onward([input.wanted, input.live], &policy));
+        let mut linked = onward(input, object);
+        if let Some(policy) = policy_of(input, policies, object) {
+            linked.extend(onward(input, &policy));
         }
         let inner = bindings_of(input, object)
             .filter(|binding| carriers.contains(object) || owner::of(&binding.arguments).is_none());
-        linked.extend(inner.map(|binding| object_at(&binding.destination)));
+        linked.extend(inner.map(|binding| binding.destination.object()));
         for other in linked.into_iter().filter(|other| leftovers.contains(other)) {
             neighbours
                 .entry(other.clone())
@@ -284,6 +221,7 @@ fn units(
 /// Finds the leftovers that must stay, each with its reason.
 struct Keeper<'a> {
     input: &'a PlanInput<'a>,
+    policies: Policies<'a>,
     leftovers: &'a BTreeSet<ObjectName>,
     kept: BTreeMap<ObjectName, String>,
     next: Vec<(ObjectName, Need)>,
@@ -312,11 +250,9 @@ impl Keeper<'_> {
                 self.keep(object.clone(), Need::Exists, || reason);
             }
         }
-        for objects in [input.live, input.wanted] {
-            for user in names_in(objects) {
-                if !self.leftovers.contains(&user) {
-                    self.keep_onward(&user);
-                }
+        for user in input.live.names().chain(input.wanted.names()) {
+            if !self.leftovers.contains(&user) {
+                self.keep_onward(&user);
             }
         }
     }
@@ -325,7 +261,6 @@ impl Keeper<'_> {
     /// pass stay, and so do the queues that they reach, unless one that stays takes them too.
     fn keep_others_dead_letter_routes(&mut self, builder: &mut PlanBuilder) {
         let (input, leftovers) = (self.input, self.leftovers);
-        let policies = Policies::new(&input.policies_now, input.version);
         for route in others_routes(input, leftovers) {
             let from = &route.from;
             let reason = || format!("queue {from} dead-letters to it");
@@ -335,7 +270,8 @@ impl Keeper<'_> {
                     self.keep(object.clone(), Need::Exists, reason);
                 }
             }
-            let settings = (input.live.queues.get(from)).map(|queue| policies.queue(from, queue));
+            let settings =
+                (input.live.queues.get(from)).map(|queue| self.policies.queue(from, queue));
             let set_by = settings.and_then(|it| Some(it.dead_letter_exchange?.set_by));
             if let Some(SetBy::Policy(name)) = set_by
                 && let policy = ObjectName::Policy(name.to_owned())
@@ -364,9 +300,9 @@ impl Keeper<'_> {
             }
         }
         let is_anothers = |binding: &&Binding| {
-            let destination = object_at(&binding.destination);
+            let destination = binding.destination.object();
             let is_ours = input.is_ours(&binding.arguments)
-                || input.is_wanted(&binding.destination)
+                || input.wanted.contains(&destination)
                 || self.leftovers.contains(&destination);
             input.other_owner(&binding.arguments).is_some() || !is_ours
         };
@@ -375,7 +311,7 @@ impl Keeper<'_> {
     }
 
     fn keep_onward(&mut self, user: &ObjectName) {
-        for target in onward([self.input.wanted, self.input.live], user) {
+        for target in onward(self.input, user) {
             self.keep(target, Need::Delivers, || {
                 format!("{} sends to it", shown::object(user))
             });
@@ -384,7 +320,6 @@ impl Keeper<'_> {
 
     fn spread(mut self) -> BTreeMap<ObjectName, String> {
         let input = self.input;
-        let policies = Policies::new(&input.policies_now, input.version);
         let mut seen = BTreeSet::new();
         while let Some((object, need)) = self.next.pop() {
             if !seen.insert((object.clone(), need)) {
@@ -393,7 +328,7 @@ impl Keeper<'_> {
             let serves = || format!("{} needs it", shown::object(&object));
             self.keep_onward(&object);
             for binding in bindings_of(input, &object) {
-                let destination = object_at(&binding.destination);
+                let destination = binding.destination.object();
                 if destination == object {
                     self.keep(
                         ObjectName::Exchange(binding.source.clone()),
@@ -404,14 +339,14 @@ impl Keeper<'_> {
                     self.keep(destination, Need::Delivers, serves);
                 }
             }
-            if let Some(policy) = policy_of(input, &policies, &object) {
+            if let Some(policy) = policy_of(input, &self.policies, &object) {
                 self.keep(policy, Need::Exists, serves);
             }
-            if let ObjectName::Queue(name) = &object {
-                // Parked messages need their work queue to be replayed to.
-                if let Some(queue) = name.strip_suffix(&Names::of("").parked_queue()) {
-                    self.keep(ObjectName::Queue(queue.to_owned()), Need::Exists, serves);
-                }
+            // Parked messages need their work queue to be replayed to.
+            if let ObjectName::Queue(name) = &object
+                && let Some(queue) = Names::work_queue_of(name, Names::parked_queue)
+            {
+                self.keep(ObjectName::Queue(queue.to_owned()), Need::Exists, serves);
             }
         }
         self.kept

@@ -5,29 +5,32 @@ use std::collections::BTreeMap;
 
 use rehop_model::{
     WorkQueue,
+    lookup::text,
     names::TimerNames,
-    objects::{Arguments, Binding, Destination, ObjectName},
+    objects::{Binding, Destination},
+    parts,
 };
 
-use super::{
-    NO_STATISTICS, PlanBuilder, PlanInput,
-    input::{starting_with, text},
-};
+use super::{NO_STATISTICS, PlanBuilder, PlanInput};
 use crate::{
     NoteKind, QueueLoad, StepKind,
     plan::{PlanAction, Stage, shown},
 };
 
 /// The broker's rungs of this queue that the topology lacks, each with its number.
-pub(super) fn old_rungs(input: &PlanInput<'_>, queue: &WorkQueue) -> BTreeMap<String, u32> {
-    let names = queue.names();
-    starting_with(&input.live.queues, &names.retry_exchange())
-        .filter(|(name, rung)| {
-            !input.wanted.queues.contains_key(*name)
-                && text(&rung.arguments, "x-dead-letter-exchange") == Some(&names.return_exchange())
-        })
-        .filter_map(|(name, _)| Some((name.clone(), names.parse_rung_queue(name)?.number())))
+pub(super) fn old_rungs<'a>(input: &PlanInput<'a>, queue: &WorkQueue) -> BTreeMap<&'a str, u32> {
+    let back = queue.names().return_exchange();
+    parts::rungs(input.live, queue.names())
+        .filter(|(name, _)| old_queues_exchange(input, name) == Some(&back))
+        .map(|(name, rung)| (name, rung.number()))
         .collect()
+}
+
+/// The dead-letter exchange of a queue that the topology lacks. It tells rehop's from a namesake.
+fn old_queues_exchange<'a>(input: &PlanInput<'a>, name: &str) -> Option<&'a str> {
+    let queue = input.live.queues.get(name)?;
+    text(&queue.arguments, "x-dead-letter-exchange")
+        .filter(|_| !input.wanted.queues.contains_key(name))
 }
 
 /// `old_keys` are the bindings that exist only for the old rungs of that number.
@@ -35,16 +38,13 @@ pub(super) fn rungs(
     input: &PlanInput<'_>,
     builder: &mut PlanBuilder,
     group: &str,
-    old_rungs: &BTreeMap<String, u32>,
+    old_rungs: &BTreeMap<&str, u32>,
     mut old_keys: BTreeMap<u32, Binding>,
     is_changing: bool,
 ) {
     let mut empty = Vec::new();
     for (name, number) in old_rungs {
-        let unit = Unit {
-            queues: vec![name],
-            exchanges: Vec::new(),
-        };
+        let unit = Unit::queue(name);
         match unit.emptiness(input, builder, group, is_changing) {
             Some(loads) => empty.push((unit, loads, number)),
             None => drop(old_keys.remove(number)),
@@ -64,30 +64,14 @@ pub(super) fn waits(
     timer: &str,
     is_changing: bool,
 ) {
-    let prefix = format!("{timer}.wait.");
-    let is_old = |at: Destination| {
-        let (Destination::Queue(name) | Destination::Exchange(name)) = &at;
-        TimerNames(timer).is_wait(name) && !input.is_wanted(&at)
-    };
-    let queues = starting_with(&input.live.queues, &prefix)
-        .filter(|(_, queue)| {
-            let onward = text(&queue.arguments, "x-dead-letter-exchange");
-            onward.is_some_and(|exchange| exchange.starts_with(timer))
-        })
-        .map(|(name, _)| name)
-        .filter(|&name| is_old(Destination::Queue(name.clone())));
-    let exchanges: Vec<_> = starting_with(&input.live.exchanges, &prefix)
-        .map(|(name, _)| name)
-        .filter(|&name| is_old(Destination::Exchange(name.clone())))
+    let queues = parts::waits(&input.live.queues, TimerNames(timer))
+        .filter(|name| old_queues_exchange(input, name).is_some_and(|it| it.starts_with(timer)));
+    let exchanges: Vec<_> = parts::waits(&input.live.exchanges, TimerNames(timer))
+        .filter(|name| !input.wanted.exchanges.contains_key(*name))
         .collect();
     // A scheduler's levels feed each other; a delay's queues do not.
     let units = match exchanges.is_empty() {
-        true => queues
-            .map(|name| Unit {
-                queues: vec![name],
-                exchanges: Vec::new(),
-            })
-            .collect(),
+        true => queues.map(Unit::queue).collect(),
         false => vec![Unit {
             queues: queues.collect(),
             exchanges,
@@ -102,11 +86,23 @@ pub(super) fn waits(
 
 /// Objects that go together or not at all.
 struct Unit<'a> {
-    queues: Vec<&'a String>,
-    exchanges: Vec<&'a String>,
+    queues: Vec<&'a str>,
+    exchanges: Vec<&'a str>,
 }
 
-impl Unit<'_> {
+impl<'a> Unit<'a> {
+    fn queue(name: &'a str) -> Self {
+        Self {
+            queues: vec![name],
+            exchanges: Vec::new(),
+        }
+    }
+
+    fn members(&self) -> impl Iterator<Item = Destination> {
+        let queues = self.queues.iter().map(|&it| Destination::Queue(it.into()));
+        queues.chain((self.exchanges.iter()).map(|&it| Destination::Exchange(it.into())))
+    }
+
     /// The loads of its queues if it may go. Otherwise notes why it stays.
     fn emptiness(
         &self,
@@ -115,28 +111,15 @@ impl Unit<'_> {
         group: &str,
         is_changing: bool,
     ) -> Option<Vec<QueueLoad>> {
-        for &name in &self.exchanges {
-            builder
-                .superseded
-                .insert(ObjectName::Exchange(name.clone()));
-            builder
-                .settled_bindings
-                .extend(input.bindings_from(name).cloned());
-        }
-        let queues = self
-            .queues
-            .iter()
-            .map(|&name| ObjectName::Queue(name.clone()));
-        builder.superseded.extend(queues);
-        let loads: Vec<_> = self
-            .queues
-            .iter()
-            .map(|name| builder.load(input, name))
-            .collect();
+        (builder.superseded).extend(self.members().map(|it| it.object()));
+        let inner = self.exchanges.iter().flat_map(|it| input.bindings_from(it));
+        builder.settled_bindings.extend(inner.cloned());
+        let mut queues = self.queues.iter();
+        let loads: Vec<_> = queues.clone().map(|it| builder.load(input, it)).collect();
+        let owner = queues.find_map(|it| input.other_owner(&input.live.queues[*it].arguments));
+        let mut inflow = (self.members().flat_map(|end| input.bindings_to(&end)))
+            .filter(|binding| !self.exchanges.contains(&binding.source.as_str()));
 
-        let owner = self
-            .arguments(input)
-            .find_map(|arguments| input.other_owner(arguments));
         let reason = if let Some(owner) = owner {
             format!("it belongs to {owner}")
         } else if is_changing || loads.iter().any(QueueLoad::is_busy) {
@@ -145,45 +128,18 @@ impl Unit<'_> {
             format!("{total}it drains by itself, and a later apply removes it")
         } else if input.observed.lacks_statistics {
             NO_STATISTICS.to_owned()
-        } else if let Some(binding) = self.inflow(input) {
+        } else if let Some(binding) = inflow.next() {
             format!("{} still leads into it", shown::binding(binding))
         } else {
             return Some(loads);
         };
-        let names = if self.queues.is_empty() {
-            &self.exchanges
-        } else {
-            &self.queues
+        let names = match self.queues.is_empty() {
+            true => shown::some_of(&self.exchanges),
+            false => shown::some_of(&self.queues),
         };
-        builder.note(
-            NoteKind::Kept,
-            Some(group),
-            format!("old {}: {reason}", shown::some_of(names)),
-        );
+        let message = format!("old {names}: {reason}");
+        builder.note(NoteKind::Kept, Some(group), message);
         None
-    }
-
-    fn arguments<'b>(&self, input: &PlanInput<'b>) -> impl Iterator<Item = &'b Arguments> {
-        let queues = self
-            .queues
-            .iter()
-            .filter_map(|&name| input.live.queues.get(name));
-        queues.map(|queue| &queue.arguments)
-    }
-
-    fn inflow<'b>(&self, input: &'b PlanInput<'_>) -> Option<&'b Binding> {
-        let queues = self
-            .queues
-            .iter()
-            .map(|&name| Destination::Queue(name.clone()));
-        let exchanges = self
-            .exchanges
-            .iter()
-            .map(|&name| Destination::Exchange(name.clone()));
-        let mut inflow = queues
-            .chain(exchanges)
-            .flat_map(|end| input.bindings_to(&end));
-        inflow.find(|binding| !self.exchanges.contains(&&binding.source))
     }
 
     fn delete(
@@ -198,13 +154,13 @@ impl Unit<'_> {
             return;
         };
         for (&name, load) in self.queues.iter().zip(loads) {
-            let inflow = input.bindings_to(&Destination::Queue(name.clone()));
+            let inflow = input.bindings_to(&Destination::Queue(name.to_owned()));
             let unbind = inflow.iter().cloned().chain(old_key.take()).collect();
             let action = PlanAction::DeleteQueue {
-                name: name.clone(),
+                name: name.to_owned(),
                 kind: input.live.queues[name].kind,
                 unbind,
-                unit: unit.clone(),
+                unit: unit.to_owned(),
             };
             builder
                 .step(StepKind::Retire, Stage::QueueRemoval, group, action)
@@ -212,9 +168,9 @@ impl Unit<'_> {
         }
         for &name in &self.exchanges {
             let action = PlanAction::DeleteExchange {
-                name: name.clone(),
+                name: name.to_owned(),
                 unbind: Vec::new(),
-                unit: unit.clone(),
+                unit: unit.to_owned(),
             };
             builder.step(StepKind::Retire, Stage::ExchangeRemoval, group, action);
         }

@@ -6,6 +6,7 @@ use std::{
 };
 
 use rehop_check::{Checker, Severity};
+use rehop_core::BrokerVersion;
 use rehop_model::{
     names,
     objects::{Destination, ObjectName, Objects},
@@ -67,8 +68,7 @@ pub(super) fn outcome(input: &PlanInput<'_>, steps: &[PlanStep]) -> Objects {
 /// rehop's promise, so it is a conflict, as is a policy or queue that the broker would refuse half
 /// way through. All else that the file spells out by hand is applied as written.
 fn check_outcome(input: &PlanInput<'_>, builder: &mut PlanBuilder) {
-    let checker = Checker::new(input.version);
-    let findings = if input.sees_bindings() {
+    let after = input.sees_bindings().then(|| {
         let mut after = outcome(input, &builder.plan.steps);
         owner::unmark(&mut after);
         // As if each conflict were resolved, so that it is not reported again by its consequences.
@@ -82,10 +82,15 @@ fn check_outcome(input: &PlanInput<'_>, builder: &mut PlanBuilder) {
                 _ => {}
             }
         }
-        checker.outcome(input.topology, &after)
-    } else {
-        checker.topology(input.topology)
-    };
+        after
+    });
+    let mut findings = Vec::new();
+    for version in BrokerVersion::possible(input.observed.version) {
+        let after = after.as_ref().unwrap_or(input.wanted);
+        let mut found = Checker::new(version).outcome(input.topology, after);
+        found.retain(|finding| !findings.contains(finding));
+        findings.append(&mut found);
+    }
     for finding in findings {
         let (object, rule) = (finding.object(), Some(finding.rule().name()));
         let is_refused = matches!(rule, Some("removed-feature" | "unsupported-feature"))
@@ -161,12 +166,8 @@ fn say_what_was_not_seen(input: &PlanInput<'_>, builder: &mut PlanBuilder) {
     let Some(probed) = &input.observed.probed else {
         return;
     };
-    let mut unseen = |message| {
-        builder
-            .plan
-            .notes
-            .push(PlanNote::new(NoteKind::Unseen, None, message))
-    };
+    let notes = &mut builder.plan.notes;
+    let mut unseen = |message| notes.push(PlanNote::new(NoteKind::Unseen, None, message));
     unseen(format!(
         "policies, extra bindings, old rungs, and arguments that the broker does not compare, \
          since there is no management API ({})",

@@ -5,12 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rehop_model::{
     Delay, Scheduler, WorkQueue,
+    lookup::bindings_from,
     names::TimerNames,
     objects::{Binding, Destination, ObjectName},
     owner,
 };
 
-use super::{PlanBuilder, PlanInput, bindings, input::bindings_from, retire};
+use super::{PlanBuilder, PlanInput, bindings, retire};
 use crate::{
     StepKind,
     plan::{Overlap, PlanAction, Stage},
@@ -63,20 +64,12 @@ fn ladder(input: &PlanInput<'_>, builder: &mut PlanBuilder, queue: &WorkQueue) {
         .iter()
         .find(|binding| binding.key == names.after_key(last))
         .cloned();
-    let past_the_end: BTreeSet<u32> = old_rungs
-        .values()
-        .copied()
-        .filter(|number| *number > last)
-        .collect();
-    let mut old_keys = BTreeMap::new();
-    if let Some(end) = end {
-        for number in past_the_end {
-            let key = names.after_key(number);
-            let mut old = end.clone();
-            old.key = key;
-            old_keys.insert(number, old);
-        }
-    }
+    let old_key = |&number: &u32| {
+        let mut old = end.clone().filter(|_| number > last)?;
+        old.key = names.after_key(number);
+        Some((number, old))
+    };
+    let old_keys: BTreeMap<_, _> = old_rungs.values().filter_map(old_key).collect();
     wanted.extend(old_keys.values().cloned());
 
     let mut by_key = BTreeMap::<&str, (Vec<&Binding>, Vec<&Binding>)>::new();
@@ -110,8 +103,8 @@ fn ladder(input: &PlanInput<'_>, builder: &mut PlanBuilder, queue: &WorkQueue) {
 fn timer(input: &PlanInput<'_>, builder: &mut PlanBuilder, name: &str) {
     let names = TimerNames(name);
     let leads_into_timer = |binding: &&Binding| {
-        let (Destination::Queue(to) | Destination::Exchange(to)) = &binding.destination;
-        names.is_wait(to) || *to == names.due_exchange()
+        let to = binding.destination.name();
+        names.is_wait(to) || to == names.due_exchange()
     };
     let mut is_changing = false;
     for source in [

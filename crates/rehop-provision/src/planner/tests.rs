@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 
 use proptest::{collection::vec, option, prelude::*, sample::select};
 use rehop_core::BrokerVersion;
-use rehop_model::{objects::Destination, owner};
+use rehop_model::{lookup, objects::Destination, owner};
 
 use super::*;
 
@@ -74,7 +74,7 @@ impl Vhost {
             );
         }
         for queue in self.objects.queues.values() {
-            let exchange = input::text(&queue.arguments, "x-dead-letter-exchange");
+            let exchange = lookup::text(&queue.arguments, "x-dead-letter-exchange");
             assert!(
                 exchange.is_none_or(|name| self.objects.exchanges.contains_key(name)),
                 "{plan}"
@@ -92,10 +92,10 @@ impl Vhost {
             PlanAction::DeleteQueue { name, .. } => !self.is_busy(name),
             // The way to the parking lot is whole before anything can be dead-lettered along it.
             PlanAction::CreateQueue(name, queue) if step.stage == Stage::Sources => {
-                let exchange = input::text(&queue.arguments, "x-dead-letter-exchange");
+                let exchange = lookup::text(&queue.arguments, "x-dead-letter-exchange");
                 let parking = rehop_core::Names::of(name).parking_exchange();
                 exchange.is_some_and(|exchange| before.exchanges.contains_key(exchange))
-                    && input::bindings_from(&before.bindings, &parking).count() == 1
+                    && lookup::bindings_from(&before.bindings, &parking).count() == 1
             }
             _ => true,
         };
@@ -268,7 +268,7 @@ fn a_plan_reads_like_a_diff() {
 fn the_key_of_an_old_rung_past_the_end_leads_to_the_parking_lot_until_the_rung_goes() {
     let ladder = |delays| topology(&format!("queues: {{q: {{retry: {{delays: [{delays}]}}}}}}"));
     let leads_to = |vhost: &Vhost, key: &str| {
-        let mut bindings = input::bindings_from(&vhost.objects.bindings, "q.retry");
+        let mut bindings = lookup::bindings_from(&vhost.objects.bindings, "q.retry");
         bindings
             .find(|binding| binding.key == key)
             .map(|binding| binding.destination.clone())
@@ -380,4 +380,19 @@ fn a_holding_queue_that_the_file_cannot_empty_is_named_and_kept() {
     assert!(plan.steps.is_empty(), "{plan}");
     let warning = "the migration of queue orders is unfinished";
     assert!(plan.to_string().contains(warning), "{plan}");
+}
+
+#[test]
+fn a_broker_that_hides_its_version_is_judged_as_every_release() {
+    let observed = Observed::default();
+    let conflicts = |yaml| {
+        let file = topology(yaml);
+        let plan = draft(&file, &observed, ApplyOptions::default()).finish();
+        Vec::from_iter(plan.conflicts.iter().filter_map(|conflict| conflict.rule))
+    };
+    assert!(conflicts("queues: {q: {retry: {delays: [1s]}}}").is_empty());
+    let old = "policies: {p: {pattern: a, definition: {ha-mode: all}}}";
+    assert_eq!(conflicts(old), ["removed-feature"]);
+    let new = "policies: {p: {pattern: a, definition: {consumer-disconnected-timeout: 1}}}";
+    assert!(conflicts(new).contains(&"unsupported-feature"));
 }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use rehop_core::BrokerVersion;
-use rehop_topology::{Checker, Definitions, LoadError, Loader, Topology, objects::Objects};
+use rehop_topology::{Definitions, LoadError, Loader, Topology, objects::Objects};
 
 use crate::{
     exit::{Error, Result},
@@ -41,7 +41,7 @@ pub(super) struct Vhost<'a> {
 impl VersionArg {
     /// `stated` is the version that a definitions file gives.
     pub(super) fn or(self, stated: Option<BrokerVersion>) -> BrokerVersion {
-        (self.broker_version.or(stated)).unwrap_or(Checker::DEFAULT_VERSION)
+        (self.broker_version.or(stated)).unwrap_or(BrokerVersion::OFFLINE_DEFAULT)
     }
 }
 
@@ -126,23 +126,21 @@ pub(super) fn select<T>(
 
 /// The name to report a file under, and its content up to just past the limit.
 pub(super) fn read(path: &Path) -> Result<(String, Vec<u8>)> {
-    let (name, source): (_, io::Result<Box<dyn Read>>) = match is_stdin(path) {
-        true => ("<stdin>".to_owned(), Ok(Box::new(io::stdin()))),
+    let mut bytes = Vec::new();
+    let mut read = |from: &mut dyn Read| {
+        from.take(Definitions::MAX_BYTES as u64 + 1)
+            .read_to_end(&mut bytes)
+    };
+    let (name, outcome) = match is_stdin(path) {
+        true => ("<stdin>".to_owned(), read(&mut io::stdin())),
         false => (
             path.display().to_string(),
-            File::open(path).map(|file| Box::new(file) as _),
+            File::open(path).and_then(|mut file| read(&mut file)),
         ),
     };
-    let mut bytes = Vec::new();
-    source
-        .and_then(|source| {
-            source
-                .take(Definitions::MAX_BYTES as u64 + 1)
-                .read_to_end(&mut bytes)
-        })
-        .map_err(|error| {
-            Error::new(format!("cannot read {name}: {error}")).help("check the path")
-        })?;
+    outcome.map_err(|error| {
+        Error::new(format!("cannot read {name}: {error}")).help("check the path")
+    })?;
     Ok((name, bytes))
 }
 

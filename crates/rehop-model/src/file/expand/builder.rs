@@ -2,16 +2,14 @@ use rehop_core::MAX_NAME_BYTES;
 
 use crate::{
     file::{Location, Origin, Parent, Role, Topology, limits, report::Report},
-    objects::{
-        Arguments, Binding, Destination, Exchange, OWNER_ARGUMENT, ObjectName, Policy, Queue, Value,
-    },
+    objects::{Arguments, Binding, Exchange, OWNER_ARGUMENT, ObjectName, Policy, Queue, Value},
 };
 
 /// Collects the objects of one vhost, and sees that their names fit and differ.
 pub(in crate::file) struct Builder<'a> {
     pub(in crate::file) topology: Topology,
     pub(in crate::file) report: &'a mut Report,
-    budget: &'a mut Budget,
+    pub(in crate::file) budget: &'a mut Budget,
 }
 
 /// What one load has generated so far. A few lines can ask for a great many objects.
@@ -19,12 +17,6 @@ pub(in crate::file) struct Builder<'a> {
 pub(in crate::file) struct Budget {
     objects: usize,
     bytes: usize,
-}
-
-impl Budget {
-    pub(in crate::file) fn is_spent(&self) -> bool {
-        self.objects > limits::OBJECTS || self.bytes > limits::EXPANDED_BYTES
-    }
 }
 
 impl Origin {
@@ -46,19 +38,7 @@ impl Origin {
     }
 }
 
-impl<'a> Builder<'a> {
-    pub(in crate::file) fn new(
-        topology: Topology,
-        report: &'a mut Report,
-        budget: &'a mut Budget,
-    ) -> Self {
-        Self {
-            topology,
-            report,
-            budget,
-        }
-    }
-
+impl Builder<'_> {
     pub(in crate::file) fn exchange(&mut self, name: &str, mut exchange: Exchange, origin: Origin) {
         self.mark(&mut exchange.arguments);
         if self.claim(
@@ -98,31 +78,9 @@ impl<'a> Builder<'a> {
         }
     }
 
-    /// A generated binding with no key and no arguments.
-    pub(super) fn bind(&mut self, source: &str, destination: Destination, origin: &Origin) {
-        self.bind_with(source, destination, "", Arguments::new(), origin);
-    }
-
-    pub(super) fn bind_with(
-        &mut self,
-        source: &str,
-        destination: Destination,
-        key: &str,
-        arguments: Arguments,
-        origin: &Origin,
-    ) {
-        let binding = Binding {
-            source: source.to_owned(),
-            destination,
-            key: key.to_owned(),
-            arguments,
-        };
-        self.binding(binding, &origin.location);
-    }
-
     /// Whether a limit has been passed, after which nothing more is built.
     pub(in crate::file) fn is_full(&self) -> bool {
-        self.budget.is_spent()
+        self.budget.objects > limits::OBJECTS || self.budget.bytes > limits::EXPANDED_BYTES
     }
 
     /// Counts objects and bytes against the limits, and says whether they fit.
@@ -171,11 +129,7 @@ impl<'a> Builder<'a> {
         if !self.spend(1, size(arguments), &origin.location) {
             return false;
         }
-        let (kind, name) = match &object {
-            ObjectName::Exchange(name) => ("exchange", name),
-            ObjectName::Queue(name) => ("queue", name),
-            ObjectName::Policy(name) => ("policy", name),
-        };
+        let (kind, name) = (object.kind(), object.name());
         let generated_for = origin.parent.as_ref().map(Parent::name);
         // A name that is too long by itself has been reported as such.
         if name.len() > MAX_NAME_BYTES

@@ -1,13 +1,15 @@
 //! The objects around a work queue.
 
-use rehop_core::Names;
-
 use super::{
-    Builder, DELIVERY_LIMIT, OVERFLOW, STRATEGY, exchange, keeping_queue, table, wait_queue,
+    Builder, DELIVERY_LIMIT, OVERFLOW, PartBuilder, STRATEGY, keeping_queue, table, wait_queue,
 };
 use crate::{
     file::{Origin, Role, WorkQueue},
-    objects::{Arguments, Destination, ExchangeKind, QueueKind, Value},
+    objects::{
+        Arguments, Binding,
+        ExchangeKind::{Direct, Fanout, Headers},
+        QueueKind, Value,
+    },
 };
 
 /// Deaths that are not a consumer's verdict. Sent up the ladder, such a message would come back
@@ -40,48 +42,20 @@ pub(in crate::file) fn safeguards(kind: QueueKind, given: &Arguments) -> Argumen
 
 /// Adds the five exchanges, the rungs and the parking lot. The work queue itself is the caller's.
 pub(in crate::file) fn build(queue: &WorkQueue, origin: &Origin, builder: &mut Builder) {
-    let names = queue.names();
-    let [dlx, retry, first, back, parking] = [
-        Names::dead_letter_exchange,
-        Names::retry_exchange,
-        Names::first_retry_exchange,
-        Names::return_exchange,
-        Names::parking_exchange,
-    ]
-    .map(|name| name(names));
-    for (name, kind, alternate, role) in [
-        (
-            &first,
-            ExchangeKind::Fanout,
-            Some(&*parking),
-            Role::FirstRetryExchange,
-        ),
-        (
-            &dlx,
-            ExchangeKind::Headers,
-            Some(&*retry),
-            Role::DeadLetterExchange,
-        ),
-        (
-            &retry,
-            ExchangeKind::Direct,
-            Some(&*first),
-            Role::RetryExchange,
-        ),
-        (&back, ExchangeKind::Fanout, None, Role::ReturnExchange),
-        (&parking, ExchangeKind::Fanout, None, Role::ParkingExchange),
-    ] {
-        builder.exchange(name, exchange(kind, alternate), origin.with_role(role));
-    }
+    let (mut add, names) = (PartBuilder { builder, origin }, queue.names());
+    let (dlx, back) = (names.dead_letter_exchange(), names.return_exchange());
+    let (retry, first) = (names.retry_exchange(), names.first_retry_exchange());
+    let (parking, lot) = (names.parking_exchange(), names.parked_queue());
+    add.exchange(Role::FirstRetryExchange, &first, Fanout, Some(&parking));
+    add.exchange(Role::DeadLetterExchange, &dlx, Headers, Some(&retry));
+    add.exchange(Role::RetryExchange, &retry, Direct, Some(&first));
+    add.exchange(Role::ReturnExchange, &back, Fanout, None);
+    add.exchange(Role::ParkingExchange, &parking, Fanout, None);
 
-    let lot = names.parked_queue();
-    builder.queue(
-        &lot,
-        keeping_queue(queue.kind, queue.retention),
-        origin.with_role(Role::ParkingLot),
-    );
-    builder.bind(&parking, Destination::Queue(lot), origin);
-    builder.bind(&back, Destination::Queue(queue.name.clone()), origin);
+    let keeping = keeping_queue(queue.kind, queue.retention);
+    add.queue(Role::ParkingLot, &lot, keeping);
+    add.bind(Binding::to_queue(&parking, &lot, ""));
+    add.bind(Binding::to_queue(&back, &queue.name, ""));
 
     for reason in PARKED_AT_ONCE {
         let mode = || ("x-match", Value::from("all-with-x"));
@@ -92,13 +66,7 @@ pub(in crate::file) fn build(queue: &WorkQueue, origin: &Origin, builder: &mut B
             ("x-first-death-queue", queue.name().into()),
         ]);
         for headers in [since_3_13, before] {
-            builder.bind_with(
-                &dlx,
-                Destination::Exchange(parking.clone()),
-                "",
-                headers,
-                origin,
-            );
+            add.bind(Binding::to_exchange(&dlx, &parking, "").with_arguments(headers));
         }
     }
 
@@ -107,26 +75,15 @@ pub(in crate::file) fn build(queue: &WorkQueue, origin: &Origin, builder: &mut B
     let mut last = None;
     for rung in queue.retry.rungs() {
         let (name, key) = (names.rung_queue(rung), names.after_key(rung.number()));
-        builder.queue(
-            &name,
-            wait_queue(queue.kind, rung.delay(), &back, Some(&key)),
-            origin.with_role(Role::Rung(rung)),
-        );
-        builder.bind_with(
-            way_in.0,
-            Destination::Queue(name.clone()),
-            &way_in.1,
-            Arguments::new(),
-            origin,
-        );
+        let waiting = wait_queue(queue.kind, rung.delay(), &back, Some(&key));
+        add.queue(Role::Rung(rung), &name, waiting);
+        add.bind(Binding::to_queue(way_in.0, &name, &way_in.1));
         (way_in, last) = ((&retry, key), Some(name));
     }
     if let Some(last) = last {
-        let end = if queue.retry.repeats_last_rung() {
-            Destination::Queue(last)
-        } else {
-            Destination::Exchange(parking)
-        };
-        builder.bind_with(&retry, end, &way_in.1, Arguments::new(), origin);
+        add.bind(match queue.retry.repeats_last_rung() {
+            true => Binding::to_queue(&retry, &last, &way_in.1),
+            false => Binding::to_exchange(&retry, &parking, &way_in.1),
+        });
     }
 }

@@ -6,7 +6,8 @@ pub(super) mod timer;
 
 pub(super) use builder::{Budget, Builder};
 
-use crate::objects::{Arguments, Exchange, ExchangeKind, Queue, QueueKind, Value};
+use super::{Origin, Role};
+use crate::objects::{Arguments, Binding, Exchange, ExchangeKind, Queue, QueueKind, Value};
 
 pub(super) const ALTERNATE: &str = "alternate-exchange";
 pub(super) const DEAD_LETTER_EXCHANGE: &str = "x-dead-letter-exchange";
@@ -27,13 +28,25 @@ fn table<const N: usize>(entries: [(&str, Value); N]) -> Arguments {
         .collect()
 }
 
-fn exchange(kind: ExchangeKind, alternate: Option<&str>) -> Exchange {
-    let arguments = alternate
-        .map(|name| table([(ALTERNATE, name.into())]))
-        .unwrap_or_default();
-    Exchange {
-        arguments,
-        ..Exchange::new(kind)
+/// Adds the objects of one ladder, delay or scheduler.
+struct PartBuilder<'p, 'a> {
+    builder: &'p mut Builder<'a>,
+    origin: &'p Origin,
+}
+
+impl PartBuilder<'_, '_> {
+    fn exchange(&mut self, role: Role, name: &str, kind: ExchangeKind, alternate: Option<&str>) {
+        let mut exchange = Exchange::new(kind);
+        (exchange.arguments).extend(alternate.map(|name| (ALTERNATE.to_owned(), name.into())));
+        (self.builder).exchange(name, exchange, self.origin.with_role(role));
+    }
+
+    fn queue(&mut self, role: Role, name: &str, queue: Queue) {
+        self.builder.queue(name, queue, self.origin.with_role(role));
+    }
+
+    fn bind(&mut self, binding: Binding) {
+        self.builder.binding(binding, &self.origin.location);
     }
 }
 

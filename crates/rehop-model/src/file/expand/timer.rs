@@ -2,11 +2,16 @@
 
 use rehop_core::schedule::{BITS_HEADER, STEP_HEADER, bit_header};
 
-use super::{ALTERNATE, Builder, exchange, keeping_queue, table, wait_queue};
+use super::{ALTERNATE, Builder, PartBuilder, keeping_queue, table, wait_queue};
 use crate::{
     file::{Delay, Origin, Role, Scheduler},
+    lookup::bindings_from,
     names::TimerNames,
-    objects::{Arguments, Binding, Destination, ExchangeKind, QueueKind},
+    objects::{
+        Binding, Destination,
+        ExchangeKind::{self, Fanout, Headers},
+        QueueKind,
+    },
 };
 
 pub(in crate::file) fn delay(
@@ -15,17 +20,13 @@ pub(in crate::file) fn delay(
     origin: &Origin,
     builder: &mut Builder,
 ) {
-    let names = TimerNames(delay.name());
+    let (mut add, names) = (PartBuilder { builder, origin }, TimerNames(delay.name()));
     let wait = names.wait_queue(delay.after);
-    builder.exchange(
-        delay.name(),
-        exchange(ExchangeKind::Fanout, None),
-        origin.clone(),
-    );
-    let queue = wait_queue(kind, delay.after, &names.due_exchange(), delay.key());
-    builder.queue(&wait, queue, origin.with_role(Role::WaitQueue));
-    builder.bind(delay.name(), Destination::Queue(wait), origin);
-    way_out(names, &delay.target, kind, origin, builder);
+    add.exchange(Role::TimerEntrance, delay.name(), Fanout, None);
+    let waiting = wait_queue(kind, delay.after, &names.due_exchange(), delay.key());
+    add.queue(Role::WaitQueue, &wait, waiting);
+    add.bind(Binding::to_queue(delay.name(), &wait, ""));
+    way_out(names, &delay.target, kind, add);
 }
 
 pub(in crate::file) fn scheduler(
@@ -34,77 +35,45 @@ pub(in crate::file) fn scheduler(
     origin: &Origin,
     builder: &mut Builder,
 ) {
+    let mut add = PartBuilder { builder, origin };
     let names = TimerNames(scheduler.name());
     // The entrance takes only what fits this cascade. A publisher with another resolution or a
     // higher `max` gets its message back, where it would otherwise arrive early.
-    builder.exchange(
-        scheduler.name(),
-        exchange(ExchangeKind::Headers, None),
-        origin.clone(),
-    );
-    let enter = |bits: u32, at: &str, builder: &mut Builder| {
+    add.exchange(Role::TimerEntrance, scheduler.name(), Headers, None);
+    let way_in = |bits: u32, at: &str| {
         let step = scheduler.resolution().as_millis().to_string();
-        let headers = table([
+        Binding::to_exchange(scheduler.name(), at, "").with_arguments(table([
             ("x-match", "all".into()),
             (STEP_HEADER, step.into()),
             (BITS_HEADER, bits.to_string().into()),
-        ]);
-        builder.bind_with(
-            scheduler.name(),
-            Destination::Exchange(at.to_owned()),
-            "",
-            headers,
-            origin,
-        );
+        ]))
     };
     let mut below = names.due_exchange();
-    enter(0, &below, builder);
+    add.bind(way_in(0, &below));
     for (level, wait) in (0..).zip(scheduler.cascade.levels()) {
         let name = names.level(scheduler.resolution(), level);
-        builder.exchange(
-            &name,
-            exchange(ExchangeKind::Headers, Some(&below)),
-            origin.with_role(Role::LevelExchange),
-        );
-        builder.queue(
-            &name,
-            wait_queue(kind, wait, &below, None),
-            origin.with_role(Role::WaitQueue),
-        );
+        add.exchange(Role::LevelExchange, &name, Headers, Some(&below));
+        add.queue(Role::WaitQueue, &name, wait_queue(kind, wait, &below, None));
         let headers = table([("x-match", "all".into()), (&bit_header(level), "1".into())]);
-        builder.bind_with(&name, Destination::Queue(name.clone()), "", headers, origin);
-        enter(level + 1, &name, builder);
+        add.bind(Binding::to_queue(&name, &name, "").with_arguments(headers));
+        add.bind(way_in(level + 1, &name));
         below = name;
     }
-    way_out(names, &scheduler.target, kind, origin, builder);
+    way_out(names, &scheduler.target, kind, add);
 }
 
 /// An unroutable dead letter stays in a quorum queue, and 32 of them stop all behind them.
-fn way_out(
-    names: TimerNames,
-    target: &Destination,
-    kind: QueueKind,
-    origin: &Origin,
-    builder: &mut Builder,
-) {
+fn way_out(names: TimerNames, target: &Destination, kind: QueueKind, mut add: PartBuilder) {
     let (due, unroutable) = (names.due_exchange(), names.unroutable());
-    builder.exchange(
-        &unroutable,
-        exchange(ExchangeKind::Fanout, None),
-        origin.with_role(Role::UnroutableExchange),
-    );
-    builder.queue(
+    add.exchange(Role::UnroutableExchange, &unroutable, Fanout, None);
+    add.queue(
+        Role::UnroutableQueue,
         &unroutable,
         keeping_queue(kind, None),
-        origin.with_role(Role::UnroutableQueue),
     );
-    builder.bind(&unroutable, Destination::Queue(unroutable.clone()), origin);
-    builder.exchange(
-        &due,
-        exchange(ExchangeKind::Fanout, Some(&unroutable)),
-        origin.with_role(Role::DueExchange),
-    );
-    builder.bind(&due, target.clone(), origin);
+    add.bind(Binding::to_queue(&unroutable, &unroutable, ""));
+    add.exchange(Role::DueExchange, &due, Fanout, Some(&unroutable));
+    add.bind(Binding::new(due, target.clone(), ""));
 }
 
 /// Keeps what the target exchange would not route. Call it once all bindings are in.
@@ -118,44 +87,22 @@ pub(in crate::file) fn keep_unroutable(
     builder: &mut Builder,
 ) {
     let objects = &builder.topology.objects;
-    let Some(exchange_of_file) = objects.exchanges.get(target) else {
+    let Some(exchange) = objects.exchanges.get(target) else {
         return;
     };
-    if matches!(exchange_of_file.kind, ExchangeKind::Plugin(_))
-        || exchange_of_file.arguments.contains_key(ALTERNATE)
+    if matches!(exchange.kind, ExchangeKind::Plugin(_))
+        || exchange.arguments.contains_key(ALTERNATE)
     {
         return;
     }
-    let twin = exchange(exchange_of_file.kind.clone(), Some(&names.unroutable()));
-    let least = Binding {
-        source: target.to_owned(),
-        destination: Destination::Queue(String::new()),
-        key: String::new(),
-        arguments: Arguments::new(),
-    };
-    let of_target = objects
-        .bindings
-        .range(least..)
-        .take_while(|binding| binding.source == target);
-    let routes: Vec<_> = of_target
-        .map(|binding| (binding.key.clone(), binding.arguments.clone()))
-        .collect();
+    let kind = exchange.kind.clone();
+    let routes: Vec<_> = bindings_from(&objects.bindings, target).cloned().collect();
 
-    let name = names.routes_exchange();
-    builder.exchange(&name, twin, origin.with_role(Role::RoutesExchange));
-    builder.bind(
-        &names.due_exchange(),
-        Destination::Exchange(name.clone()),
-        origin,
-    );
-    for (key, arguments) in routes {
+    let (mut add, twin) = (PartBuilder { builder, origin }, names.routes_exchange());
+    add.exchange(Role::RoutesExchange, &twin, kind, Some(&names.unroutable()));
+    add.bind(Binding::to_exchange(&names.due_exchange(), &twin, ""));
+    for route in routes {
         // The broker visits an exchange once for each message, so this makes no second copy.
-        builder.bind_with(
-            &name,
-            Destination::Exchange(target.to_owned()),
-            &key,
-            arguments,
-            origin,
-        );
+        add.bind(Binding::to_exchange(&twin, target, &route.key).with_arguments(route.arguments));
     }
 }

@@ -9,8 +9,11 @@ use crate::Location;
 #[doc(hidden)]
 pub struct Origin {
     pub role: Role,
+    /// A work queue is a part of itself; a declared object, of nothing.
     pub parent: Option<Parent>,
+    /// Its name in the file, or its parent's.
     pub location: Location,
+    /// Its `allow` list, or its parent's.
     pub allowances: Arc<[Allowance]>,
 }
 
@@ -54,6 +57,18 @@ pub enum Role {
     UnroutableQueue,
 }
 
+impl Role {
+    /// Whether it is a queue that holds messages for a time, and has no consumer.
+    pub fn waits(self) -> bool {
+        matches!(self, Self::Rung(_) | Self::WaitQueue)
+    }
+
+    /// Whether it is a queue that keeps messages for people to look at.
+    pub fn keeps(self) -> bool {
+        matches!(self, Self::ParkingLot | Self::UnroutableQueue)
+    }
+}
+
 /// What a generated object is a part of.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[doc(hidden)]
@@ -75,21 +90,6 @@ pub struct Allowance {
 }
 
 impl Origin {
-    /// What it is a part of. A work queue is a part of itself; a declared object, of nothing.
-    pub fn parent(&self) -> Option<&Parent> {
-        self.parent.as_ref()
-    }
-
-    /// Its name in the file, or its parent's.
-    pub fn location(&self) -> &Location {
-        &self.location
-    }
-
-    /// Its `allow` list, or its parent's.
-    pub fn allowances(&self) -> &[Allowance] {
-        &self.allowances
-    }
-
     /// Whether the rule of this name is allowed for it.
     pub fn allows(&self, rule: &str) -> bool {
         self.allowances.iter().any(|allowed| allowed.rule == rule)
@@ -101,17 +101,5 @@ impl Parent {
     pub fn name(&self) -> &str {
         let (Self::WorkQueue(name) | Self::Delay(name) | Self::Scheduler(name)) = self;
         name
-    }
-}
-
-impl Allowance {
-    /// The rule's name, as written.
-    pub fn rule(&self) -> &str {
-        &self.rule
-    }
-
-    /// Where it is written.
-    pub fn location(&self) -> &Location {
-        &self.location
     }
 }

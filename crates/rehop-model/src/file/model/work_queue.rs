@@ -40,6 +40,10 @@ impl WorkQueue {
     #[doc(hidden)]
     pub const DEFAULT_DELIVERY_LIMIT: u32 = 20;
 
+    /// The priority of a ladder's policy, above those that people usually write.
+    #[doc(hidden)]
+    pub const DEFAULT_POLICY_PRIORITY: i64 = 100;
+
     /// Its name.
     pub fn name(&self) -> &str {
         &self.name

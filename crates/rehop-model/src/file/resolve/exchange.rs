@@ -1,13 +1,14 @@
 //! Exchanges, and the bindings of exchanges and queues.
 
-use super::{Resolver, check_name, origin, references::BUILT_IN};
+use super::{Resolver, check_name, origin};
 use crate::{
     file::{
         Origin, Role,
         arguments::{binding_fault, exchange_fault},
         expand::ALTERNATE,
-        syntax::{self, At, Field, Flag, RawArguments},
+        syntax::{self, At, Field, Flag},
     },
+    names::is_built_in,
     objects::{Binding, Destination, Exchange, ExchangeKind},
 };
 
@@ -27,7 +28,7 @@ impl Resolver<'_> {
 
         let kind = written.r#type.value().map(|kind| kind.0.clone());
         let flag = |field: &Field<Flag>, default| field.value().map_or(default, |flag| flag.0);
-        let built_in = BUILT_IN.contains(&name.value.as_str());
+        let built_in = is_built_in(&name.value);
         if built_in || flag(&written.external, false) {
             check_name("an exchange", &name.value, &name.at, self.out.report);
             let settings = [
@@ -61,19 +62,10 @@ impl Resolver<'_> {
                 "add `type: topic`, `direct`, `fanout` or `headers`",
             );
         }
-        for (argument, value, at) in written
-            .arguments
-            .value()
-            .into_iter()
-            .flat_map(RawArguments::iter)
-        {
+        for (argument, value, at) in written.arguments.entries() {
             self.suspect_argument(exchange_fault(argument, value), at, &origin);
         }
-        let mut arguments = written
-            .arguments
-            .value()
-            .map(RawArguments::to_arguments)
-            .unwrap_or_default();
+        let mut arguments = written.arguments.to_arguments();
         if let Some(alternate) = written.alternate_exchange.get() {
             if !alternate.value.0.is_empty() {
                 self.refer(Destination::Exchange, alternate);
@@ -106,12 +98,7 @@ impl Resolver<'_> {
         origin: &Origin,
     ) {
         for At { value: binding, at } in written {
-            for (argument, value, at) in binding
-                .arguments
-                .value()
-                .into_iter()
-                .flat_map(RawArguments::iter)
-            {
+            for (argument, value, at) in binding.arguments.entries() {
                 self.suspect_argument(binding_fault(argument, value), at, origin);
             }
             match (binding.key.key(), binding.keys.get()) {
@@ -133,17 +120,15 @@ impl Resolver<'_> {
                 .into_iter()
                 .chain(binding.keys.items())
                 .collect();
-            written_keys.iter().for_each(|key| self.check_key(key));
+            written_keys
+                .iter()
+                .for_each(|key| self.check_key(Some(key)));
             let Some(source) = binding.exchange.get() else {
                 continue;
             };
             self.refer(Destination::Exchange, source);
 
-            let arguments = binding
-                .arguments
-                .value()
-                .map(RawArguments::to_arguments)
-                .unwrap_or_default();
+            let arguments = binding.arguments.to_arguments();
             let keys = written_keys
                 .iter()
                 .map(|key| (key.value.0.as_str(), &key.at));
@@ -151,13 +136,9 @@ impl Resolver<'_> {
                 if self.out.is_full() {
                     return;
                 }
-                let binding = Binding {
-                    source: source.value.0.clone(),
-                    destination: destination.clone(),
-                    key: key.to_owned(),
-                    arguments: arguments.clone(),
-                };
-                self.out.binding(binding, at);
+                let binding = Binding::new(&source.value.0, destination.clone(), key);
+                self.out
+                    .binding(binding.with_arguments(arguments.clone()), at);
             }
         }
     }

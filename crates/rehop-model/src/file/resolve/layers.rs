@@ -5,7 +5,7 @@ use crate::{
         Location,
         syntax::{self, Attachment, Field, OrFalse},
     },
-    objects::{QueueKind, Value},
+    objects::QueueKind,
 };
 
 pub(super) const TYPE: &str = "x-queue-type";
@@ -103,14 +103,7 @@ fn is_false<T>(field: &Field<OrFalse<T>>) -> bool {
 }
 
 fn kind_of(queue: &syntax::Queue) -> Option<QueueKind> {
-    let raw = || {
-        queue
-            .arguments
-            .value()?
-            .get(TYPE)
-            .map(|(value, _)| value)
-            .and_then(Value::as_text)
-            .and_then(QueueKind::from_name)
-    };
-    queue.r#type.value().map(|kind| kind.0).or_else(raw)
+    let raw = queue.arguments.entries().find(|(name, ..)| *name == TYPE);
+    let raw = raw.and_then(|(_, value, _)| QueueKind::from_name(value.as_text()?));
+    queue.r#type.value().map(|kind| kind.0).or(raw)
 }

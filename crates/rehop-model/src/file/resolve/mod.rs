@@ -48,7 +48,7 @@ fn topology(
     report: &mut Report,
     budget: &mut Budget,
 ) -> Topology {
-    let start = Topology {
+    let topology = Topology {
         vhost: vhost.map(str::to_owned),
         owner: vhost::owner(documents, report),
         ..Topology::default()
@@ -72,7 +72,11 @@ fn topology(
     let retry_policies = RetryPolicies::new(documents, report);
 
     let mut resolver = Resolver {
-        out: Builder::new(start, report, budget),
+        out: Builder {
+            topology,
+            report,
+            budget,
+        },
         retry_policies,
         references: Vec::new(),
     };
@@ -87,18 +91,18 @@ fn topology(
             resolver.queue(entry.name, entry.definition.unwrap_or(&no_queue), defaults);
         }
     }
-    let delays = delays
-        .iter()
-        .map(|entry| (entry.name, entry.definition.unwrap_or(&no_delay)));
-    let schedulers = schedulers
-        .iter()
-        .map(|entry| (entry.name, entry.definition.unwrap_or(&no_scheduler)));
-    resolver.timers(delays, schedulers);
+    let mut timers = Vec::new();
+    for entry in &delays {
+        timers.extend(resolver.delay(entry.name, entry.definition.unwrap_or(&no_delay)));
+    }
+    for entry in &schedulers {
+        timers.extend(resolver.scheduler(entry.name, entry.definition.unwrap_or(&no_scheduler)));
+    }
+    resolver.keep_unroutable(timers);
     for entry in &policies {
-        entry
-            .definition
-            .into_iter()
-            .for_each(|policy| resolver.policy(entry.name, policy));
+        if let Some(policy) = entry.definition {
+            resolver.policy(entry.name, policy);
+        }
     }
     let unreadable = |document: &&At<Document>| {
         let Document {
@@ -164,7 +168,7 @@ impl Resolver<'_> {
         else {
             return;
         };
-        if definition.value.iter().next().is_none() {
+        if policy.definition.entries().next().is_none() {
             self.add(
                 &definition.at,
                 "the broker refuses a policy that sets nothing",
@@ -175,7 +179,7 @@ impl Resolver<'_> {
             pattern: pattern.0.clone(),
             apply_to: policy.apply_to.value().map_or(ApplyTo::All, |kind| kind.0),
             priority: policy.priority.value().map_or(0, |priority| priority.0),
-            definition: definition.value.to_arguments(),
+            definition: policy.definition.to_arguments(),
         };
         self.out.policy(
             &name.value,
@@ -196,7 +200,8 @@ impl Resolver<'_> {
         }
     }
 
-    fn check_key(&mut self, key: &At<Text>) {
+    fn check_key(&mut self, key: Option<&At<Text>>) {
+        let Some(key) = key else { return };
         if key.value.0.len() > MAX_NAME_BYTES {
             self.add(
                 &key.at,

@@ -11,13 +11,10 @@ use crate::{
     file::{
         Attach, Origin, Parent, Role, WorkQueue,
         expand::{DEAD_LETTER_EXCHANGE, DEAD_LETTER_KEY, DELIVERY_LIMIT, OVERFLOW, ladder},
-        syntax::{self, At, Attachment, Field, Flag, RawArguments},
+        syntax::{self, At, Attachment, Field, Flag},
     },
     objects::{ApplyTo, Arguments, Destination, Policy, Queue, QueueKind},
 };
-
-/// The priority of a ladder's policy, above those that people usually write.
-const POLICY_PRIORITY: i64 = 100;
 
 impl Resolver<'_> {
     pub(super) fn queue(
@@ -100,9 +97,13 @@ impl Resolver<'_> {
         let limit =
             |arguments: &Arguments, name| u32::try_from(arguments.get(name)?.as_integer()?).ok();
         if attachment(layers.get(|queue| &queue.attach)) == Attachment::Policy {
-            let written = layers.get(|queue| &queue.policy).value();
+            let unwritten = syntax::LadderPolicy::default();
+            let written = layers
+                .get(|queue| &queue.policy)
+                .value()
+                .unwrap_or(&unwritten);
             let (policy_name, policy) = (
-                format!("{name}.ladder"),
+                Names::of(name).ladder_policy(),
                 self.ladder_policy(name, &queue, written),
             );
             // Of an argument and a policy, the broker takes the lower limit.
@@ -113,13 +114,10 @@ impl Resolver<'_> {
             self.out
                 .policy(&policy_name, policy, origin.with_role(Role::LadderPolicy));
             self.out.adopted_queue(name, queue, origin.clone());
-            let displaces = written
-                .iter()
-                .flat_map(|policy| policy.displaces.items())
-                .map(|name| name.value.0.clone());
+            let displaces = written.displaces.items().iter();
             resolved.attach = Attach::Policy {
                 name: policy_name,
-                displaces: displaces.collect(),
+                displaces: displaces.map(|name| name.value.0.clone()).collect(),
             };
         } else {
             if let Some(key) = layers
@@ -155,10 +153,9 @@ impl Resolver<'_> {
         &mut self,
         name: &str,
         queue: &Queue,
-        written: Option<&syntax::LadderPolicy>,
+        written: &syntax::LadderPolicy,
     ) -> Policy {
-        let extra = written.and_then(|policy| policy.definition.value());
-        for (key, _, at) in extra.into_iter().flat_map(RawArguments::iter) {
+        for (key, _, at) in written.definition.entries() {
             if [DEAD_LETTER_EXCHANGE, DEAD_LETTER_KEY]
                 .iter()
                 .any(|argument| argument.strip_prefix("x-") == Some(key))
@@ -170,7 +167,7 @@ impl Resolver<'_> {
                 );
             }
         }
-        let mut definition = extra.map(RawArguments::to_arguments).unwrap_or_default();
+        let mut definition = written.definition.to_arguments();
         let mut in_force = queue.arguments.clone();
         in_force.extend(
             definition
@@ -196,8 +193,9 @@ impl Resolver<'_> {
             pattern: format!("^{}$", fancy_regex::escape(name)),
             apply_to: ApplyTo::Queues,
             priority: written
-                .and_then(|policy| policy.priority.value())
-                .map_or(POLICY_PRIORITY, |priority| priority.0),
+                .priority
+                .value()
+                .map_or(WorkQueue::DEFAULT_POLICY_PRIORITY, |priority| priority.0),
             definition,
         }
     }

@@ -13,7 +13,7 @@ use crate::{
         expand::{
             DEAD_LETTER_EXCHANGE, DEAD_LETTER_KEY, DELIVERY_LIMIT, MESSAGE_TTL, OVERFLOW, millis,
         },
-        syntax::{self, Field, RawArguments},
+        syntax::{self, Field},
     },
     objects::{Arguments, Destination, Value},
 };
@@ -63,11 +63,7 @@ impl Resolver<'_> {
             .enabled()
             .filter(|_| !layers.parks)
         {
-            route
-                .key
-                .get()
-                .into_iter()
-                .for_each(|key| self.check_key(key));
+            self.check_key(route.key.get());
             if let Some(exchange) = route
                 .exchange
                 .get()
@@ -183,12 +179,7 @@ impl Resolver<'_> {
         ];
         let mut settings: Vec<_> = keys.into_iter().flatten().collect();
         let from_keys = settings.len();
-        for (argument, value, at) in queue
-            .arguments
-            .value()
-            .into_iter()
-            .flat_map(RawArguments::iter)
-        {
+        for (argument, value, at) in queue.arguments.entries() {
             let twin = settings[..from_keys].iter().find(|setting| {
                 setting.argument == argument
                     && setting.value.as_ref().is_some_and(|set| set != value)

@@ -6,20 +6,9 @@ use crate::{
         Location, Role,
         syntax::{At, Text},
     },
+    names::{BUILT_IN, is_built_in},
     objects::{Destination, ObjectName},
 };
-
-/// The exchanges that the broker or its bundled plugins declare.
-pub(super) const BUILT_IN: [&str; 8] = [
-    "amq.direct",
-    "amq.fanout",
-    "amq.topic",
-    "amq.headers",
-    "amq.match",
-    "amq.rabbitmq.trace",
-    "amq.rabbitmq.log",
-    "amq.rabbitmq.event",
-];
 
 pub(super) struct Reference {
     to: Destination,
@@ -56,13 +45,13 @@ impl Resolver<'_> {
                 Destination::Exchange(name)
                     if !(exchanges.contains_key(name)
                         || external.contains_key(name)
-                        || BUILT_IN.contains(&name.as_str())) =>
+                        || is_built_in(name)) =>
                 {
                     let known = exchanges
                         .keys()
                         .chain(external.keys())
                         .map(String::as_str)
-                        .chain(BUILT_IN);
+                        .chain(BUILT_IN.iter().map(|(name, _)| *name));
                     let help = "add it under `exchanges`, with `external: true` if someone else declares it";
                     report.unknown(
                         at,

@@ -103,35 +103,18 @@ fn resolve(
         (Field::Given { value: delays, .. }, _) => {
             let policy = RetryPolicy::new(delays.value.iter().map(|delay| delay.value.0));
             let zero = delays.value.iter().find(|delay| delay.value.0.is_zero());
-            (
-                policy.and_then(|policy| {
-                    attempts
-                        .into_iter()
-                        .try_fold(policy, RetryPolicy::with_attempts)
-                }),
-                zero.map_or(&delays.at, |zero| &zero.at),
-            )
+            let policy = match attempts {
+                Some(attempts) => policy.and_then(|policy| policy.with_attempts(attempts)),
+                None => policy,
+            };
+            (policy, zero.map_or(&delays.at, |zero| &zero.at))
         }
-        (
-            _,
-            Field::Given {
-                value: At { value: backoff, at },
-                ..
-            },
-        ) => {
-            let factor = backoff
-                .factor
-                .value()
-                .map_or(DEFAULT_FACTOR, |factor| factor.0);
-            (
-                RetryPolicy::backoff(
-                    backoff.initial.value()?.0,
-                    factor,
-                    backoff.max.value()?.0,
-                    attempts,
-                ),
-                at,
-            )
+        (_, Field::Given { value: given, .. }) => {
+            let backoff = &given.value;
+            let (initial, max) = (backoff.initial.value()?.0, backoff.max.value()?.0);
+            let factor = backoff.factor.value().map_or(DEFAULT_FACTOR, |it| it.0);
+            let policy = RetryPolicy::backoff(initial, factor, max, attempts);
+            (policy, &given.at)
         }
         _ => return None,
     };

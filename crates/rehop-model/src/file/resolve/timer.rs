@@ -17,57 +17,32 @@ use crate::{
 
 const DEFAULT_RESOLUTION: Duration = Duration::from_secs(1);
 
+/// A timer that keeps what its target exchange would not route.
+pub(super) struct Keeping {
+    origin: Origin,
+    exchange: String,
+}
+
 impl Resolver<'_> {
-    pub(super) fn timers<'a>(
-        &mut self,
-        delays: impl Iterator<Item = (&'a At<String>, &'a syntax::Delay)>,
-        schedulers: impl Iterator<Item = (&'a At<String>, &'a syntax::Scheduler)>,
-    ) {
-        let mut built: Vec<(Origin, Destination, &Field<Flag>)> = Vec::new();
-        for (name, written) in delays {
-            let origin = origin(
-                Role::TimerEntrance,
-                Some(Parent::Delay(name.value.clone())),
-                name,
-                written.allow.items(),
-            );
-            let target = self.delay(name, written, &origin);
-            built.push((origin, target, &written.keep_unroutable));
-        }
-        for (name, written) in schedulers {
-            let origin = origin(
-                Role::TimerEntrance,
-                Some(Parent::Scheduler(name.value.clone())),
-                name,
-                written.allow.items(),
-            );
-            built.extend(
-                self.scheduler(name, written, &origin)
-                    .map(|target| (origin, target, &written.keep_unroutable)),
-            );
-        }
-        for (origin, target, keep) in built {
-            if let (Some(parent), Destination::Exchange(target)) = (origin.parent(), target)
-                && keep.value().is_none_or(|keep| keep.0)
-                && !self.out.is_full()
-            {
-                timer::keep_unroutable(TimerNames(parent.name()), &target, &origin, &mut self.out);
+    /// Comes after all timers, since one may be bound to another's target.
+    pub(super) fn keep_unroutable(&mut self, timers: Vec<Keeping>) {
+        for Keeping { origin, exchange } in timers {
+            if let Some(parent) = origin.parent.as_ref().filter(|_| !self.out.is_full()) {
+                timer::keep_unroutable(
+                    TimerNames(parent.name()),
+                    &exchange,
+                    &origin,
+                    &mut self.out,
+                );
             }
         }
     }
 
-    fn delay(
-        &mut self,
-        name: &At<String>,
-        written: &syntax::Delay,
-        origin: &Origin,
-    ) -> Destination {
+    pub(super) fn delay(&mut self, name: &At<String>, written: &syntax::Delay) -> Option<Keeping> {
+        let parent = Some(Parent::Delay(name.value.clone()));
+        let origin = origin(Role::TimerEntrance, parent, name, written.allow.items());
         self.check_declarable("a delay", name);
-        written
-            .key
-            .get()
-            .into_iter()
-            .for_each(|key| self.check_key(key));
+        self.check_key(written.key.get());
         if let Some(after) = written.after.get().filter(|after| after.value.0.is_zero()) {
             self.add(
                 &after.at,
@@ -84,18 +59,19 @@ impl Resolver<'_> {
             target: self.target(name, &written.exchange, &written.queue),
             key: written.key.value().map(|key| key.0.clone()),
         };
-        timer::delay(&delay, kind(&written.r#type), origin, &mut self.out);
-        let target = delay.target.clone();
+        timer::delay(&delay, kind(&written.r#type), &origin, &mut self.out);
+        let keeping = keeping(origin, &delay.target, &written.keep_unroutable);
         self.out.topology.delays.insert(delay.name.clone(), delay);
-        target
+        keeping
     }
 
-    fn scheduler(
+    pub(super) fn scheduler(
         &mut self,
         name: &At<String>,
         written: &syntax::Scheduler,
-        origin: &Origin,
-    ) -> Option<Destination> {
+    ) -> Option<Keeping> {
+        let parent = Some(Parent::Scheduler(name.value.clone()));
+        let origin = origin(Role::TimerEntrance, parent, name, written.allow.items());
         self.check_declarable("a scheduler", name);
         let target = self.target(name, &written.exchange, &written.queue);
         let (resolution, max) = (written.resolution.get(), written.max.get()?);
@@ -117,16 +93,14 @@ impl Resolver<'_> {
             Destination::Exchange(exchange) => cascade.with_target_exchange(exchange),
             Destination::Queue(_) => cascade,
         };
-        let scheduler = Scheduler {
-            cascade,
-            target: target.clone(),
-        };
-        timer::scheduler(&scheduler, kind(&written.r#type), origin, &mut self.out);
+        let scheduler = Scheduler { cascade, target };
+        timer::scheduler(&scheduler, kind(&written.r#type), &origin, &mut self.out);
+        let keeping = keeping(origin, &scheduler.target, &written.keep_unroutable);
         self.out
             .topology
             .schedulers
             .insert(name.value.clone(), scheduler);
-        Some(target)
+        keeping
     }
 
     /// The one target. After a mistake it is a nameless queue, which is never used.
@@ -137,26 +111,16 @@ impl Resolver<'_> {
         queue: &Field<Text>,
     ) -> Destination {
         match (exchange, queue) {
-            (
-                Field::Given {
-                    value: exchange, ..
-                },
-                Field::Absent,
-            ) if exchange.value.0 == name.value => {
-                self.add(
-                    &exchange.at,
-                    format!("`{}` would feed itself", name.value),
-                    "name the exchange that messages go to afterwards",
-                );
+            (Field::Given { value, .. }, Field::Absent) if value.value.0 == name.value => self.add(
+                &value.at,
+                format!("`{}` would feed itself", name.value),
+                "name the exchange that messages go to afterwards",
+            ),
+            (Field::Given { value, .. }, Field::Absent) => {
+                return self.refer(Destination::Exchange, value);
             }
-            (
-                Field::Given {
-                    value: exchange, ..
-                },
-                Field::Absent,
-            ) => return self.refer(Destination::Exchange, exchange),
-            (Field::Absent, Field::Given { value: queue, .. }) => {
-                return self.refer(Destination::Queue, queue);
+            (Field::Absent, Field::Given { value, .. }) => {
+                return self.refer(Destination::Queue, value);
             }
             (Field::Unreadable, _) | (_, Field::Unreadable) => {}
             _ => self.add(
@@ -167,6 +131,14 @@ impl Resolver<'_> {
         }
         Destination::Queue(String::new())
     }
+}
+
+fn keeping(origin: Origin, target: &Destination, keep: &Field<Flag>) -> Option<Keeping> {
+    let Destination::Exchange(exchange) = target.clone() else {
+        return None;
+    };
+    let is_wanted = keep.value().is_none_or(|keep| keep.0);
+    is_wanted.then_some(Keeping { origin, exchange })
 }
 
 fn kind(written: &Field<syntax::WaitType>) -> QueueKind {

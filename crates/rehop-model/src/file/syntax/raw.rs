@@ -2,7 +2,7 @@
 
 use rehop_core::MAX_NAME_BYTES;
 
-use super::read::{At, Read, entries, mismatch};
+use super::read::{At, Field, Read, entries, mismatch};
 use crate::{
     file::{
         Location,
@@ -15,22 +15,24 @@ use crate::{
 /// Arguments, or a policy's definition: each name with its value.
 pub(in crate::file) struct RawArguments(Vec<(At<String>, Value)>);
 
-impl RawArguments {
-    pub(in crate::file) fn iter(&self) -> impl Iterator<Item = (&str, &Value, &Location)> {
-        self.0
-            .iter()
-            .map(|(name, value)| (name.value.as_str(), value, &name.at))
-    }
-
-    pub(in crate::file) fn get(&self, name: &str) -> Option<(&Value, &Location)> {
-        self.iter()
-            .find(|(other, ..)| *other == name)
-            .map(|(_, value, at)| (value, at))
+impl Field<RawArguments> {
+    /// Each name with its value and its place.
+    pub(in crate::file) fn entries(&self) -> impl Iterator<Item = (&str, &Value, &Location)> {
+        let all = self.value().into_iter().flat_map(|given| &given.0);
+        all.map(|(name, value)| (name.value.as_str(), value, &name.at))
     }
 
     pub(in crate::file) fn to_arguments(&self) -> Arguments {
-        self.iter()
-            .map(|(name, value, _)| (name.to_owned(), value.clone()))
+        self.value()
+            .map(RawArguments::to_arguments)
+            .unwrap_or_default()
+    }
+}
+
+impl RawArguments {
+    fn to_arguments(&self) -> Arguments {
+        (self.0.iter())
+            .map(|(name, value)| (name.value.clone(), value.clone()))
             .collect()
     }
 }
@@ -49,13 +51,7 @@ impl Read for RawArguments {
                     );
                 }
                 report.refuse_nul(&name.at, name.value);
-                Some((
-                    At {
-                        value: name.value.to_owned(),
-                        at: name.at,
-                    },
-                    value(node, report)?,
-                ))
+                Some((name.into_owned(), value(node, report)?))
             });
         Some(Self(arguments.collect()))
     }

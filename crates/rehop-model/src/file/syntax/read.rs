@@ -124,6 +124,15 @@ macro_rules! words {
     };
 }
 
+impl At<&str> {
+    pub(super) fn into_owned(self) -> At<String> {
+        At {
+            value: self.value.to_owned(),
+            at: self.at,
+        }
+    }
+}
+
 impl<T> Field<T> {
     pub(in crate::file) fn get(&self) -> Option<&At<T>> {
         match self {
@@ -362,15 +371,7 @@ impl<T: Read> Read for Named<T> {
         let help =
             || "write each name as a key, as in `orders: {...}`, with no `- ` before it".to_owned();
         let entries = entries(node, "a map of names", help, report)?.into_iter();
-        let named = entries.map(|(name, value)| {
-            (
-                At {
-                    value: name.value.to_owned(),
-                    at: name.at,
-                },
-                T::read(value, report),
-            )
-        });
+        let named = entries.map(|(name, value)| (name.into_owned(), T::read(value, report)));
         Some(Self(named.collect()))
     }
 }

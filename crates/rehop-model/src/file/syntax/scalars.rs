@@ -38,8 +38,16 @@ impl<const MIN: i64> Count<MIN> {
     }
 }
 
-fn parsed<T>(node: &Node, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {
-    parse(node.text()?.trim())
+/// The text as `parse` reads it. If it does not, reports what was expected and the help.
+fn parsed<T>(
+    node: &Node,
+    expected: &str,
+    help: &str,
+    report: &mut Report,
+    parse: impl FnOnce(&str) -> Option<T>,
+) -> Option<T> {
+    let value = node.text().and_then(|text| parse(text.trim()));
+    value.or_else(|| mismatch(node, expected, help, report))
 }
 
 fn whole(text: &str) -> Option<i64> {
@@ -50,23 +58,15 @@ fn whole(text: &str) -> Option<i64> {
 
 impl<const MIN: i64, const MAX: i64> Read for Whole<MIN, MAX> {
     fn read(node: &Node, report: &mut Report) -> Option<Self> {
-        parsed(node, whole)
-            .filter(|number| (MIN..=MAX).contains(number))
-            .map(Self)
-            .or_else(|| {
-                let expected = match MAX {
-                    i64::MAX if MIN == i64::MIN => "a whole number".to_owned(),
-                    i64::MAX => format!("a whole number from {MIN} up"),
-                    _ if MIN == MAX => MIN.to_string(),
-                    _ => format!("a whole number from {MIN} to {MAX}"),
-                };
-                mismatch(
-                    node,
-                    &expected,
-                    "write it in plain digits, with no leading zero",
-                    report,
-                )
-            })
+        let expected = match MAX {
+            i64::MAX if MIN == i64::MIN => "a whole number".to_owned(),
+            i64::MAX => format!("a whole number from {MIN} up"),
+            _ if MIN == MAX => MIN.to_string(),
+            _ => format!("a whole number from {MIN} to {MAX}"),
+        };
+        let help = "write it in plain digits, with no leading zero";
+        let within = |text: &str| whole(text).filter(|number| (MIN..=MAX).contains(number));
+        parsed(node, &expected, help, report, within).map(Self)
     }
 }
 
@@ -98,15 +98,9 @@ impl Read for Time {
 
 impl Read for Percentage {
     fn read(node: &Node, report: &mut Report) -> Option<Self> {
-        let share = parsed(node, |text| text.parse().ok());
-        share.map(Self).or_else(|| {
-            mismatch(
-                node,
-                "a percentage from 0% to 100%",
-                "write it with its sign, such as `2%` or `0.5%`",
-                report,
-            )
-        })
+        let expected = "a percentage from 0% to 100%";
+        let help = "write it with its sign, such as `2%` or `0.5%`";
+        parsed(node, expected, help, report, |text| text.parse().ok()).map(Self)
     }
 }
 
@@ -124,7 +118,8 @@ impl Read for Bytes {
             ("GiB", 1 << 30),
             ("TiB", 1 << 40),
         ];
-        let bytes = parsed(node, |text| {
+        let help = "write whole bytes, or a whole number with a unit, such as `500MB` or `2GiB`";
+        let bytes = parsed(node, "a size", help, report, |text| {
             let (number, unit) =
                 text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
             let (_, size) = UNITS
@@ -134,14 +129,7 @@ impl Read for Bytes {
                 .filter(|number| *number >= 0)?
                 .checked_mul(*size)
         });
-        bytes.map(Self).or_else(|| {
-            mismatch(
-                node,
-                "a size",
-                "write whole bytes, or a whole number with a unit, such as `500MB` or `2GiB`",
-                report,
-            )
-        })
+        bytes.map(Self)
     }
 }
 
@@ -155,27 +143,23 @@ impl Read for Flag {
 
 impl Read for Number {
     fn read(node: &Node, report: &mut Report) -> Option<Self> {
-        let number = parsed(node, |text| text.parse().ok());
-        number
-            .map(Self)
-            .or_else(|| mismatch(node, "a number", "write it as in `2` or `1.5`", report))
+        let help = "write it as in `2` or `1.5`";
+        parsed(node, "a number", help, report, |text| text.parse().ok()).map(Self)
     }
 }
 
 impl Read for Text {
     fn read(node: &Node, report: &mut Report) -> Option<Self> {
-        let help = "write a value, or remove the key; `#` starts a comment unless it is in quotes, and \"\" is empty text";
-        node.text()
-            .map(|text| Self(text.to_owned()))
-            .or_else(|| match node.content {
-                Content::Null => mismatch(node, "text", help, report),
-                _ => mismatch(
-                    node,
-                    "text",
-                    "write one value here, in quotes if it has brackets or a colon",
-                    report,
-                ),
-            })
+        let help = match node.content {
+            Content::Null => {
+                "write a value, or remove the key; `#` starts a comment unless it is in quotes, and \"\" is empty text"
+            }
+            _ => "write one value here, in quotes if it has brackets or a colon",
+        };
+        let text = node
+            .text()
+            .or_else(|| mismatch(node, "text", help, report))?;
+        Some(Self(text.to_owned()))
     }
 }
 

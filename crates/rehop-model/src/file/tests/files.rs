@@ -30,11 +30,6 @@ fn a_file_means_the_same_however_it_is_saved() {
         [b"# Geb\xfchren, in Latin-1\n", clean.as_bytes()].concat(),
         utf16(&marked, u16::to_le_bytes),
         utf16(&marked, u16::to_be_bytes),
-        utf16(&clean, u16::to_le_bytes),
-        marked
-            .chars()
-            .flat_map(|c| u32::from(c).to_le_bytes())
-            .collect(),
         serde_json::to_vec_pretty(&serde_yaml::from_str::<serde_json::Value>(&clean).unwrap())
             .unwrap(),
     ];
@@ -49,6 +44,46 @@ fn a_name_in_a_legacy_encoding_is_never_guessed() {
     assert_eq!(
         mistakes(*b"queues:\r\n  geb\xfchren:"),
         "t.yaml:2:3: this text is not UTF-8; save the file as UTF-8"
+    );
+}
+
+#[test]
+fn utf32_and_unmarked_utf16_load_after_the_command_that_the_error_names() {
+    let clean = "queues: {gebühren: {}}\n";
+    let marked = format!("\u{feff}{clean}");
+    let utf32 = |bytes: fn(u32) -> [u8; 4]| marked.chars().map(u32::from).flat_map(bytes).collect();
+    let utf16 = clean.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let saved: [(&str, Vec<u8>); 3] = [
+        ("iconv -f UTF-32 -t UTF-8", utf32(u32::to_le_bytes)),
+        ("iconv -f UTF-32 -t UTF-8", utf32(u32::to_be_bytes)),
+        ("iconv -f UTF-16LE -t UTF-8", utf16),
+    ];
+    for (command, bytes) in saved {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, &bytes).unwrap();
+        let said = mistakes(bytes);
+        assert!(
+            said.starts_with("t.yaml:1:") && said.contains(command),
+            "{said}"
+        );
+        let mut iconv = std::process::Command::new("iconv");
+        iconv.args(command.split(' ').skip(1)).arg(file.path());
+        assert_eq!(
+            load(iconv.output().unwrap().stdout).objects(),
+            load(clean).objects()
+        );
+    }
+}
+
+#[test]
+fn half_a_utf16_character_in_a_name_is_refused_with_its_place() {
+    let units = "\u{feff}queues:\n  a"
+        .encode_utf16()
+        .chain([0xd83e, b':'.into()]);
+    let said = mistakes(Vec::from_iter(units.flat_map(u16::to_le_bytes)));
+    assert!(
+        said.starts_with("t.yaml:2:3: this text is not UTF-8"),
+        "{said}"
     );
 }
 

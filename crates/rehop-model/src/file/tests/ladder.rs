@@ -117,8 +117,11 @@ fn a_generated_object_knows_its_role_its_parent_and_its_line() {
         .origin(&ObjectName::Queue("orders.retry.1.5s".into()))
         .unwrap();
     assert_eq!(rung.role, Role::Rung(Rung::new(1, Duration::from_secs(5))));
-    assert_eq!(rung.parent(), Some(&Parent::WorkQueue("orders".into())));
-    assert_eq!(rung.location().to_string(), "t.yaml:3:3");
+    assert_eq!(
+        rung.parent.as_ref(),
+        Some(&Parent::WorkQueue("orders".into()))
+    );
+    assert_eq!(rung.location.to_string(), "t.yaml:3:3");
     assert!(rung.allows("some-rule") && !rung.allows("another"));
 }
 

@@ -6,15 +6,8 @@ mod meaning;
 mod mistakes;
 
 use super::{LoadError, Loader, Topology};
+pub(super) use crate::fixture::seeded;
 use crate::objects::{Destination, Objects};
-
-pub(super) fn seeded() -> proptest::test_runner::Config {
-    proptest::test_runner::Config {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Default::default()
-    }
-}
 
 fn loader() -> Loader {
     Loader::new().env([("ENV", "prod"), ("LIMIT", "500")])

@@ -126,10 +126,10 @@ async fn try_bindings(context: Context<'_>, queue: &str) -> Result<(), Provision
     )
     .await?;
     for listed in context.api()?.bindings_to_queue(queue).await? {
-        let twin = Binding::to_queue(&listed.source, &holding, &listed.routing_key);
+        let twin = Binding::to_queue(&listed.object.source, &holding, &listed.object.key);
         may_bind(
             twin,
-            format!("the binding from exchange {:?}", listed.source),
+            format!("the binding from exchange {:?}", listed.object.source),
         )
         .await?;
         TypedBinding::of(context, queue, listed).await?;

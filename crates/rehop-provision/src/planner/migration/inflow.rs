@@ -5,14 +5,12 @@ use std::collections::BTreeMap;
 use rehop_core::Safety;
 use rehop_model::{
     Policies, PolicyChoice, names,
-    objects::{Binding, Destination, ExchangeKind, Queue},
+    objects::{Binding, Destination, ExchangeKind, Policy, Queue},
+    policy::DeadLetterTarget,
 };
 
 use super::{Check, PlanBuilder, PlanInput, RENAME, SPARE_MESSAGES, objection};
-use crate::{
-    plan::{Limits, count, shown},
-    planner::input::text,
-};
+use crate::plan::{Limits, count, shown};
 
 /// One consumer can hold 65,535 messages, and more come while it does.
 const MOST_HELD: u64 = 50_000;
@@ -28,17 +26,11 @@ pub(super) struct Feeder<'a> {
 
 /// An exchange that keeps state for its bindings does not route as before once one was away.
 pub(super) fn bindings_can_move(input: &PlanInput<'_>, name: &str) -> Check {
-    let bindings = input.bindings_to(&Destination::Queue(name.to_owned()));
-    let wanted = input.wanted.bindings.iter();
-    let added = wanted.filter(|it| matches!(&it.destination, Destination::Queue(to) if to == name));
-    let checks = bindings.iter().chain(added).map(|binding| {
+    let checks = bindings_to(input, name).map(|binding| {
         let Some(exchange) = input.exchange(&binding.source) else {
             return Safety::Verified;
         };
-        let kind = match exchange.kind.name() {
-            "x-delayed-message" => text(&exchange.arguments, "x-delayed-type").unwrap_or_default(),
-            kind => kind,
-        };
+        let kind = exchange.routing_type();
         let refusal = |effect: &str| {
             objection(
                 format!("moving {} {effect}", shown::binding(binding)),
@@ -77,12 +69,8 @@ pub(super) fn is_not_federated(
 
 /// A policy that may apply, and names an upstream.
 pub(super) fn federating<'a>(input: &PlanInput<'_>, choice: &PolicyChoice<'a>) -> Option<&'a str> {
-    let rivals = choice.tied.iter().chain(&choice.undecided).copied();
-    choice.applied.into_iter().chain(rivals).find(|name| {
-        let policy = input.policies_set.policies.get(*name);
-        let mut keys = policy.into_iter().flat_map(|it| it.definition.keys());
-        keys.any(|key| key.starts_with("federation-upstream"))
-    })
+    let policies = &input.policies_set.policies;
+    (choice.candidates()).find(|name| policies.get(*name).is_some_and(Policy::federates))
 }
 
 /// Counts a queue as it is and as the file has it, since it may be migrated first.
@@ -96,12 +84,11 @@ pub(super) fn feeders<'a>(
     let others = input.live.queues.iter().chain(&input.wanted.queues);
     for (feeder, queue) in others.filter(|(other, _)| !own.contains(other)) {
         for settings in policies.queue_outcomes(feeder, queue) {
-            let exchange = settings.dead_letter_exchange;
-            let feeds = exchange.is_some_and(|exchange| exchange.value.is_empty())
-                && match settings.dead_letter_key {
-                    Some(key) => key.value == name,
-                    None => may_hold_key(input, feeder, name),
-                };
+            let feeds = match settings.dead_letter_target() {
+                Some(DeadLetterTarget::Queue(target)) => target == name,
+                Some(DeadLetterTarget::QueueOfOwnKey) => may_hold_key(input, feeder, name),
+                Some(DeadLetterTarget::Exchange(_)) | None => false,
+            };
             if feeds {
                 let found = feeders.entry(feeder).or_insert(Feeder {
                     name: feeder,
@@ -117,19 +104,20 @@ pub(super) fn feeders<'a>(
 
 /// Whether a message with this routing key can get into the queue.
 fn may_hold_key(input: &PlanInput<'_>, queue: &str, key: &str) -> bool {
-    let end = Destination::Queue(queue.to_owned());
-    let added = (input.wanted.bindings.iter()).filter(|binding| binding.destination == end);
     let lets_through = |binding: &Binding| match input.exchange(&binding.source).map(|it| &it.kind)
     {
         Some(ExchangeKind::Direct) => binding.key == key,
         Some(ExchangeKind::Topic) => binding.key == key || binding.key.contains(['*', '#']),
         _ => true,
     };
-    input
-        .bindings_to(&end)
-        .iter()
-        .chain(added)
-        .any(lets_through)
+    bindings_to(input, queue).any(lets_through)
+}
+
+/// Those that the queue has, and those that the file gives it.
+fn bindings_to<'a>(input: &'a PlanInput<'_>, queue: &str) -> impl Iterator<Item = &'a Binding> {
+    let end = Destination::Queue(queue.to_owned());
+    let present = input.bindings_to(&end).iter();
+    present.chain((input.wanted.bindings.iter()).filter(move |it| it.destination == end))
 }
 
 /// A message that a consumer holds does not expire, so holding all of a feeder's stops its flow.
@@ -141,7 +129,7 @@ fn can_be_held(input: &PlanInput<'_>, builder: &mut PlanBuilder, feeder: &Feeder
         .get(name)
         .map(|_| builder.load(input, name));
     let load = load.unwrap_or_default();
-    let (why, help) = if load.consumers.is_some_and(|consumers| consumers > 0) {
+    let (why, help) = if load.has_consumers() {
         (
             "has consumers, which can reject a message in the gap".to_owned(),
             format!("stop the consumers of {name} for the time of the migration"),

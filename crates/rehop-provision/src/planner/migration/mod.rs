@@ -7,6 +7,7 @@ use rehop_core::{BrokerVersion, Safety};
 use rehop_model::{
     Parent, Policies, QueueSettings, Role, names,
     objects::{ObjectName, Queue, QueueKind},
+    routing::Cause,
 };
 
 use super::{PlanBuilder, PlanInput};
@@ -41,7 +42,7 @@ pub(super) fn plan(
     target: &Queue,
     differences: Vec<Difference>,
 ) {
-    let policies = Policies::new(&input.policies_set, input.version);
+    let policies = Policies::live(&input.policies_set, input.observed.version);
     let settings = policies.queue(name, target);
     let holding_name = names::holding(name);
     let (live, held) = (
@@ -62,8 +63,8 @@ pub(super) fn plan(
     let feeders = old.map_or(Vec::new(), |_| inflow::feeders(input, &policies, name));
 
     // The holding queue is a quorum queue if the old or the new one is.
-    let counts_properties =
-        input.version >= BrokerVersion::new(4, 3, 0) && holding.kind == QueueKind::Quorum;
+    let counts_properties = BrokerVersion::V4_3.may_be_reached_by(input.observed.version)
+        && holding.kind == QueueKind::Quorum;
 
     let mut safety = old.map_or(Safety::Verified, |old| can_be_drained(input, old));
     // One that has begun is not refused: its messages are safer in the queue than where they are.
@@ -87,7 +88,7 @@ pub(super) fn plan(
         return;
     }
 
-    let role = input.origin_of_queue(name).map(|origin| origin.role);
+    let role = input.role(&object);
     let migration = Migration {
         queue: name.to_owned(),
         target: target.clone(),
@@ -101,14 +102,14 @@ pub(super) fn plan(
         },
         feeders: inflow::holdable(input, builder, &feeders),
         counts_for: match (role, input.parent(&object)) {
-            (Some(Role::WorkQueue | Role::Rung(_)), Some(Parent::WorkQueue(queue))) => {
+            (Role::WorkQueue | Role::Rung(_), Some(Parent::WorkQueue(queue))) => {
                 Some(queue.clone())
             }
             _ => None,
         },
-        is_parking_lot: role == Some(Role::ParkingLot),
+        is_parking_lot: role == Role::ParkingLot,
         counts_properties,
-        is_consumed: load.is_some_and(|load| load.consumers > Some(0)),
+        is_consumed: load.is_some_and(|load| load.has_consumers()),
         holding: holding.clone(),
     };
     let mut cautions = cautions(&migration, &settings);
@@ -173,19 +174,7 @@ fn survives_a_kill(
     let Some(limit) = limits.deliveries.filter(|_| limits.takes_few_back()) else {
         return Safety::Verified;
     };
-    // A wait queue that sends it back closes a cycle, which the broker drops.
-    let is_final = |queue: &String| {
-        let live = input.live.queues.get(queue);
-        live.is_some_and(|live| {
-            let settings = policies.queue(queue, live);
-            settings.message_ttl.is_none() || settings.dead_letter_exchange.is_none()
-        })
-    };
-    let routes = input.dead_letter_routes().iter();
-    let mut routes = routes
-        .filter(|route| route.from == name && route.is_past_delivery_limit)
-        .peekable();
-    let is_kept = routes.peek().is_some() && routes.all(|route| route.sure.iter().any(is_final));
+    let is_kept = (input.dead_letters()).arrive(name, Cause::DeliveryLimit, policies);
     if is_kept || (load.messages() == 0 && limit > 0) {
         return Safety::Verified;
     }
@@ -201,7 +190,7 @@ fn survives_a_kill(
 
 /// The move waits for room, which only consumers make.
 fn backlog_fits(limits: Limits, load: QueueLoad, counts_properties: bool) -> Check {
-    let is_read = load.consumers.is_some_and(|consumers| consumers > 0);
+    let is_read = load.has_consumers();
     let sizes = [
         (Some(load.messages()), limits.messages, "message"),
         (

@@ -1,6 +1,9 @@
-use std::io::IsTerminal;
+//! The bodies on standard input: all of it as one, or each line.
 
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader, Stdin};
+use std::io::{self, IsTerminal, Read};
+
+use rehop_core::encoding::{self, Lines};
+use tokio::sync::mpsc;
 
 use crate::{
     exit::{Error, Result},
@@ -9,62 +12,62 @@ use crate::{
 
 /// The largest body that any RabbitMQ takes by default.
 const MAX_BODY_BYTES: usize = 128 << 20;
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+const READ_AHEAD: usize = 8;
 
-/// The bodies on standard input: all of it as one, or each line.
-pub(super) struct Input {
-    stdin: BufReader<Stdin>,
-    by_line: bool,
-    read: u64,
+/// A body, and its line.
+type Body = (u64, Vec<u8>);
+
+/// Reads on a thread of its own, since nothing can interrupt a read of standard input.
+pub(super) fn bodies(by_line: bool) -> mpsc::Receiver<Result<Body>> {
+    if io::stdin().is_terminal() {
+        note!("reading the message from standard input; end it with Ctrl-D");
+    }
+    let (sender, bodies) = mpsc::channel(READ_AHEAD);
+    std::thread::spawn(move || {
+        let last = match by_line {
+            true => each_line(|body| sender.blocking_send(Ok(body)).is_ok())
+                .err()
+                .map(Err),
+            false => Some(whole()),
+        };
+        last.map(|last| sender.blocking_send(last).is_ok())
+    });
+    bodies
 }
 
-impl Input {
-    pub(super) fn new(by_line: bool) -> Self {
-        if std::io::stdin().is_terminal() {
-            note!("reading the message from standard input; end it with Ctrl-D");
-        }
-        Self {
-            stdin: BufReader::with_capacity(64 << 10, tokio::io::stdin()),
-            by_line,
-            read: 0,
-        }
-    }
+fn whole() -> Result<Body> {
+    let mut body = Vec::new();
+    (io::stdin().take(MAX_BODY_BYTES as u64 + 1)).read_to_end(&mut body)?;
+    check_size(&body)?;
+    Ok((1, body))
+}
 
-    /// The next body, and its line.
-    pub(super) async fn next(&mut self) -> Result<Option<(u64, Vec<u8>)>> {
-        loop {
-            let mut body = Vec::new();
-            let mut limited = (&mut self.stdin).take(MAX_BODY_BYTES as u64 + 1);
-            match (self.by_line, self.read) {
-                (false, 0) => drop(limited.read_to_end(&mut body).await?),
-                (true, _) if limited.read_until(b'\n', &mut body).await? > 0 => {}
-                _ => return Ok(None),
-            }
-            self.read += 1;
-            if body.len() > MAX_BODY_BYTES {
-                return Err(Error::new(format!(
-                    "a body is larger than {} MiB",
-                    MAX_BODY_BYTES >> 20
-                ))
-                .help("store it elsewhere, and publish a reference to it"));
-            }
-            if !self.by_line {
-                return Ok(Some((1, body)));
-            }
-            if self.read == 1 && (body.starts_with(b"\xff\xfe") || body.starts_with(b"\xfe\xff")) {
-                return Err(Error::new(
-                    "standard input is UTF-16, which cannot be split into lines as it is",
-                )
-                .help("convert it, as with `iconv -f UTF-16 -t UTF-8`"));
-            }
-            if self.read == 1 && body.starts_with(BYTE_ORDER_MARK) {
-                body.drain(..BYTE_ORDER_MARK.len());
-            }
-            body.pop_if(|last| *last == b'\n');
-            body.pop_if(|last| *last == b'\r');
-            if !body.is_empty() {
-                return Ok(Some((self.read, body)));
-            }
+/// Gives each line that is not empty to `take`, until that says no.
+fn each_line(take: impl Fn(Body) -> bool) -> Result<()> {
+    let mut lines = Lines::new(io::stdin())?;
+    for line in 1.. {
+        let mut body = Vec::new();
+        if lines.read(MAX_BODY_BYTES + 1, &mut body)? == 0 {
+            break;
+        }
+        check_size(&body)?;
+        if lines.is_garbled(&body) {
+            let message = format!("line {line} of standard input cannot be read as text");
+            return Err(Error::new(message).help(encoding::CONVERT));
+        }
+        body.pop_if(|last| *last == b'\n');
+        body.pop_if(|last| *last == b'\r');
+        if !body.is_empty() && !take((line, body)) {
+            break;
         }
     }
+    Ok(())
+}
+
+fn check_size(body: &[u8]) -> Result<()> {
+    if body.len() > MAX_BODY_BYTES {
+        let message = format!("a body is larger than {} MiB", MAX_BODY_BYTES >> 20);
+        return Err(Error::new(message).help("store it elsewhere, and publish a reference to it"));
+    }
+    Ok(())
 }

@@ -11,7 +11,7 @@ use rehop_core::{headers, schedule::Cascade};
 use rehop_topology::{Scheduler, Topology, objects::Destination};
 use tokio::sync::mpsc;
 
-use self::{input::Input, outcome::Outcome};
+use self::outcome::Outcome;
 use crate::{
     broker_args::BrokerArgs,
     exit::{Error, Result},
@@ -106,8 +106,8 @@ impl Args {
         let (sendings, mut in_flight) = mpsc::channel(1024);
         let sending = async {
             let sendings = sendings;
-            let mut input = Input::new(self.lines);
-            while let Some((line, body)) = input.next().await? {
+            let mut bodies = input::bodies(self.lines);
+            while let Some((line, body)) = bodies.recv().await.transpose()? {
                 let Ok(place) = sendings.reserve().await else {
                     break;
                 };

@@ -1,6 +1,6 @@
 //! Which messages come into each queue, as far as its bindings tell.
 
-use rehop_model::routing::{Key, MatchMode, Probe, Routing, Target};
+use crate::routing::{Key, MatchMode, Probe, Routing, Target};
 
 use super::{Flow, State};
 
@@ -28,7 +28,7 @@ impl Flow<'_, '_> {
                     continue;
                 };
                 self.queues[queue].published_to |= !fed[exchange];
-                let tells = match node.routing() {
+                let tells = match node.routing {
                     Routing::Key => true,
                     Routing::Pattern if !bound.key.contains(['*', '#']) => true,
                     Routing::Pattern => bound.key != "#" && !network.queues[queue].is_timed(),
@@ -88,13 +88,13 @@ impl Flow<'_, '_> {
         let network = self.network;
         let node = &network.exchanges[entry.exchange];
         let (binding, target) = node.bindings[entry.binding];
-        let keys: Vec<_> = match node.routing() {
+        let keys: Vec<_> = match node.routing {
             Routing::Key => vec![Key::Exact(&binding.key)],
             Routing::Pattern => Key::samples(&binding.key).collect(),
             Routing::Headers | Routing::Nothing => Key::samples("#").collect(),
         };
         let mut header_set = 0;
-        if node.routing() == Routing::Headers {
+        if node.routing == Routing::Headers {
             header_set = self.header_sets.len();
             self.header_sets.push(Some(&binding.arguments));
         }

@@ -2,7 +2,7 @@
 
 use std::collections::{HashSet, VecDeque};
 
-use rehop_model::routing::Cause;
+use crate::routing::Cause;
 
 use super::{Edge, Flow};
 
@@ -11,24 +11,24 @@ const MAX_VISITS: usize = 256;
 
 /// One way back to the queue where it starts.
 #[derive(Debug)]
-pub(crate) struct Return<'f> {
+pub struct Return<'f> {
     /// The deaths on the way, before the last.
     earlier: Vec<&'f Edge>,
     /// The death that brings the message back.
-    pub(crate) last: &'f Edge,
+    pub last: &'f Edge,
     /// The states in which it leaves and comes back.
-    pub(crate) states: (usize, usize),
+    pub states: (usize, usize),
 }
 
 impl<'f> Return<'f> {
-    pub(crate) fn edges(&self) -> Vec<&'f Edge> {
+    pub fn edges(&self) -> Vec<&'f Edge> {
         self.earlier.iter().copied().chain([self.last]).collect()
     }
 }
 
 impl Flow<'_, '_> {
     /// The ways back of a rejected message that then only waits: its retries.
-    pub(crate) fn retries(&self, queue: usize) -> Vec<Return<'_>> {
+    pub fn retries(&self, queue: usize) -> Vec<Return<'_>> {
         (self.edges_from(queue))
             .filter(|edge| edge.cause == Cause::Rejected)
             .flat_map(|edge| self.returns(edge, |next| next.cause == Cause::Expired))

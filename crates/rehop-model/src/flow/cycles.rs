@@ -1,18 +1,14 @@
 //! Ways back with no rejection on them, which the broker cuts.
 
-use rehop_model::routing::Cause;
+use crate::routing::Cause;
 
 use super::{Edge, Flow, Return};
 
 impl Flow<'_, '_> {
     /// For each queue, whether it may lie on a cycle. This spares most queues the search.
-    pub(crate) fn near_cycles(&self) -> Vec<bool> {
+    pub fn near_cycles(&self) -> Vec<bool> {
         let mut links: Vec<_> = (self.edges.iter().filter(|edge| is_automatic(edge)))
-            .flat_map(|edge| {
-                edge.to
-                    .iter()
-                    .map(|&to| (self.source(edge), self.states[to].queue))
-            })
+            .flat_map(|edge| self.targets(edge).map(|to| (self.source(edge), to)))
             .collect();
         links.sort_unstable();
         links.dedup();
@@ -22,7 +18,7 @@ impl Flow<'_, '_> {
     }
 
     /// The cycles that start in this queue, shortest first for each death.
-    pub(crate) fn cycles(&self, queue: usize) -> impl Iterator<Item = Return<'_>> {
+    pub fn cycles(&self, queue: usize) -> impl Iterator<Item = Return<'_>> {
         (self.edges_from(queue).filter(|edge| is_automatic(edge)))
             .flat_map(|edge| self.returns(edge, is_automatic))
     }

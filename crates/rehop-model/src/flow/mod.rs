@@ -1,37 +1,36 @@
 //! Follows every kind of message that a queue can hold through every way of dying there.
 //!
-//! A [`State`] is a message in a queue, cut down to what decides its further way. An [`Edge`] is
-//! one death. The rules read the graph that they make.
+//! A state is a message in a queue, cut down to what decides its further way. An [`Edge`] is
+//! one death. `check`, the planner and a replay all ask this graph where dead letters go.
 
 mod cycles;
 mod dead_letters;
 mod entries;
-mod path;
+
 mod returns;
 
 use std::{cell::Cell, collections::HashMap, ops::Range};
 
-use rehop_model::{
+use crate::{
     QueueSettings,
     objects::Arguments,
     routing::{Cause, Death, Key, Knowledge, MatchMode, Network, Probe, Walk},
 };
 
-pub use self::dead_letters::DeadLetterRoute;
-pub use self::path::Hop;
-pub(crate) use self::returns::Return;
+pub use self::dead_letters::{DeadLetterRoute, DeadLetters, exchanges_passed, named_targets};
+pub use self::returns::Return;
 
 /// Steps of routing that the whole search may take, and more for each queue and binding.
 const BASE_BUDGET: usize = 2_000_000;
 const BUDGET_FOR_EACH_OBJECT: usize = 100;
 
 #[derive(Debug)]
-pub(crate) struct Flow<'n, 'a> {
-    pub(crate) network: &'n Network<'a>,
-    pub(crate) states: Vec<State<'a>>,
-    pub(crate) edges: Vec<Edge>,
+pub struct Flow<'n, 'a> {
+    pub network: &'n Network<'a>,
+    states: Vec<State<'a>>,
+    pub edges: Vec<Edge>,
     /// By queue.
-    pub(crate) queues: Vec<QueueFlow>,
+    pub queues: Vec<QueueFlow>,
     /// The edges of each state that has been followed.
     edges_of: Vec<Range<usize>>,
     ids: HashMap<State<'a>, usize>,
@@ -41,19 +40,19 @@ pub(crate) struct Flow<'n, 'a> {
 }
 
 #[derive(Debug, Default, Clone)]
-pub(crate) struct QueueFlow {
-    pub(crate) states: Vec<usize>,
+pub struct QueueFlow {
+    states: Vec<usize>,
     /// An edge that brings it dead letters.
-    pub(crate) fed_by: Option<usize>,
+    fed_by: Option<usize>,
     /// It is bound to an exchange that takes no dead letters, so publishers must feed it.
-    pub(crate) published_to: bool,
+    pub published_to: bool,
     /// A search was given up before all its messages were followed.
-    pub(crate) unfinished: Cell<bool>,
+    pub unfinished: Cell<bool>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct State<'a> {
-    pub(crate) queue: usize,
+struct State<'a> {
+    queue: usize,
     key: Key<'a>,
     header_set: usize,
     exchange: &'a str,
@@ -61,19 +60,19 @@ pub(crate) struct State<'a> {
 }
 
 #[derive(Debug)]
-pub(crate) struct Edge {
+pub struct Edge {
     from: usize,
     /// Which of the queue's outcomes this death follows.
     outcome: usize,
-    pub(crate) cause: Cause,
+    pub cause: Cause,
     /// One state for each queue that the dead letter reaches.
-    pub(crate) to: Vec<usize>,
+    pub to: Vec<usize>,
     /// The way passes an exchange whose routing is not known exactly.
-    pub(crate) doubt: Option<Knowledge>,
+    pub doubt: Option<Knowledge>,
 }
 
 impl<'n, 'a> Flow<'n, 'a> {
-    pub(crate) fn explore(network: &'n Network<'a>) -> Self {
+    pub fn explore(network: &'n Network<'a>) -> Self {
         let objects = network.queues.len() + network.objects.bindings.len();
         let mut flow = Self {
             network,
@@ -90,42 +89,52 @@ impl<'n, 'a> Flow<'n, 'a> {
     }
 
     /// Every death in this queue.
-    pub(crate) fn edges_from(&self, queue: usize) -> impl Iterator<Item = &Edge> {
+    pub fn edges_from(&self, queue: usize) -> impl Iterator<Item = &Edge> {
         let states = self.queues[queue].states.iter();
         states.flat_map(|&state| &self.edges[self.edges_of[state].clone()])
     }
 
     /// The queue that the message dies in.
-    pub(crate) fn source(&self, edge: &Edge) -> usize {
+    pub fn source(&self, edge: &Edge) -> usize {
         self.states[edge.from].queue
     }
 
+    /// The queues that certainly get the dead letter.
+    pub fn targets(&self, edge: &Edge) -> impl Iterator<Item = usize> {
+        edge.to.iter().map(|&state| self.states[state].queue)
+    }
+
+    /// A death that brings this queue dead letters.
+    pub fn fed_by(&self, queue: usize) -> Option<&Edge> {
+        Some(&self.edges[self.queues[queue].fed_by?])
+    }
+
     /// The settings of the queue that the message dies in.
-    pub(crate) fn settings(&self, edge: &Edge) -> &'n QueueSettings<'a> {
+    pub fn settings(&self, edge: &Edge) -> &'n QueueSettings<'a> {
         &self.network.queues[self.source(edge)].outcomes[edge.outcome]
     }
 
     /// The key of the dead letter.
-    pub(crate) fn key(&self, edge: &Edge) -> Key<'a> {
+    pub fn key(&self, edge: &Edge) -> Key<'a> {
         let fixed = self.settings(edge).dead_letter_key;
         fixed.map_or(self.states[edge.from].key, |key| Key::Exact(key.value))
     }
 
-    pub(crate) fn exchange(&self, edge: &Edge) -> &'a str {
+    pub fn exchange(&self, edge: &Edge) -> &'a str {
         self.settings(edge)
             .dead_letter_exchange
             .map_or("", |exchange| exchange.value)
     }
 
     /// Whether the dead letter reaches no queue, although its exchange is there and is understood.
-    pub(crate) fn is_stranded(&self, edge: &Edge) -> bool {
+    pub fn is_stranded(&self, edge: &Edge) -> bool {
         edge.to.is_empty()
             && edge.doubt != Some(Knowledge::External)
             && self.network.has_exchange(self.exchange(edge))
     }
 
     /// Whether another key that the queue's bindings allow, or other headers, might reach a queue.
-    pub(crate) fn might_arrive(&self, edge: &Edge) -> bool {
+    pub fn might_arrive(&self, edge: &Edge) -> bool {
         match (self.exchange(edge), self.key(edge)) {
             ("", Key::Sample { .. }) => true,
             _ => {
@@ -135,7 +144,7 @@ impl<'n, 'a> Flow<'n, 'a> {
         }
     }
 
-    fn walk(&self, edge: &Edge, mode: MatchMode) -> Walk {
+    pub fn walk(&self, edge: &Edge, mode: MatchMode) -> Walk {
         let state = self.states[edge.from];
         let death = self.death(edge);
         let probe = Probe {
