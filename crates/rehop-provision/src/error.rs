@@ -231,6 +231,7 @@ impl ProvisionError {
     }
 }
 
+#[doc(hidden)]
 impl From<AdminError> for ProvisionError {
     fn from(error: AdminError) -> Self {
         let refusal = error.refusal();

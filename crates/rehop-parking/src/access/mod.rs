@@ -50,6 +50,7 @@ fn failed(action: String, cause: Option<lapin::Error>) -> Error {
     }
 }
 
+#[doc(hidden)]
 impl From<AdminError> for Error {
     fn from(error: AdminError) -> Self {
         match error {
