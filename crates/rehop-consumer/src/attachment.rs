@@ -11,7 +11,7 @@ use rehop_broker::{
 };
 use rehop_core::{Names, Safety};
 
-use crate::{nack_guard::Obstacle, preflight::LIMITS};
+use crate::{obstacle::Obstacle, preflight::LIMITS};
 
 /// How a work queue hands a nacked message to its ladder.
 #[derive(Debug, Clone, PartialEq, Eq)]

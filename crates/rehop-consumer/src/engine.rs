@@ -1,33 +1,17 @@
-//! Calls the handler and decides what follows. The layer, the runner and the test kit share it.
+//! What all messages of one queue share: its settings, meters, state and halt window.
 
-use std::time::{Duration, Instant, SystemTime};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use rehop_core::{Failure, FailureKind, FailureRecord, Move, ParkReason, text::escape};
-use tower::Service;
+use rehop_broker::Broker;
+use rehop_core::{Failure, HaltCount, HaltPolicy, HaltWindow};
 
 use crate::{
-    Halt, Handle, HandlerError, Message, Queue, State, attempt,
-    halt::{Breaker, Trip},
+    Error, Halt, Handle, Message, Queue, State,
     handle::Status,
-    meters::{Meters, Outcome},
-    queue::run_hook,
+    meters::Meters,
+    preflight,
+    queue::{Ladder, run_hook},
 };
-
-/// What the middleware did with a message.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Action {
-    /// The handler succeeded, and the message was acked.
-    Ack,
-    /// The handler dropped it on purpose, and it was acked.
-    Discard,
-    /// It waits on the rung with this delay.
-    Retry(Duration),
-    /// It was parked with this record.
-    Park(Box<FailureRecord>),
-    /// No copy of it can be published, so it was nacked, and the broker moves it on.
-    LeftToBroker,
-}
 
 #[derive(Debug)]
 pub(crate) struct Engine {
@@ -35,27 +19,15 @@ pub(crate) struct Engine {
     pub(crate) consumer_name: String,
     pub(crate) meters: Meters,
     pub(crate) status: Status,
-    breaker: Option<Breaker>,
+    breaker: Option<Mutex<Breaker>>,
 }
 
-/// A message's fate, decided but not yet carried out.
+/// A halt window that stays tripped until it is reset.
 #[derive(Debug)]
-pub(crate) struct Verdict {
-    pub(crate) step: Step,
-    /// The error of the attempt that has just been made.
-    pub(crate) failure: Option<Failure>,
-    /// `None` where the handler was not called.
-    pub(crate) handler_time: Option<Duration>,
-}
-
-#[derive(Debug, PartialEq)]
-pub(crate) enum Step {
-    Ack,
-    Discard,
-    Move(Move),
-    /// It failed during a halt, and goes back to the queue with no attempt spent,
-    /// in place of this move.
-    Halt(Move),
+struct Breaker {
+    policy: HaltPolicy,
+    window: HaltWindow,
+    halt: Option<Halt>,
 }
 
 impl Engine {
@@ -63,125 +35,124 @@ impl Engine {
         let meters = Meters::new(&queue.name);
         Self {
             status: Status::new(handle, &queue.name, meters.held.clone()),
-            breaker: queue.halt.map(Breaker::new),
+            breaker: queue.halt.map(Breaker::new).map(Mutex::new),
             consumer_name: consumer_name.to_owned(),
             meters,
             queue,
         }
     }
 
-    pub(crate) async fn judge<S>(&self, service: S, message: &Message) -> Verdict
-    where
-        S: Service<Message, Response = (), Error: Into<HandlerError>>,
-    {
-        // The broker would deliver for ever a message that always outlasts the consumer timeout.
-        let is_past_limit = message.uncounted_returns() > self.queue.delivery_limit.into();
-        let unhandled = match is_past_limit {
-            true => Some(Move::Park(ParkReason::DeliveryLimit)),
-            false => self
-                .queue
-                .decider
-                .on_arrival(message.journey(), SystemTime::now()),
-        };
-        if let Some(next) = unhandled {
-            return Verdict {
-                step: Step::Move(next),
-                failure: None,
-                handler_time: None,
-            };
-        }
-        let span = attempt::span(&self.queue, message);
-        let (started, in_flight) = (Instant::now(), self.meters.in_flight());
-        let outcome = attempt::call(&self.queue, service, message, &span).await;
-        let handler_time = started.elapsed();
-        drop(in_flight);
-        self.meters.attempt.record(message.attempt());
-        self.meters.handler_time.record(handler_time);
-
-        let (step, failure) = match outcome {
-            Ok(()) => {
-                self.meters.count_success();
-                (Step::Ack, None)
-            }
-            Err(error @ HandlerError { kind: None, .. }) => {
-                self.meters.count(Outcome::Discarded, &error.failure.class);
-                tracing::info!(
-                    queue = self.queue.name,
-                    id = message.id(),
-                    why = error.text_for_log(),
-                    "discarded"
-                );
-                (Step::Discard, None)
-            }
-            Err(
-                error @ HandlerError {
-                    kind: Some(kind), ..
-                },
-            ) => (
-                self.after_failure(message, kind, &error),
-                Some(error.failure),
-            ),
-        };
-        if let (Some(breaker), None) = (&self.breaker, &failure) {
-            breaker.succeed(message.attempt());
-        }
-        Verdict {
-            step,
-            failure,
-            handler_time: Some(handler_time),
-        }
+    /// How a connection with this job shows in the broker's list.
+    pub(crate) fn connection_name(&self, job: &str) -> String {
+        format!("{} {job} {}", self.consumer_name, self.queue.name)
     }
 
     pub(crate) fn halt(&self) -> Option<Halt> {
-        self.breaker.as_ref()?.halt()
+        self.breaker()?.halt.clone()
     }
 
     pub(crate) fn resume(&self) {
-        if let Some(breaker) = &self.breaker {
-            breaker.reset();
+        if let Some(mut breaker) = self.breaker() {
+            *breaker = Breaker::new(breaker.policy);
+            drop(breaker);
             self.status.take_resume();
             self.meters.halted.set(0);
             tracing::info!(queue = self.queue.name, "the halt has ended");
         }
     }
 
-    fn after_failure(&self, message: &Message, kind: FailureKind, error: &HandlerError) -> Step {
-        let failure = &error.failure;
-        tracing::warn!(
-            queue = self.queue.name,
-            id = message.id(),
-            attempt = message.attempt(),
-            class = failure.class,
-            error = %escape(error.text_for_log()),
-            "attempt failed"
-        );
-        let next = self
-            .queue
-            .decider
-            .on_failure(message.journey(), kind, SystemTime::now());
-        let trip = self.breaker.as_ref().map_or(Trip::Tolerated, |breaker| {
-            breaker.fail(
-                &self.queue.name,
-                message.attempt(),
-                matches!(next, Move::Park(_)),
-                failure,
-            )
-        });
-        match trip {
-            Trip::Tolerated => return Step::Move(next),
-            Trip::Earlier => {}
-            Trip::Now(halt) => {
-                tracing::error!("{halt}");
-                self.meters.halts.increment(1);
-                self.meters.halted.set(1);
-                self.status.set(State::Halted(halt.clone()));
-                if let Some(hook) = &self.queue.on_halt {
-                    run_hook(|| hook(&halt));
-                }
-            }
+    pub(crate) fn add_success(&self, message: &Message) {
+        let counts_parks = |policy: HaltPolicy| policy.count() == HaltCount::Parked;
+        if (message.attempt() == 1 || self.queue.halt.is_some_and(counts_parks))
+            && let Some(mut breaker) = self.breaker()
+        {
+            breaker.window.succeed();
         }
-        self.meters.count(Outcome::Halted, &failure.class);
-        Step::Halt(next)
+    }
+
+    /// Returns whether the queue is halted, by this failure or before it.
+    pub(crate) fn add_failure(
+        &self,
+        message: &Message,
+        would_park: bool,
+        failure: &Failure,
+    ) -> bool {
+        let Some(mut breaker) = self.breaker() else {
+            return false;
+        };
+        if breaker.halt.is_none() {
+            match breaker.policy.count() {
+                HaltCount::Parked if would_park => breaker.window.fail(),
+                HaltCount::FirstAttempts if message.attempt() == 1 => breaker.window.fail(),
+                _ => {}
+            }
+            if !breaker.window.is_tripped() {
+                return false;
+            }
+            let halt = Halt {
+                queue: self.queue.name.clone(),
+                policy: breaker.policy,
+                failures: breaker.window.failures(),
+                last_failure: failure.clone(),
+            };
+            breaker.halt = Some(halt.clone());
+            drop(breaker);
+            self.announce(&halt);
+        }
+        self.meters.count("halted", &failure.class);
+        true
+    }
+
+    fn announce(&self, halt: &Halt) {
+        tracing::error!("{halt}");
+        self.meters.halts.increment(1);
+        self.meters.halted.set(1);
+        self.status.set(State::Halted(halt.clone()));
+        if let Some(hook) = &self.queue.on_halt {
+            run_hook(|| hook(halt));
+        }
+    }
+
+    fn breaker(&self) -> Option<MutexGuard<'_, Breaker>> {
+        let breaker = self.breaker.as_ref()?;
+        Some(breaker.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}
+
+impl Breaker {
+    fn new(policy: HaltPolicy) -> Self {
+        Self {
+            window: HaltWindow::new(&policy),
+            policy,
+            halt: None,
+        }
+    }
+}
+
+/// Checks the settings, and gives the broker in the queue's vhost.
+pub(crate) fn resolve(queue: &Queue, broker: &Broker) -> Result<Broker, Error> {
+    let problem = if queue.concurrency == 0 {
+        Some("the concurrency is 0; it must be at least 1")
+    } else if queue.full_prefetch() < queue.concurrency {
+        Some("the prefetch is below the concurrency; raise it, or leave it unset")
+    } else if queue.timeout.is_zero() {
+        Some("the timeout is 0, so every attempt would fail")
+    } else if matches!(&queue.ladder, Ladder::HandWritten(own) if own.is_circular(&queue.name)) {
+        Some(
+            "a copy would go round in a circle; with the default exchange, or one exchange for both, set `retry_key` and `parking_key`",
+        )
+    } else if preflight::has_impossible_name(queue) {
+        Some("its name is empty, or a name of its ladder is longer than 255 bytes")
+    } else {
+        None
+    };
+    match (problem, &queue.vhost) {
+        (Some(problem), _) => Err(Error::Setting {
+            queue: queue.name.clone(),
+            problem,
+        }),
+        (None, Some(vhost)) => Ok(broker.clone().with_vhost(vhost)?),
+        (None, None) => Ok(broker.clone()),
     }
 }
 

@@ -10,15 +10,15 @@ use lapin::{
     options::{BasicAckOptions, BasicNackOptions, BasicRejectOptions},
 };
 use rehop_broker::Broker;
-
 use tower::{Layer, Service};
 
 use crate::{
-    Action, Error, Handle, HandlerError, Message, Queue, State,
-    engine::{Engine, Step, default_consumer_name},
-    mover::{Mover, Settlement},
-    nack_guard::NackGuard,
+    Action, Error, Handle, HandlerError, Message, Queue, State, attempt,
+    engine::{self, Engine, default_consumer_name},
+    mover::Mover,
+    nack_guard::{NackGuard, Scope},
     preflight,
+    verdict::Settlement,
 };
 
 /// The middleware as a tower layer, for an application that consumes on its own lapin channel.
@@ -61,13 +61,12 @@ impl RetryLayer {
     /// Checks that the queue's parking lot exists. Copies are published on a connection of the
     /// layer's own, so that a broker alarm does not stop the application's acks.
     pub async fn connect(broker: &Broker, queue: Queue) -> Result<Self, Error> {
-        let broker = queue.resolve(broker)?;
+        let broker = engine::resolve(&queue, broker)?;
         let name = default_consumer_name();
         let connection = broker
             .connect(&format!("{name} checks {}", queue.name))
             .await?;
         let checked = preflight::check(&connection, &queue, broker.vhost()).await;
-
         connection.close().await;
         checked?;
 
@@ -79,7 +78,7 @@ impl RetryLayer {
             mover: Arc::new(Mover::new(engine.clone(), &broker)),
             engine,
             handle,
-            guard: Arc::new(NackGuard::for_layer(broker)),
+            guard: NackGuard::new(&broker, Scope::Layer),
         })
     }
 
@@ -105,37 +104,17 @@ impl RetryLayer {
             engine.status.set(State::Consuming);
         }
         let acker = delivery.acker.clone();
-        let message = Message::new(&engine.queue, delivery);
-        let verdict = engine.judge(handler, &message).await;
-        let (settlement, action) = match &verdict.step {
-            Step::Move(next) => {
-                mover
-                    .carry_out(&message, next, &verdict, &self.guard, received)
-                    .await
-            }
-            Step::Halt(_) => {
-                mover.report(&message, &verdict);
-                // It was resumed meanwhile, if the halt is gone; the message is then tried afresh.
-                match engine.halt() {
-                    Some(halt) => return Err(Error::Halted(halt)),
-                    None => (
-                        Settlement::Requeue,
-                        Action::Retry(std::time::Duration::ZERO),
-                    ),
-                }
-            }
-            step => {
-                mover.report(&message, &verdict);
-                (
-                    Settlement::Ack,
-                    if *step == Step::Ack {
-                        Action::Ack
-                    } else {
-                        Action::Discard
-                    },
-                )
-            }
-        };
+        let message = engine.queue.message(delivery);
+        let verdict = attempt::judge(engine, handler, &message).await;
+        let (settlement, action) = mover
+            .carry_out(&verdict, &message, &self.guard, received)
+            .await;
+        // It was resumed meanwhile, if the halt is gone; the message is then tried afresh.
+        if verdict.is_spared
+            && let Some(halt) = engine.halt()
+        {
+            return Err(Error::Halted(halt));
+        }
         match settle(&acker, settlement).await {
             Ok(true) => Ok(action),
             unsettled => Err(Error::ChannelLost {
@@ -182,14 +161,7 @@ where
 async fn settle(acker: &Acker, settlement: Settlement) -> Result<bool, lapin::Error> {
     match settlement {
         Settlement::Ack => acker.ack(BasicAckOptions::default()).await,
-        Settlement::Nack => {
-            acker
-                .nack(BasicNackOptions {
-                    multiple: false,
-                    requeue: false,
-                })
-                .await
-        }
+        Settlement::Nack => acker.nack(BasicNackOptions::default()).await,
         Settlement::Requeue => acker.reject(BasicRejectOptions { requeue: true }).await,
     }
 }

@@ -30,9 +30,9 @@
 //! [`Consumer`] owns the connection, and reconnects, halts and shuts down. [`RetryLayer`] is for
 //! applications that consume on a lapin channel of their own. [`testing`] needs no broker.
 
-mod answer;
 mod attachment;
 mod attempt;
+mod copies;
 mod engine;
 mod error;
 mod halt;
@@ -45,14 +45,15 @@ mod message;
 mod meters;
 mod mover;
 mod nack_guard;
+mod obstacle;
 mod preflight;
 mod queue;
 mod receipts;
 mod runner;
 mod signals;
 pub mod testing;
+mod verdict;
 
-pub use engine::Action;
 pub use error::Error;
 pub use halt::Halt;
 pub use hand_written::HandWritten;
@@ -69,3 +70,4 @@ pub use rehop_core::{
 pub use runner::Consumer;
 #[doc(hidden)]
 pub use signals::Signals;
+pub use verdict::Action;

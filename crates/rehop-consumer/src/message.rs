@@ -8,7 +8,7 @@ use lapin::{
 use rehop_core::{Death, DeathReason, FailureKind, Journey, Route, headers};
 use serde::de::DeserializeOwned;
 
-use crate::{HandlerError, Queue};
+use crate::HandlerError;
 
 /// What a handler is given. Cloning it copies nothing.
 #[derive(Clone)]
@@ -26,7 +26,12 @@ struct Parts {
 }
 
 impl Message {
-    pub(crate) fn new(queue: &Queue, delivery: Delivery) -> Self {
+    pub(crate) fn new(
+        queue: &str,
+        id_header: Option<&str>,
+        attempts: u32,
+        delivery: Delivery,
+    ) -> Self {
         let Delivery {
             delivery_tag,
             exchange,
@@ -37,10 +42,10 @@ impl Message {
             ..
         } = delivery;
         let table = properties.headers().as_ref();
-        let id = match &queue.id_header {
+        let id = match id_header {
             None => properties.message_id().as_ref().map(ToString::to_string),
             Some(name) => table
-                .and_then(|table| table.inner().get(name.as_str()))
+                .and_then(|table| table.inner().get(name))
                 .and_then(|value| {
                     headers::as_text(value)
                         .map(str::to_owned)
@@ -48,10 +53,10 @@ impl Message {
                 }),
         };
         Self(Arc::new(Parts {
-            journey: Journey::read(&queue.name, Route::new(exchange, routing_key), table),
+            journey: Journey::read(queue, Route::new(exchange, routing_key), table),
             body: Arc::new(data),
             id: id.filter(|id| !id.is_empty()),
-            attempts: queue.decider.policy().attempts(),
+            attempts,
             properties,
             delivery_tag,
             is_redelivered: redelivered,
@@ -213,7 +218,7 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::{Action, RetryPolicy, handler, testing::TestMessage};
+    use crate::{Action, Queue, RetryPolicy, handler, testing::TestMessage};
 
     #[test]
     fn returns_are_told_from_laps_on_every_version() {
@@ -231,7 +236,7 @@ mod tests {
             }
             let mut delivery = Delivery::mock(1, "".into(), "".into(), is_redelivered, Vec::new());
             delivery.properties = BasicProperties::default().with_headers(table);
-            let message = Message::new(&Queue::new("orders", RetryPolicy::none()), delivery);
+            let message = Message::new("orders", None, 1, delivery);
             (message.may_have_crashed(), message.uncounted_returns())
         };
         let (counted, acquired) = ("x-delivery-count", "x-acquired-count");

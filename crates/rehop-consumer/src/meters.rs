@@ -26,7 +26,7 @@ const MAX_CLASSES: usize = 32;
 pub(crate) struct Meters {
     queue: String,
     classes: Mutex<HashSet<String>>,
-    succeeded: Counter,
+    pub(crate) succeeded: Counter,
     pub(crate) attempt: Histogram,
     pub(crate) handler_time: Histogram,
     in_flight: Gauge,
@@ -34,20 +34,6 @@ pub(crate) struct Meters {
     pub(crate) reconnects: Counter,
     pub(crate) halts: Counter,
     pub(crate) halted: Gauge,
-}
-
-/// What became of a delivery that did not succeed.
-#[derive(Debug, Clone, Copy)]
-pub(crate) enum Outcome {
-    Discarded,
-    Retried,
-    /// It is not due yet, and waits on.
-    Waited,
-    Parked,
-    /// It failed during a halt, and stays in the queue.
-    Halted,
-    /// No copy of it can be published, so the broker was left to move it.
-    Unpublishable,
 }
 
 pub(crate) struct InFlight<'a>(&'a Gauge);
@@ -90,19 +76,8 @@ impl Meters {
         }
     }
 
-    pub(crate) fn count_success(&self) {
-        self.succeeded.increment(1);
-    }
-
-    pub(crate) fn count(&self, outcome: Outcome, class: &str) {
-        let outcome = match outcome {
-            Outcome::Discarded => "discarded",
-            Outcome::Retried => "retried",
-            Outcome::Waited => "waited",
-            Outcome::Parked => "parked",
-            Outcome::Halted => "halted",
-            Outcome::Unpublishable => "unpublishable",
-        };
+    /// Counts a delivery that did not succeed, under the label `outcome`.
+    pub(crate) fn count(&self, outcome: &'static str, class: &str) {
         let mut classes = self.classes.lock().unwrap_or_else(PoisonError::into_inner);
         let is_known = classes.contains(class)
             || (classes.len() < MAX_CLASSES && classes.insert(class.to_owned()));
@@ -142,7 +117,7 @@ mod tests {
         let recorder = DebuggingRecorder::new();
         metrics::with_local_recorder(&recorder, || {
             let meters = Meters::new("orders");
-            (0..1000).for_each(|class| meters.count(Outcome::Parked, &class.to_string()));
+            (0..1000).for_each(|class| meters.count("parked", &class.to_string()));
         });
         let series = recorder.snapshotter().snapshot().into_vec();
         let parked = series

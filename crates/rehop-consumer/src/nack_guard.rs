@@ -13,6 +13,7 @@ use tokio::{sync::Mutex, time::Instant};
 use crate::{
     Queue,
     attachment::{self, Attachment},
+    obstacle::Obstacle,
     preflight::{self, Presence},
     queue::Ladder,
 };
@@ -24,44 +25,20 @@ const SETTLED: Duration = Duration::from_secs(30);
 
 #[derive(Debug)]
 pub(crate) struct NackGuard {
-    /// `None` once the queue is gone.
-    broker: Option<Broker>,
-    /// A subscription ends with its queue, so its queue's arguments are read once. The layer
-    /// cannot tell when its queue is replaced, so there a look vouches only for earlier deliveries.
-    is_for_one_subscription: bool,
+    broker: Broker,
+    scope: Scope,
     last: Mutex<Option<Look>>,
 }
 
-/// Why a nack is not known to be safe.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum Obstacle {
-    #[error("a policy attaches the ladder, and another can outrank it")]
-    ByPolicy,
-    #[error("the retry loop is hand-written")]
-    HandWritten,
-    #[error("the user may not compare the queue's arguments")]
-    MayNotDeclare,
-    #[error("the user may not ask about \"{0}\"")]
-    Hidden(String),
-    #[error("the queue's arguments cannot be compared")]
-    OtherArguments,
-    #[error("the ladder's exchange \"{0}\" is not as rehop declares it; see `rehop plan`")]
-    Changed(String),
-    #[error("the queue's arguments do not name its ladder; see `rehop plan`")]
-    Detached,
-    #[error("{0} \"{1}\" does not exist; see `rehop plan`")]
-    Missing(&'static str, String),
-    /// A rung leads nowhere, so a copy is no safer than a nack.
-    #[error(
-        "the ladder's exchange \"{0}\" does not exist, so no retry would come back; see `rehop plan`"
-    )]
-    NoWayBack(String),
-    #[error("the queue is gone")]
-    Gone,
-    #[error("the broker did not answer a look at the ladder")]
-    NoAnswer,
-    #[error("the ladder was last looked at before the message came")]
-    Stale,
+/// The deliveries that a guard is for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Scope {
+    /// A subscription ends with its queue, so its queue's arguments are read once.
+    Subscription,
+    /// The layer cannot tell when its queue is replaced, so a look vouches only for earlier deliveries.
+    Layer,
+    /// The broker has cancelled their subscription, so no nack is safe.
+    Cancelled,
 }
 
 #[derive(Debug)]
@@ -76,31 +53,19 @@ struct Look {
 }
 
 impl NackGuard {
-    pub(crate) fn for_subscription(broker: Broker) -> Self {
-        Self::new(Some(broker), true)
-    }
-
-    pub(crate) fn for_layer(broker: Broker) -> Self {
-        Self::new(Some(broker), false)
-    }
-
-    pub(crate) fn never_safe() -> Self {
-        Self::new(None, true)
-    }
-
-    fn new(broker: Option<Broker>, is_for_one_subscription: bool) -> Self {
-        Self {
-            broker,
-            is_for_one_subscription,
+    pub(crate) fn new(broker: &Broker, scope: Scope) -> Arc<Self> {
+        Arc::new(Self {
+            broker: broker.clone(),
+            scope,
             last: Mutex::new(None),
-        }
+        })
     }
 
     /// Whether to nack a message that had been delivered by `received`.
     pub(crate) async fn check(&self, queue: &Queue, received: Instant) -> Safety<Obstacle> {
-        let Some(broker) = &self.broker else {
+        if self.scope == Scope::Cancelled {
             return Safety::Unsafe(Obstacle::Gone);
-        };
+        }
         if matches!(queue.ladder, Ladder::HandWritten(_)) {
             return Safety::Unknown(Obstacle::HandWritten);
         }
@@ -112,11 +77,11 @@ impl NackGuard {
             attachment = look
                 .attachment
                 .clone()
-                .filter(|_| is_current || self.is_for_one_subscription);
+                .filter(|_| is_current || self.scope == Scope::Subscription);
             match &attachment {
                 _ if !is_current => {}
                 _ if !look.verdict.is_verified() => return look.verdict.clone(),
-                Some((_, read)) if !self.is_for_one_subscription && *read < received => {
+                Some((_, read)) if self.scope == Scope::Layer && *read < received => {
                     return Safety::Unknown(Obstacle::Stale);
                 }
                 // Failures that waited for this turn share the look that it takes.
@@ -125,14 +90,13 @@ impl NackGuard {
             }
         }
         let open = last.as_ref().and_then(|look| look.connection.upgrade());
-        let look = self.look(broker, queue, open, attachment).await;
+        let look = self.look(queue, open, attachment).await;
         last.insert(look).verdict.clone()
     }
 
     /// On a connection of its own, since a channel too many closes the one that it is opened on.
     async fn look(
         &self,
-        broker: &Broker,
         queue: &Queue,
         open: Option<Arc<Connection>>,
         mut attachment: Option<(Attachment, Instant)>,
@@ -141,7 +105,7 @@ impl NackGuard {
         let is_new = open.is_none();
         let name = format!("rehop checks {}", queue.name);
         let connection = match open {
-            None => broker.connect(&name).await.ok().map(Arc::new),
+            None => self.broker.connect(&name).await.ok().map(Arc::new),
             open => open,
         };
         let mut verdict = Safety::Unknown(Obstacle::NoAnswer);
@@ -161,7 +125,7 @@ impl NackGuard {
         }
         let holds_for = match verdict {
             Safety::Unknown(Obstacle::Hidden(_)) => SETTLED,
-            Safety::Unknown(Obstacle::MayNotDeclare) if !self.is_for_one_subscription => SETTLED,
+            Safety::Unknown(Obstacle::MayNotDeclare) if self.scope == Scope::Layer => SETTLED,
             _ => FRESH,
         };
         let mut kept = Weak::new();

@@ -1,9 +1,11 @@
 use std::{fmt, sync::Arc, time::Duration};
 
-use rehop_broker::Broker;
+use lapin::message::Delivery;
 use rehop_core::{Decider, FailureRecord, HaltPolicy, LadderKind, RetryPolicy};
 
-use crate::{Error, Halt, HandWritten, Message};
+#[cfg(feature = "topology")]
+use crate::Error;
+use crate::{Halt, HandWritten, Message};
 
 type ParkHook = Arc<dyn Fn(&Message, &FailureRecord) + Send + Sync>;
 type HaltHook = Arc<dyn Fn(&Halt) + Send + Sync>;
@@ -13,7 +15,7 @@ type SpanHook = Arc<dyn Fn(&tracing::Span, &Message) + Send + Sync>;
 #[derive(Clone)]
 pub struct Queue {
     pub(crate) name: String,
-    vhost: Option<String>,
+    pub(crate) vhost: Option<String>,
     pub(crate) decider: Decider,
     pub(crate) ladder: Ladder,
     pub(crate) delivery_limit: u32,
@@ -21,7 +23,7 @@ pub struct Queue {
     prefetch: Option<u16>,
     pub(crate) timeout: Duration,
     pub(crate) halt: Option<HaltPolicy>,
-    pub(crate) id_header: Option<String>,
+    id_header: Option<String>,
     pub(crate) on_park: Option<ParkHook>,
     pub(crate) on_halt: Option<HaltHook>,
     pub(crate) on_span: Option<SpanHook>,
@@ -196,31 +198,9 @@ impl Queue {
             .unwrap_or(self.concurrency.saturating_mul(2).max(16))
     }
 
-    /// Checks the settings, and gives the broker in this queue's vhost.
-    pub(crate) fn resolve(&self, broker: &Broker) -> Result<Broker, Error> {
-        let problem = if self.concurrency == 0 {
-            Some("the concurrency is 0; it must be at least 1")
-        } else if self.full_prefetch() < self.concurrency {
-            Some("the prefetch is below the concurrency; raise it, or leave it unset")
-        } else if self.timeout.is_zero() {
-            Some("the timeout is 0, so every attempt would fail")
-        } else if matches!(&self.ladder, Ladder::HandWritten(own) if own.is_circular(&self.name)) {
-            Some(
-                "a copy would go round in a circle; with the default exchange, or one exchange for both, set `retry_key` and `parking_key`",
-            )
-        } else if crate::preflight::has_impossible_name(self) {
-            Some("its name is empty, or a name of its ladder is longer than 255 bytes")
-        } else {
-            None
-        };
-        match (problem, &self.vhost) {
-            (Some(problem), _) => Err(Error::Setting {
-                queue: self.name.clone(),
-                problem,
-            }),
-            (None, Some(vhost)) => Ok(broker.clone().with_vhost(vhost)?),
-            (None, None) => Ok(broker.clone()),
-        }
+    pub(crate) fn message(&self, delivery: Delivery) -> Message {
+        let attempts = self.decider.policy().attempts();
+        Message::new(&self.name, self.id_header.as_deref(), attempts, delivery)
     }
 }
 

@@ -17,19 +17,19 @@
 //! # }
 //! ```
 
-use std::time::SystemTime;
-
 use lapin::{
     BasicProperties,
     message::Delivery,
     types::{AMQPValue, FieldTable, ShortString},
 };
-use rehop_core::{Move, headers};
+use rehop_broker::{Outgoing, PublishError};
+use rehop_core::{Receipt, headers};
 use tower::Service;
 
 use crate::{
-    Action, Handle, HandlerError, Message, Queue,
-    engine::{Engine, Step},
+    Action, Handle, HandlerError, Message, Queue, attempt,
+    engine::Engine,
+    verdict::{Smaller, Transport},
 };
 
 /// A message made for a test. Names and ids are cut to AMQP's 255 bytes.
@@ -100,7 +100,7 @@ impl TestMessage {
         }
         let mut delivery = Delivery::mock(1, self.exchange, self.routing_key, false, self.body);
         delivery.properties = self.properties.with_headers(self.headers);
-        Message::new(queue, delivery)
+        queue.message(delivery)
     }
 
     /// Runs the handler as the middleware would, with the queue's timeout, and says what would be
@@ -112,24 +112,26 @@ impl TestMessage {
         let message = self.build(queue);
         let mut queue = queue.clone();
         queue.halt = None;
-        let verdict = Engine::new(queue, "test", Handle::default())
-            .judge(handler, &message)
-            .await;
-        match verdict.step {
-            Step::Ack => Action::Ack,
-            Step::Discard => Action::Discard,
-            Step::Move(Move::Nack(rung) | Move::Republish { rung, .. }) => {
-                Action::Retry(rung.delay())
-            }
-            Step::Move(Move::Park(reason)) => {
-                Action::Park(Box::new(message.journey().failure_record(
-                    reason,
-                    verdict.failure,
-                    "test",
-                    SystemTime::now(),
-                )))
-            }
-            Step::Halt(_) => unreachable!("the halt threshold was taken off"),
-        }
+        queue.on_park = None;
+        let engine = Engine::new(queue, "test", Handle::default());
+        let verdict = attempt::judge(&engine, handler, &message).await;
+        verdict.carry_out(&message, &engine, &Accepting).await.1
     }
+}
+
+/// A broker whose ladder is whole, and which takes every copy.
+struct Accepting;
+
+impl Transport for Accepting {
+    async fn may_nack(&self) -> bool {
+        true
+    }
+
+    async fn await_safe_nack(&self, _: &PublishError) {}
+
+    async fn publish(&self, _: Outgoing, _: Smaller<'_>) -> Result<(), PublishError> {
+        Ok(())
+    }
+
+    fn report(&self, _: Receipt) {}
 }

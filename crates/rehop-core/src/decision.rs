@@ -83,6 +83,16 @@ impl Decider {
 
     /// Where a message goes without the handler being called; `None` if it is to be called.
     pub fn on_arrival(&self, journey: &Journey, now: SystemTime) -> Option<Move> {
+        self.on_arrival_with_clock(journey, || now)
+    }
+
+    /// As [`on_arrival`](Self::on_arrival), asking for the time only if the message has a due time.
+    #[doc(hidden)]
+    pub fn on_arrival_with_clock(
+        &self,
+        journey: &Journey,
+        clock: impl FnOnce() -> SystemTime,
+    ) -> Option<Move> {
         let Some(failed) = journey.failed_attempts else {
             return Some(Move::Park(ParkReason::Malformed));
         };
@@ -92,8 +102,8 @@ impl Decider {
         if failed >= self.policy.attempts() {
             return Some(Move::Park(ParkReason::Exhausted));
         }
-        let left = journey
-            .not_before?
+        let (due, now) = (journey.not_before?, clock());
+        let left = due
             .duration_since(now)
             .ok()
             .filter(|left| !left.is_zero())?;

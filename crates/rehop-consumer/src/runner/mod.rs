@@ -1,11 +1,11 @@
 //! The consumer that owns its connections.
 
 mod halt_sign;
+mod held;
+mod machine;
 mod session;
-mod settler;
 mod subscription;
 mod supervisor;
-mod waiting;
 
 use std::{fmt, sync::Arc, time::Duration};
 
@@ -17,11 +17,15 @@ use tower::{Service, ServiceExt, util::BoxCloneService};
 
 use crate::{
     Error, Handle, HandlerError, Message, Queue, Signals,
-    engine::{Engine, default_consumer_name},
+    engine::{self, Engine, default_consumer_name},
+    mover::Mover,
 };
-use supervisor::{Budget, Supervisor};
+use session::{BoxedHandler, Context};
 
-type BoxedHandler = BoxCloneService<Message, (), HandlerError>;
+/// The bytes of bodies in memory that wait for a handler, shared out among the queues.
+const WAITING_BYTES: usize = 8 << 20;
+/// The same, for those that are being handled or moved.
+const ACTIVE_BYTES: usize = 48 << 20;
 
 /// Consumes one or more queues until it is told to stop, reconnecting as often as it must.
 pub struct Consumer {
@@ -121,29 +125,34 @@ impl Consumer {
             return Err(Error::NoQueues);
         }
         let token = CancellationToken::new();
-        let budget = Budget::for_one_of(self.queues.len());
-        let mut supervisors = Vec::new();
+        let (count, mut queues) = (self.queues.len(), Vec::new());
         for (queue, handler) in self.queues {
-            let broker = queue.resolve(&self.broker)?;
+            let broker = engine::resolve(&queue, &self.broker)?;
             let engine = Arc::new(Engine::new(queue, &self.name, self.handle.clone()));
-            supervisors.push((
-                Supervisor::new(engine, broker, token.clone(), self.shutdown_timeout, budget),
-                handler,
-            ));
+            let context = Context {
+                mover: Arc::new(Mover::new(engine.clone(), &broker)),
+                engine,
+                broker,
+                stop: token.clone(),
+                shutdown_timeout: self.shutdown_timeout,
+                waiting_bytes: WAITING_BYTES / count,
+                active_bytes: ACTIVE_BYTES / count,
+            };
+            queues.push((context, handler));
         }
 
         let mut stop = std::pin::pin!(stop);
-        let starts: Vec<_> = supervisors
+        let starts: Vec<_> = queues
             .iter()
-            .map(|(supervisor, _)| supervisor.start(self.start_timeout))
+            .map(|(context, _)| supervisor::start(context, self.start_timeout))
             .collect();
         let connections = tokio::select! {
             connections = try_join_all(starts) => connections?,
             () = &mut stop => return Ok(()),
         };
         let mut running = JoinSet::new();
-        for ((supervisor, handler), connection) in supervisors.into_iter().zip(connections) {
-            running.spawn(supervisor.run(handler, connection));
+        for ((context, handler), connection) in queues.into_iter().zip(connections) {
+            running.spawn(supervisor::run(context, handler, connection));
         }
         let mut outcome = Ok(());
         loop {

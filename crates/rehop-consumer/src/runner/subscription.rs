@@ -1,111 +1,124 @@
-//! The stream of deliveries, which starts one message wide.
-//!
-//! When a process dies, the broker counts a delivery against every message that it held, and puts
-//! them back at the head of the queue. With a full prefetch, one message that kills the process
-//! would take its neighbours to the delivery limit. So a consumer holds one message at a time
-//! until the head of the queue is one that was never returned.
+//! The AMQP calls on a session's channel.
 
-use futures::StreamExt;
+use std::time::Duration;
+
+use futures::{StreamExt, future::try_join_all};
 use lapin::{
-    Channel,
+    Channel, Consumer,
     message::Delivery,
-    options::{BasicCancelOptions, BasicConsumeOptions, BasicQosOptions},
+    options::{BasicAckOptions, BasicNackOptions, BasicRejectOptions},
     types::{FieldTable, ShortString},
 };
+use rehop_broker::{Connection, admin::depth_on};
 
-use crate::answer::in_time;
+use super::machine::{Frame, Frames};
+use crate::verdict::Settlement;
+
+/// A queue without a leader can leave a request unanswered on a connection that is alive.
+const ANSWER_TIME: Duration = Duration::from_secs(30);
 
 pub(super) struct Subscription {
-    channel: Channel,
-    queue: ShortString,
-    /// `None` once the stream has ended.
-    consumer: Option<lapin::Consumer>,
-    prefetch: u16,
-    is_cancelled: bool,
-}
-
-pub(super) enum Supplied {
-    Delivery(Box<Delivery>),
-    /// The last delivery before our own cancel has come.
-    Dry,
-    CancelledByBroker,
-    Lost(Option<lapin::Error>),
+    pub(super) channel: Channel,
+    consumer: Consumer,
+    has_ended: bool,
 }
 
 impl Subscription {
-    pub(super) async fn open(channel: Channel, queue: &str) -> Result<Self, lapin::Error> {
-        let mut subscription = Self {
+    /// On a new channel, with a prefetch of one.
+    pub(super) async fn open(connection: &Connection, queue: &str) -> Result<Self, lapin::Error> {
+        let channel = in_time(connection.channel()).await?;
+        Ok(Self {
+            consumer: consume(&channel, ShortString::truncated(queue), 1).await?,
             channel,
-            queue: ShortString::truncated(queue),
-            consumer: None,
-            prefetch: 1,
-            is_cancelled: false,
-        };
-        subscription.subscribe().await?;
-        Ok(subscription)
+            has_ended: false,
+        })
     }
 
-    pub(super) fn is_narrow(&self) -> bool {
-        self.prefetch == 1
-    }
-
-    pub(super) fn is_dry(&self) -> bool {
-        self.consumer.is_none()
-    }
-
-    /// A consumer's prefetch is fixed, so this replaces it. Call it while the one message that the
-    /// old consumer may hold is unsettled: then no other is on its way.
-    ///
-    /// Returns whether there is a new subscription.
-    pub(super) async fn widen(&mut self, prefetch: u16) -> Result<bool, lapin::Error> {
-        if self.is_cancelled || self.is_dry() || prefetch <= self.prefetch {
-            return Ok(false);
-        }
+    /// A consumer's prefetch is fixed, so this replaces it.
+    pub(super) async fn widen(&mut self, prefetch: u16) -> Result<(), lapin::Error> {
         self.cancel().await?;
-        self.prefetch = prefetch;
-        self.subscribe().await.map(|()| true)
-    }
-
-    pub(super) async fn cancel(&mut self) -> Result<(), lapin::Error> {
-        match &self.consumer {
-            Some(consumer) if !std::mem::replace(&mut self.is_cancelled, true) => {
-                in_time(
-                    self.channel
-                        .basic_cancel(consumer.tag(), BasicCancelOptions::default()),
-                )
-                .await
-            }
-            _ => Ok(()),
-        }
-    }
-
-    /// Never completes once the stream has ended.
-    pub(super) async fn next(&mut self) -> Supplied {
-        let Some(consumer) = &mut self.consumer else {
-            return std::future::pending().await;
-        };
-        let end = match consumer.next().await {
-            Some(Ok(delivery)) => return Supplied::Delivery(Box::new(delivery)),
-            Some(Err(error)) => Supplied::Lost(Some(error)),
-            None if !self.channel.status().connected() => Supplied::Lost(None),
-            None if self.is_cancelled => Supplied::Dry,
-            None => Supplied::CancelledByBroker,
-        };
-        self.consumer = None;
-        end
-    }
-
-    async fn subscribe(&mut self) -> Result<(), lapin::Error> {
-        let options = BasicQosOptions::default();
-        in_time(self.channel.basic_qos(self.prefetch, options)).await?;
-        let consuming = self.channel.basic_consume(
-            self.queue.clone(),
-            ShortString::default(),
-            BasicConsumeOptions::default(),
-            FieldTable::default(),
-        );
-        self.consumer = Some(in_time(consuming).await?);
-        self.is_cancelled = false;
+        self.consumer = consume(&self.channel, self.consumer.queue(), prefetch).await?;
         Ok(())
     }
+
+    pub(super) async fn cancel(&self) -> Result<(), lapin::Error> {
+        let tag = self.consumer.tag();
+        in_time(self.channel.basic_cancel(tag, Default::default())).await
+    }
+
+    /// `None` after a cancel, and an error after a loss. From then on it never completes.
+    pub(super) async fn next(&mut self) -> Result<Option<Delivery>, Option<lapin::Error>> {
+        if self.has_ended {
+            return std::future::pending().await;
+        }
+        let next = self.consumer.next().await;
+        self.has_ended = !matches!(next, Some(Ok(_)));
+        match next {
+            None if !self.is_connected() => Err(None),
+            next => next.transpose().map_err(Some),
+        }
+    }
+
+    pub(super) fn is_connected(&self) -> bool {
+        self.channel.status().connected()
+    }
+
+    /// The question is a round trip to the queue, behind the last settlements.
+    pub(super) async fn close(&self) -> Result<(), lapin::Error> {
+        let (channel, queue) = (&self.channel, self.consumer.queue());
+        in_time(async {
+            // A refusal closes the channel too.
+            let _ = depth_on(channel, queue.as_str()).await;
+            let _ = channel.close(200, "done".into()).await;
+            Ok(())
+        })
+        .await
+    }
+}
+
+pub(super) async fn settle(
+    channel: &Channel,
+    (single, multiple): Frames,
+) -> Result<(), lapin::Error> {
+    try_join_all(single.into_iter().map(|frame| send(channel, frame))).await?;
+    match multiple {
+        Some(frame) => send(channel, frame).await,
+        None => Ok(()),
+    }
+}
+
+async fn send(channel: &Channel, frame: Frame) -> Result<(), lapin::Error> {
+    let (tag, multiple) = (frame.tag, frame.multiple);
+    let requeue = frame.settlement == Settlement::Requeue;
+    match frame.settlement {
+        Settlement::Ack => channel.basic_ack(tag, BasicAckOptions { multiple }).await,
+        Settlement::Nack => {
+            channel
+                .basic_nack(tag, BasicNackOptions { multiple, requeue })
+                .await
+        }
+        Settlement::Requeue => {
+            channel
+                .basic_reject(tag, BasicRejectOptions { requeue })
+                .await
+        }
+    }
+}
+
+async fn consume(
+    channel: &Channel,
+    queue: ShortString,
+    prefetch: u16,
+) -> Result<Consumer, lapin::Error> {
+    in_time(channel.basic_qos(prefetch, Default::default())).await?;
+    let (tag, arguments) = (ShortString::default(), FieldTable::default());
+    in_time(channel.basic_consume(queue, tag, Default::default(), arguments)).await
+}
+
+async fn in_time<T>(
+    request: impl Future<Output = Result<T, lapin::Error>>,
+) -> Result<T, lapin::Error> {
+    tokio::time::timeout(ANSWER_TIME, request)
+        .await
+        .map_err(std::io::Error::from)?
 }

@@ -1,26 +1,8 @@
-//! Sends acks and nacks, as few frames as possible for whatever has gathered.
+//! Gathers acks and nacks, and makes as few frames of them as possible.
 
-use std::{
-    collections::BTreeSet,
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering},
-    },
-    time::Duration,
-};
+use std::{collections::BTreeSet, time::Duration};
 
-use futures::future::try_join_all;
-use lapin::{
-    Channel,
-    options::{BasicAckOptions, BasicNackOptions, BasicRejectOptions},
-};
-use tokio::{
-    sync::{Notify, mpsc},
-    time::timeout,
-};
-use tokio_util::sync::CancellationToken;
-
-use crate::{Queue, mover::Settlement};
+use crate::verdict::Settlement;
 
 /// The pause between batches once the session is ending. A channel keeps settlements to itself
 /// while a quorum queue has 32 commands of its to apply, and drops them if it closes then.
@@ -29,18 +11,24 @@ const ENDING_PACE: Duration = Duration::from_millis(25);
 /// How long a settlement may wait for others. The broker's work is by the frame, not the message.
 const GATHERING_TIME: Duration = Duration::from_millis(2);
 
-/// The way to a settler, which ends once every clone is dropped and all is sent.
-#[derive(Clone)]
-pub(super) struct Settlements {
-    sender: mpsc::UnboundedSender<(u64, Settlement)>,
-    gauge: Arc<Gauge>,
+pub(super) struct Settler {
+    state: State,
+    batch: Vec<(u64, Settlement)>,
+    batch_size: usize,
+    /// When the batch goes out even if it is not full.
+    due: Duration,
+    ledger: Ledger,
 }
 
-/// Wakes the settler once for a batch, where the channel would wake it for each settlement.
-struct Gauge {
-    batch_size: usize,
-    count: AtomicUsize,
-    full: Notify,
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum State {
+    Gathering,
+    Sending,
+    Pausing {
+        until: Duration,
+    },
+    /// A frame may have been dropped, and a later one for several could settle its message wrongly.
+    Stopped,
 }
 
 /// Knows which deliveries are unsettled, so that no frame for several covers one of those.
@@ -50,74 +38,80 @@ struct Ledger {
     open: BTreeSet<u64>,
 }
 
-#[derive(Debug, PartialEq)]
-struct Frame {
-    settlement: Settlement,
-    tag: u64,
-    multiple: bool,
+/// The frames for one message each, and the one for several that must follow them.
+pub(crate) type Frames = (Vec<Frame>, Option<Frame>);
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct Frame {
+    pub(crate) settlement: Settlement,
+    pub(crate) tag: u64,
+    pub(crate) multiple: bool,
 }
 
-/// The way to a settler, and the settler for the caller to run.
-pub(super) fn new(
-    channel: Channel,
-    queue: &Queue,
-    ending: CancellationToken,
-) -> (
-    Settlements,
-    impl Future<Output = Result<(), lapin::Error>> + use<>,
-) {
-    let (sender, settled) = mpsc::unbounded_channel();
-    // Few enough that no handler runs out of messages.
-    let spare = queue.full_prefetch().saturating_sub(queue.concurrency);
-    let gauge = Arc::new(Gauge {
-        batch_size: usize::from(spare / 4).max(1),
-        count: AtomicUsize::new(0),
-        full: Notify::new(),
-    });
-    let settler = run(channel, settled, gauge.clone(), ending);
-    (Settlements { sender, gauge }, settler)
-}
-
-impl Settlements {
-    /// A settler that has failed has lost its channel, which the session learns by itself.
-    pub(super) fn send(&self, tag: u64, settlement: Settlement) {
-        let _ = self.sender.send((tag, settlement));
-        let count = self.gauge.count.fetch_add(1, Ordering::Relaxed);
-        if count.wrapping_add(1).is_multiple_of(self.gauge.batch_size) {
-            self.gauge.full.notify_one();
+impl Settler {
+    /// `spare` is the part of the prefetch that no handler is working on.
+    pub(super) fn new(spare: u16) -> Self {
+        Self {
+            state: State::Gathering,
+            batch: Vec::new(),
+            // Few enough that no handler runs out of messages.
+            batch_size: usize::from(spare / 4),
+            due: Duration::ZERO,
+            ledger: Ledger::default(),
         }
     }
-}
 
-async fn run(
-    channel: Channel,
-    mut settled: mpsc::UnboundedReceiver<(u64, Settlement)>,
-    gauge: Arc<Gauge>,
-    ending: CancellationToken,
-) -> Result<(), lapin::Error> {
-    let mut ledger = Ledger::default();
-    let mut batch = Vec::new();
-    while settled.recv_many(&mut batch, usize::MAX).await > 0 {
-        if batch.len() < gauge.batch_size {
-            let _ = timeout(GATHERING_TIME, gauge.full.notified()).await;
-            batch.extend(std::iter::from_fn(|| settled.try_recv().ok()));
+    pub(super) fn add(&mut self, tag: u64, settlement: Settlement, now: Duration) {
+        if self.batch.is_empty() {
+            self.due = now + GATHERING_TIME;
         }
-        let (single, multiple) = ledger.frames(&batch);
-        batch.clear();
-        try_join_all(single.iter().map(|frame| send(&channel, frame))).await?;
-        if let Some(frame) = multiple {
-            send(&channel, &frame).await?;
+        self.batch.push((tag, settlement));
+    }
+
+    /// The frames to send now, if any. No more follow until they are [`sent`](Self::sent).
+    pub(super) fn frames(&mut self, now: Duration) -> Option<Frames> {
+        if matches!(self.state, State::Pausing { until } if until <= now) {
+            self.state = State::Gathering;
         }
-        if ending.is_cancelled() {
-            tokio::time::sleep(ENDING_PACE).await;
+        let is_due = self.batch.len() >= self.batch_size || self.due <= now;
+        if self.state != State::Gathering || self.batch.is_empty() || !is_due {
+            return None;
+        }
+        self.state = State::Sending;
+        let frames = self.ledger.frames(&self.batch);
+        self.batch.clear();
+        Some(frames)
+    }
+
+    pub(super) fn sent(&mut self, now: Duration, is_ending: bool) {
+        self.state = match self.state {
+            State::Stopped => State::Stopped,
+            _ if is_ending => State::Pausing {
+                until: now + ENDING_PACE,
+            },
+            _ => State::Gathering,
+        };
+    }
+
+    pub(super) fn stop(&mut self) {
+        self.state = State::Stopped;
+    }
+
+    pub(super) fn deadline(&self) -> Option<Duration> {
+        match self.state {
+            State::Gathering if !self.batch.is_empty() => Some(self.due),
+            State::Pausing { until } => Some(until),
+            _ => None,
         }
     }
-    Ok(())
+
+    pub(super) fn is_done(&self) -> bool {
+        self.state == State::Stopped || self.state == State::Gathering && self.batch.is_empty()
+    }
 }
 
 impl Ledger {
-    /// The frames for one message each, and the one for several that must follow them.
-    fn frames(&mut self, batch: &[(u64, Settlement)]) -> (Vec<Frame>, Option<Frame>) {
+    fn frames(&mut self, batch: &[(u64, Settlement)]) -> Frames {
         // Tags count up from 1, so every tag below a settled one has been delivered.
         for &(tag, _) in batch {
             self.open.extend(self.highest + 1..tag);
@@ -152,35 +146,6 @@ impl Ledger {
                 multiple: true,
             }),
         )
-    }
-}
-
-async fn send(
-    channel: &Channel,
-    &Frame {
-        settlement,
-        tag,
-        multiple,
-    }: &Frame,
-) -> Result<(), lapin::Error> {
-    match settlement {
-        Settlement::Ack => channel.basic_ack(tag, BasicAckOptions { multiple }).await,
-        Settlement::Nack => {
-            channel
-                .basic_nack(
-                    tag,
-                    BasicNackOptions {
-                        multiple,
-                        requeue: false,
-                    },
-                )
-                .await
-        }
-        Settlement::Requeue => {
-            channel
-                .basic_reject(tag, BasicRejectOptions { requeue: true })
-                .await
-        }
     }
 }
 

@@ -1,0 +1,311 @@
+//! Every decision in the life of one channel, with no I/O and no clock.
+//!
+//! When a process dies, the broker counts a delivery against every message that it held, and puts
+//! them back at the head of the queue. With a full prefetch, one message that kills the process
+//! would take its neighbours to the delivery limit. So a session starts with a prefetch of one, and
+//! widens it once the head of the queue is a message that was never returned.
+
+mod ending;
+mod protocol;
+mod settler;
+#[cfg(test)]
+mod simulation;
+
+use std::{collections::VecDeque, time::Duration};
+
+use self::{ending::Closing, settler::Settler};
+pub(super) use self::{
+    protocol::*,
+    settler::{Frame, Frames},
+};
+use crate::verdict::{Settlement, Verdict};
+
+/// This many probes in a row must succeed to end a halt, unless the queue runs empty first.
+const PROBES_TO_RESUME: u32 = 10;
+/// The least time without a delivery in which a probing consumer takes the queue for empty.
+const QUIET: Duration = Duration::from_secs(2);
+/// When a queue is replaced, a channel can keep a subscription that the queue never serves: on 3.13
+/// if it comes back at once, and in a cluster around a node's restart. Nothing shows that, so a
+/// subscription that is idle this long is renewed.
+const IDLE_LIMIT: Duration = Duration::from_secs(20);
+
+/// All times are since the subscription began.
+pub(super) struct Machine<D> {
+    settings: Settings,
+    now: Duration,
+    phase: Phase,
+    /// When an ending session stops waiting, or a probing one takes the queue for empty.
+    deadline: Option<Duration>,
+    subscription: Subscription,
+    /// The prefetch is still one.
+    is_narrow: bool,
+    idle_check: Duration,
+    /// Something was delivered since the last idle check.
+    was_busy: bool,
+    is_holding: bool,
+    waiting: VecDeque<D>,
+    /// Those that failed during a halt.
+    spared: Vec<D>,
+    /// Those that go to the back of the queue before the channel closes.
+    to_back: VecDeque<D>,
+    running: usize,
+    moving: usize,
+    /// The size of those that are running or moving.
+    active_bytes: usize,
+    settler: Settler,
+    ending: Ending,
+    commands: VecDeque<Command<D>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    Consuming,
+    Probing {
+        successes: u32,
+    },
+    /// No more is taken, and all that is held is handled, since a return counts against it.
+    Draining,
+    /// No more is handled, and what is held goes back.
+    Halting,
+    /// The broker has cancelled, and may have given what is held here to another consumer. Running
+    /// handlers finish, and only their successes are settled: a copy could be a duplicate.
+    Revoked,
+    /// The channel is gone. Running handlers finish, but nothing can be settled.
+    Lost,
+    Closing(Closing),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Subscription {
+    Open,
+    /// By us. Deliveries may still be on their way.
+    Cancelling,
+    Ended,
+}
+
+impl<D: Delivery> Machine<D> {
+    /// For a new channel that has subscribed with a prefetch of one.
+    pub(super) fn new(settings: Settings) -> Self {
+        Self {
+            now: Duration::ZERO,
+            phase: match settings.probe_after {
+                Some(_) => Phase::Probing { successes: 0 },
+                None => Phase::Consuming,
+            },
+            deadline: None,
+            subscription: Subscription::Open,
+            is_narrow: true,
+            idle_check: IDLE_LIMIT,
+            was_busy: false,
+            is_holding: false,
+            waiting: VecDeque::new(),
+            spared: Vec::new(),
+            to_back: VecDeque::new(),
+            running: 0,
+            moving: 0,
+            active_bytes: 0,
+            settler: Settler::new(settings.prefetch.saturating_sub(settings.concurrency)),
+            ending: Ending::Done,
+            commands: VecDeque::new(),
+            settings,
+        }
+    }
+
+    /// Each command is decided as it is taken. So the caller stops at one that has an answer, and
+    /// the step for that answer gives the rest. `now` may lag; time never goes back here.
+    pub(super) fn step(
+        &mut self,
+        event: Event<D>,
+        now: Duration,
+    ) -> impl Iterator<Item = Command<D>> {
+        self.now = self.now.max(now);
+        self.follow(event);
+        self.follow_time();
+        std::iter::from_fn(|| self.next_command())
+    }
+
+    /// When to step with [`Event::Woken`], if nothing else happens first.
+    pub(super) fn deadline(&self) -> Option<Duration> {
+        let idle_check = self.is_taking().then_some(self.idle_check);
+        [self.deadline, idle_check, self.settler.deadline()]
+            .into_iter()
+            .flatten()
+            .min()
+    }
+
+    /// While a message is held because it cannot be moved, no other is handled.
+    pub(super) fn set_holding(&mut self, is_holding: bool) {
+        self.is_holding = is_holding;
+    }
+
+    pub(super) fn is_probing(&self) -> bool {
+        matches!(self.phase, Phase::Probing { .. })
+    }
+
+    fn follow(&mut self, event: Event<D>) {
+        match event {
+            Event::Delivered(delivery) => self.take(delivery),
+            Event::Cancelled => self.follow_cancel(),
+            Event::QueueIs(presence) => self.follow_look(presence),
+            Event::Judged(delivery, verdict) => {
+                self.release(Task::Handler, delivery.bytes());
+                self.follow_verdict(delivery, verdict);
+            }
+            Event::NotRun(delivery) => self.release(Task::Handler, delivery.bytes()),
+            Event::Moved(delivery, settlement) => {
+                self.release(Task::Move, delivery.bytes());
+                self.settler.add(delivery.tag(), settlement, self.now);
+            }
+            // These happen only once no more handlers start, so their bytes no longer matter.
+            Event::Unfinished(task) => self.release(task, 0),
+            Event::Broken(task) => {
+                self.release(task, 0);
+                self.lose();
+            }
+            Event::Settled(true) => self.settler.sent(self.now, !self.is_taking()),
+            // The channel is gone, and the stream will say why.
+            Event::Settled(false) => self.settler.stop(),
+            Event::Lost => self.lose(),
+            Event::Stop => self.stop(),
+            Event::Resume if self.is_probing() => self.end_halt(),
+            Event::Resume | Event::Woken => {}
+        }
+    }
+
+    fn follow_time(&mut self) {
+        if self.deadline.take_if(|at| *at <= self.now).is_some() {
+            match self.phase {
+                Phase::Probing { .. } => self.end_halt(),
+                _ => self.stop_waiting(),
+            }
+        }
+        if self.is_taking() && self.idle_check <= self.now {
+            self.idle_check = self.now + IDLE_LIMIT;
+            // A probe that is waiting out a quiet queue would start again from no successes.
+            let is_unused = self.is_idle() && self.waiting.is_empty() && self.deadline.is_none();
+            if !std::mem::take(&mut self.was_busy) && is_unused {
+                self.ending = Ending::Renew;
+                self.stop();
+            }
+        }
+    }
+
+    fn next_command(&mut self) -> Option<Command<D>> {
+        if let Some(command) = self.commands.pop_front() {
+            return Some(command);
+        }
+        self.next_to_run()
+            .map(Command::Run)
+            .or_else(|| self.settler.frames(self.now).map(Command::Settle))
+            .or_else(|| self.next_to_end())
+    }
+
+    fn take(&mut self, delivery: D) {
+        self.was_busy = true;
+        if self.is_probing() {
+            self.deadline = None;
+        }
+        // With one handler, widening waits until it is done: replacing the consumer may make
+        // another one the single active consumer, and the two must not overlap.
+        if self.settings.concurrency > 1 {
+            self.widen_after(&delivery);
+        }
+        self.waiting.push_back(delivery);
+    }
+
+    /// `delivery` is the one message that the narrow subscription may hold. While it is unsettled
+    /// no other is on its way, so none is dropped with the old subscription.
+    fn widen_after(&mut self, delivery: &D) {
+        let may_widen = self.is_narrow && self.phase == Phase::Consuming;
+        if may_widen && self.settings.prefetch > 1 && !delivery.may_have_crashed() {
+            self.is_narrow = false;
+            self.commands
+                .push_back(Command::Widen(self.settings.prefetch));
+        }
+    }
+
+    fn next_to_run(&mut self) -> Option<D> {
+        let may_run = (self.is_taking() || self.phase == Phase::Draining) && !self.is_holding;
+        if !may_run || self.running >= self.settings.concurrency.into() {
+            return None;
+        }
+        let (active, most) = (self.active_bytes, self.settings.active_bytes);
+        let fits = |next: &mut D| active == 0 || active + next.bytes() <= most;
+        let next = self.waiting.pop_front_if(fits)?;
+        self.occupy(Task::Handler, next.bytes());
+        Some(next)
+    }
+
+    fn follow_verdict(&mut self, delivery: D, mut verdict: Verdict) {
+        let phase = self.phase;
+        match phase {
+            Phase::Lost | Phase::Closing(_) => return,
+            Phase::Revoked if !verdict.is_success() => return,
+            _ if verdict.is_spared => self.end(Phase::Halting),
+            _ => self.widen_after(&delivery),
+        }
+        // Others have just succeeded, so the fault is this message's own. Spared for ever, it would
+        // keep a quiet queue halted.
+        if let Phase::Probing { successes: 1.. } = phase {
+            verdict.is_spared = false;
+        }
+        if !verdict.is_success() && !verdict.is_spared {
+            self.occupy(Task::Move, delivery.bytes());
+            return self.commands.push_back(Command::Move(delivery, verdict));
+        }
+        if let Some(receipt) = delivery.receipt(&verdict) {
+            self.commands.push_back(Command::Report(receipt));
+        }
+        match phase {
+            // The next probe gets another message.
+            Phase::Probing { .. } if verdict.is_spared => self.to_back.push_back(delivery),
+            _ if verdict.is_spared => self.spared.push(delivery),
+            _ => self.ack(&delivery),
+        }
+    }
+
+    fn ack(&mut self, delivery: &D) {
+        self.settler.add(delivery.tag(), Settlement::Ack, self.now);
+        let Phase::Probing { successes } = &mut self.phase else {
+            return;
+        };
+        *successes += 1;
+        if *successes == PROBES_TO_RESUME {
+            return self.end_halt();
+        }
+        let pause = self.settings.probe_after;
+        self.deadline = pause.and_then(|pause| self.now.checked_add(pause.max(QUIET)));
+    }
+
+    fn end_halt(&mut self) {
+        self.phase = Phase::Consuming;
+        self.deadline = None;
+        self.commands.push_back(Command::EndHalt);
+    }
+
+    fn occupy(&mut self, task: Task, bytes: usize) {
+        *self.count_of(task) += 1;
+        self.active_bytes += bytes;
+    }
+
+    fn release(&mut self, task: Task, bytes: usize) {
+        *self.count_of(task) -= 1;
+        self.active_bytes -= bytes;
+    }
+
+    fn count_of(&mut self, task: Task) -> &mut usize {
+        match task {
+            Task::Handler => &mut self.running,
+            Task::Move => &mut self.moving,
+        }
+    }
+
+    /// Whether it has not begun to end.
+    fn is_taking(&self) -> bool {
+        matches!(self.phase, Phase::Consuming | Phase::Probing { .. })
+    }
+
+    fn is_idle(&self) -> bool {
+        self.running == 0 && self.moving == 0
+    }
+}

@@ -1,0 +1,169 @@
+//! Runs sessions against a model of the broker, in seeded schedules with faults, until every
+//! message has reached an end. A failure names its seed, which `run` repeats.
+
+mod broker;
+mod process;
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use rehop_core::BrokerVersion;
+
+use self::{
+    broker::{Broker, DELIVERY_LIMIT, Entry},
+    process::Process,
+};
+use super::{Command, Event, Machine, Settings};
+use crate::verdict::{Fate, Verdict};
+
+const SCHEDULES: u64 = 10_000;
+const MOST_SESSIONS: u32 = 200;
+const SETTINGS: Settings = Settings {
+    concurrency: 1,
+    prefetch: 16,
+    active_bytes: 100,
+    delivery_limit: DELIVERY_LIMIT as u32,
+    shutdown_timeout: Duration::from_secs(20),
+    probe_after: None,
+    version: None,
+};
+
+/// What outlasts a session.
+struct World {
+    random: Rng,
+    broker: Broker,
+    messages: Vec<Message>,
+    /// The message whose handler ends the process.
+    killer: Option<usize>,
+    faults_left: u32,
+    /// How many more calls fail, whatever their message.
+    outage: u32,
+    is_halted: bool,
+}
+
+struct Message {
+    failures_left: u32,
+    /// It has succeeded, is parked, or was in a queue that was deleted.
+    has_ended: bool,
+}
+
+impl World {
+    fn new(seed: u64) -> Self {
+        let (mut random, mut broker) = (Rng::with_seed(seed), Broker::default());
+        let (count, returned) = (random.usize(1..=14), random.usize(..4));
+        let mut messages = Vec::new();
+        for message in 0..count {
+            broker.ready.push_back(Entry {
+                message,
+                tag: 0,
+                bytes: [0, 1, 1, 1, 40, 60, 150][random.usize(..7)],
+                // So few that all faults together cannot take it past the limit.
+                returns: if message < returned {
+                    random.u64(5..8)
+                } else {
+                    0
+                },
+                is_suspect: false,
+            });
+            messages.push(Message {
+                failures_left: random.u32(..8).saturating_sub(5),
+                has_ended: false,
+            });
+        }
+        Self {
+            killer: (random.u8(..10) == 0).then(|| random.usize(..count)),
+            faults_left: random.u32(..=4),
+            outage: 0,
+            is_halted: false,
+            random,
+            broker,
+            messages,
+        }
+    }
+
+    fn one_in(&mut self, times: u32) -> bool {
+        self.random.u32(..times) == 0
+    }
+
+    fn has_fault(&mut self, once_in: u32) -> bool {
+        let has_fault = self.faults_left > 0 && self.one_in(once_in);
+        self.faults_left -= u32::from(has_fault);
+        has_fault
+    }
+}
+
+fn run(seed: u64) {
+    let mut world = World::new(seed);
+    let random = &mut world.random;
+    let concurrency = random.u16(1..=4);
+    let settings = Settings {
+        concurrency,
+        prefetch: concurrency + [0, 1, 8, 16][random.usize(..4)],
+        shutdown_timeout: Duration::from_millis([0, 3, 20_000, 20_000][random.usize(..4)]),
+        version: Some(BrokerVersion::new(4, random.choice([2, 3]).unwrap(), 0)),
+        ..SETTINGS
+    };
+    let pause = Duration::from_secs(random.u64(1..60));
+    for _ in 0..MOST_SESSIONS {
+        let probe_after = world.is_halted.then_some(pause);
+        Process::new(
+            &mut world,
+            Settings {
+                probe_after,
+                ..settings
+            },
+        )
+        .run();
+        world.broker.close();
+        for message in world.broker.dead.drain(..) {
+            assert_eq!(
+                Some(message),
+                world.killer,
+                "a neighbour passed the delivery limit"
+            );
+            world.messages[message].has_ended = true;
+        }
+        if world.broker.ready.is_empty() {
+            let lost = world.messages.iter().position(|it| !it.has_ended);
+            return assert_eq!(lost, None, "a message is lost");
+        }
+    }
+    panic!("the messages never reach an end");
+}
+
+#[test]
+fn every_schedule_is_safe_and_ends() {
+    for seed in 0..SCHEDULES {
+        assert!(
+            std::panic::catch_unwind(|| run(seed)).is_ok(),
+            "seed {seed}"
+        );
+    }
+}
+
+#[test]
+fn a_success_and_an_empty_queue_end_a_halt_however_rare_the_probes() {
+    let pause = Duration::from_secs(300);
+    let mut machine = Machine::new(Settings {
+        probe_after: Some(pause),
+        ..SETTINGS
+    });
+    let probe = World::new(0).broker.ready[0];
+    let success = Verdict {
+        fate: Fate::Ack,
+        is_spared: false,
+        failure: None,
+        handler_time: None,
+    };
+    for event in [Event::Delivered(probe), Event::Judged(probe, success)] {
+        machine.step(event, Duration::ZERO).for_each(drop);
+    }
+    loop {
+        let now = machine.deadline().unwrap();
+        match machine.step(Event::Woken, now).next() {
+            None | Some(Command::Settle(_)) => assert!(now < pause),
+            Some(Command::EndHalt) => return assert_eq!(now, pause),
+            Some(other) => panic!("{other:?}"),
+        }
+    }
+}

@@ -1,0 +1,282 @@
+//! One channel's life. It carries out the commands of the [`Machine`], and decides nothing.
+
+use std::{io, pin::pin, sync::Arc, time::Duration};
+
+use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
+use rehop_broker::{Broker, Chain, Connection};
+use tokio::{
+    task::{JoinError, JoinSet},
+    time::{Instant, sleep, timeout},
+};
+use tokio_util::sync::CancellationToken;
+use tower::util::BoxCloneService;
+
+use super::{
+    held::Held,
+    machine::{Command, Ending, Event, Machine, Settings, Task},
+    subscription::{Subscription, settle},
+};
+use crate::{
+    Error, HandlerError, Message, State, attempt,
+    engine::Engine,
+    mover::Mover,
+    nack_guard::{NackGuard, Scope},
+    preflight,
+    verdict::{Settlement, Verdict},
+};
+
+/// The time that a session has, after its deadline, to settle and close before it is cut.
+pub(super) const CLOSING_GRACE: Duration = Duration::from_secs(5);
+
+pub(super) type BoxedHandler = BoxCloneService<Message, (), HandlerError>;
+
+/// What the sessions of one queue have in common.
+pub(super) struct Context {
+    pub(super) engine: Arc<Engine>,
+    pub(super) mover: Arc<Mover>,
+    pub(super) broker: Broker,
+    pub(super) stop: CancellationToken,
+    pub(super) shutdown_timeout: Duration,
+    /// The bytes of bodies in memory that wait for a handler. The rest waits in a temporary file.
+    pub(super) waiting_bytes: usize,
+    /// The bytes of bodies that are being handled or moved.
+    pub(super) active_bytes: usize,
+}
+
+struct Session<'a> {
+    context: &'a Context,
+    handler: BoxedHandler,
+    connection: &'a Connection,
+    subscription: Subscription,
+    guard: Arc<NackGuard>,
+    /// Each gives a time as well, which spares a look at the clock.
+    running: JoinSet<io::Result<(Event<Held>, Duration)>>,
+    moving: JoinSet<io::Result<Event<Held>>>,
+    trouble: Option<Error>,
+}
+
+pub(super) async fn run(
+    context: &Context,
+    handler: BoxedHandler,
+    connection: &Connection,
+) -> Result<Ending, Error> {
+    let Engine { queue, status, .. } = &*context.engine;
+    let subscription = Subscription::open(connection, &queue.name)
+        .await
+        .map_err(|error| Error::on_channel(&queue.name, error))?;
+    let halt = context.engine.halt();
+    let probe_after = halt.as_ref().map(|halt| halt.policy.probe_after());
+    status.set(halt.map_or(State::Consuming, State::Probing));
+    let machine = Machine::new(Settings {
+        concurrency: queue.concurrency,
+        prefetch: queue.full_prefetch(),
+        active_bytes: context.active_bytes,
+        delivery_limit: queue.delivery_limit,
+        shutdown_timeout: context.shutdown_timeout,
+        probe_after: probe_after.map(|pause| pause.unwrap_or(Duration::MAX)),
+        version: connection.server().version,
+    });
+    let mut session = Session {
+        context,
+        handler,
+        connection,
+        subscription,
+        guard: NackGuard::new(&context.broker, Scope::Subscription),
+        running: JoinSet::new(),
+        moving: JoinSet::new(),
+        trouble: None,
+    };
+    let ending = session.drive(machine).await;
+    session.trouble.map_or(Ok(ending), Err)
+}
+
+impl Session<'_> {
+    async fn drive(&mut self, mut machine: Machine<Held>) -> Ending {
+        let Context { engine, stop, .. } = self.context;
+        let (channel, started) = (self.subscription.channel.clone(), Instant::now());
+        let mut stopped = pin!(stop.cancelled().fuse());
+        let mut settling = FuturesUnordered::new();
+        let (mut timer, mut wake_at) = (pin!(sleep(Duration::ZERO)), None);
+        let mut answer = None;
+        loop {
+            // Setting a timer takes a lock, so one that will wake too early is left as it is.
+            if let Some(deadline) = machine.deadline()
+                && wake_at.is_none_or(|at| deadline < at)
+            {
+                timer.as_mut().reset(started + deadline);
+                wake_at = Some(deadline);
+            }
+            let mut time = None;
+            let event = match answer.take() {
+                Some(answer) => answer,
+                None => tokio::select! {
+                    biased;
+                    () = &mut stopped => Event::Stop,
+                    Some(sent) = settling.next() => Event::Settled(Result::is_ok(&sent)),
+                    Some(judged) = self.running.join_next() => match judged {
+                        Ok(Ok((event, at))) => {
+                            time = Some(at);
+                            event
+                        }
+                        failed => self.explain(Task::Handler, failed),
+                    },
+                    Some(moved) = self.moving.join_next() => match moved {
+                        Ok(Ok(event)) => event,
+                        failed => self.explain(Task::Move, failed),
+                    },
+                    next = self.subscription.next() => match next {
+                        Ok(Some(delivery)) => {
+                            let body = self.connection.take_body(&channel, delivery.delivery_tag);
+                            Event::Delivered(Held::new(engine.queue.message(delivery), body))
+                        }
+                        Ok(None) => Event::Cancelled,
+                        Err(error) => self.lose(error),
+                    },
+                    () = &mut timer, if wake_at.is_some() => {
+                        wake_at = None;
+                        Event::Woken
+                    }
+                    () = engine.status.resume_wanted(), if machine.is_probing() => Event::Resume,
+                },
+            };
+            let now = time.unwrap_or_else(|| started.elapsed());
+            machine.set_holding(engine.status.is_holding());
+            for command in machine.step(event, now) {
+                match command {
+                    Command::Run(held) => answer = self.start_handler(held, now),
+                    Command::Move(held, verdict) => self.start_move(held, verdict),
+                    Command::SendToBack(held) => self.send_to_back(held),
+                    Command::Abort(task) => self.abort(task),
+                    Command::Settle(frames) => settling.push(settle(&channel, frames)),
+                    Command::Report(receipt) => self.context.mover.receipts.send(receipt),
+                    Command::Widen(prefetch) => answer = self.widen(prefetch).await,
+                    Command::Cancel => answer = self.cancel().await,
+                    Command::LookForQueue => answer = Some(self.look_for_queue().await),
+                    Command::EndHalt => {
+                        engine.resume();
+                        engine.status.set(State::Consuming);
+                    }
+                    Command::Close(ending) => {
+                        self.close().await;
+                        return ending;
+                    }
+                    Command::GiveUp => return Ending::Done,
+                }
+                if answer.is_some() {
+                    break;
+                }
+            }
+        }
+    }
+
+    fn start_handler(&mut self, held: Held, now: Duration) -> Option<Event<Held>> {
+        if !self.subscription.is_connected() {
+            return Some(Event::NotRun(held));
+        }
+        let (engine, handler) = (self.context.engine.clone(), self.handler.clone());
+        self.running.spawn(async move {
+            let message = held.load().await?;
+            let verdict = attempt::judge(&engine, handler, &message).await;
+            let ended = now + verdict.handler_time.unwrap_or_default();
+            Ok((Event::Judged(Held::new(message, None), verdict), ended))
+        });
+        None
+    }
+
+    fn start_move(&mut self, held: Held, verdict: Verdict) {
+        let (mover, guard) = (self.context.mover.clone(), self.guard.clone());
+        self.moving.spawn(async move {
+            let message = held.load().await?;
+            let (settlement, _) = mover
+                .carry_out(&verdict, &message, &guard, Instant::now())
+                .await;
+            Ok(Event::Moved(Held::new(message, None), settlement))
+        });
+    }
+
+    fn send_to_back(&mut self, held: Held) {
+        let mover = self.context.mover.clone();
+        self.moving.spawn(async move {
+            if let Ok(message) = held.load().await
+                && timeout(CLOSING_GRACE / 2, mover.send_to_back(&message)).await == Ok(true)
+            {
+                return Ok(Event::Moved(Held::new(message, None), Settlement::Ack));
+            }
+            Ok(Event::Unfinished(Task::Move))
+        });
+    }
+
+    fn abort(&mut self, task: Task) {
+        let (queue, handlers) = (&self.context.engine.queue.name, self.running.len());
+        match task {
+            Task::Move => self.moving.abort_all(),
+            Task::Handler if handlers == 0 => {}
+            Task::Handler => {
+                tracing::warn!(
+                    queue,
+                    handlers,
+                    "dropping handlers that did not finish in time"
+                );
+                self.running.abort_all();
+            }
+        }
+    }
+
+    async fn widen(&mut self, prefetch: u16) -> Option<Event<Held>> {
+        // The queue may be replaced between the two subscriptions.
+        self.guard = NackGuard::new(&self.context.broker, Scope::Subscription);
+        let error = self.subscription.widen(prefetch).await.err()?;
+        Some(self.lose(Some(error)))
+    }
+
+    async fn cancel(&mut self) -> Option<Event<Held>> {
+        let error = self.subscription.cancel().await.err()?;
+        Some(self.lose(Some(error)))
+    }
+
+    async fn look_for_queue(&mut self) -> Event<Held> {
+        let queue = &self.context.engine.queue;
+        self.guard = NackGuard::new(&self.context.broker, Scope::Cancelled);
+        self.trouble = Some(Error::Cancelled {
+            queue: queue.name.clone(),
+        });
+        let asking = preflight::work_queue(&self.context.broker, queue);
+        Event::QueueIs(timeout(CLOSING_GRACE, asking).await.ok().flatten())
+    }
+
+    async fn close(&mut self) {
+        if let Err(error) = self.subscription.close().await {
+            // A channel that stays open keeps its messages.
+            self.connection.abort();
+            let queue = &self.context.engine.queue.name;
+            self.trouble.get_or_insert(Error::on_channel(queue, error));
+        }
+    }
+
+    /// The event for a task that gave none.
+    fn explain<T>(&mut self, task: Task, failed: Result<io::Result<T>, JoinError>) -> Event<Held> {
+        match failed {
+            Err(error) if error.is_cancelled() => return Event::Unfinished(task),
+            Ok(Err(error)) => self.lose(Some(error.into())),
+            _ => self.lose(None),
+        };
+        Event::Broken(task)
+    }
+
+    /// Cuts the connection, so that the broker has every message back, and keeps the first cause.
+    fn lose(&mut self, source: Option<lapin::Error>) -> Event<Held> {
+        let Context { engine, stop, .. } = self.context;
+        if !matches!(self.trouble, Some(Error::ChannelLost { .. })) {
+            let queue = engine.queue.name.clone();
+            let error = Error::ChannelLost { queue, source };
+            if !stop.is_cancelled() {
+                engine
+                    .status
+                    .set(State::Reconnecting(Chain(&error).to_string()));
+            }
+            self.trouble = Some(error);
+            self.connection.abort();
+        }
+        Event::Lost
+    }
+}
