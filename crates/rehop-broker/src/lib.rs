@@ -18,6 +18,9 @@ mod backoff;
 mod broker;
 mod connection;
 mod error;
+#[cfg(feature = "management")]
+#[doc(hidden)]
+pub mod http;
 mod identity;
 #[cfg(feature = "management")]
 pub mod management;

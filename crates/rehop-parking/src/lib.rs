@@ -33,6 +33,8 @@ mod filter;
 #[doc(hidden)]
 pub mod fuzzing;
 mod group;
+#[doc(hidden)]
+pub mod hook;
 mod import;
 mod local;
 mod look;

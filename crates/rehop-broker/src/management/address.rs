@@ -4,7 +4,7 @@ use std::fmt;
 
 use lapin::uri::{AMQPScheme, AMQPUri};
 use percent_encoding::percent_decode_str;
-use url::{Host, Url};
+use url::Url;
 
 use super::ManagementError;
 use crate::{Broker, broker::split_urls, token::TokenFile};
@@ -12,7 +12,7 @@ use crate::{Broker, broker::split_urls, token::TokenFile};
 pub(super) struct Address {
     /// Without credentials, and without a slash or `/api` at the end.
     base: String,
-    loopback: bool,
+    pub(super) url: Url,
     pub(super) guessed: bool,
     pub(super) login: Login,
 }
@@ -65,12 +65,7 @@ impl Address {
         let prefix = path.strip_suffix("/api").unwrap_or(path);
         Self {
             base: format!("{}{prefix}", url.origin().ascii_serialization()),
-            loopback: match url.host() {
-                Some(Host::Domain(name)) => name == "localhost",
-                Some(Host::Ipv4(address)) => address.is_loopback(),
-                Some(Host::Ipv6(address)) => address.is_loopback(),
-                None => false,
-            },
+            url: url.clone(),
             guessed,
             login,
         }
@@ -88,14 +83,6 @@ impl Address {
                 subject.unwrap_or_else(|| "(token)".to_owned())
             }
         }
-    }
-
-    pub(super) fn is_tls(&self) -> bool {
-        self.base.starts_with("https:")
-    }
-
-    pub(super) fn is_loopback(&self) -> bool {
-        self.loopback
     }
 }
 

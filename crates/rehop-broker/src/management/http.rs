@@ -1,8 +1,7 @@
-//! One request and its answer.
+//! Sends a request to one node, and reads its answer.
 
 use std::{sync::OnceLock, time::Duration};
 
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use rehop_core::{BrokerVersion, text};
 use reqwest::{Method, StatusCode};
 use serde::Deserialize;
@@ -10,11 +9,13 @@ use serde::de::DeserializeOwned;
 
 use super::ManagementError;
 use super::address::{Address, Login};
-use crate::{Backoff, Broker};
+use super::request::Access;
+pub(super) use super::request::Request;
+use crate::{
+    Backoff, Broker,
+    http::{self, CONNECT_LIMIT},
+};
 
-const CONNECT_LIMIT: Duration = Duration::from_secs(10);
-/// Listing tens of thousands of queues on a busy broker takes most of this.
-const ANSWER_LIMIT: Duration = Duration::from_secs(60);
 /// A node that has just started, or a list that races a deletion, answers 500 for a moment.
 const RETRIES: usize = 4;
 const MAX_ANSWER_BYTES: usize = 512 << 20;
@@ -29,123 +30,14 @@ pub(super) struct Http {
     hides_vhosts: OnceLock<bool>,
 }
 
-/// What a request takes, beyond the `management` tag and entry to the vhost.
-#[derive(Clone, Copy)]
-pub(super) enum Access {
-    Read,
-    Resource,
-    Policymaker,
-    Administrator,
-}
-
-#[derive(Clone)]
-pub(super) struct Request {
-    action: String,
-    method: Method,
-    access: Access,
-    path: Vec<String>,
-    vhost: Option<String>,
-    query: Vec<(&'static str, String)>,
-    body: Option<serde_json::Value>,
-    limit: Duration,
-}
-
 #[derive(Deserialize)]
 struct Complaint {
     reason: serde_json::Value,
 }
 
-impl Request {
-    pub(super) fn get(action: &str, path: &[&str]) -> Self {
-        Self {
-            action: action.to_owned(),
-            method: Method::GET,
-            access: Access::Read,
-            path: path.iter().map(|&segment| segment.to_owned()).collect(),
-            vhost: None,
-            query: Vec::new(),
-            body: None,
-            limit: ANSWER_LIMIT,
-        }
-    }
-
-    pub(super) fn in_vhost(mut self, vhost: &str) -> Self {
-        self.vhost = Some(vhost.to_owned());
-        self
-    }
-
-    pub(super) fn write(mut self, method: Method, access: Access) -> Self {
-        (self.method, self.access) = (method, access);
-        self
-    }
-
-    pub(super) fn query(mut self, key: &'static str, value: &str) -> Self {
-        self.query.push((key, value.to_owned()));
-        self
-    }
-
-    pub(super) fn without_statistics(self) -> Self {
-        self.query("disable_stats", "true")
-    }
-
-    pub(super) fn body(mut self, body: serde_json::Value) -> Self {
-        self.body = Some(body);
-        self
-    }
-
-    /// A quick read on the side, for the same purpose.
-    pub(super) fn probe(&self, path: &[&str]) -> Self {
-        Self {
-            limit: CONNECT_LIMIT,
-            ..Self::get(&self.action, path)
-        }
-    }
-
-    pub(super) fn is_write(&self) -> bool {
-        self.method != Method::GET
-    }
-
-    fn url(&self, base: &str) -> Result<String, ManagementError> {
-        let mut url = format!("{base}/api");
-        for segment in &self.path {
-            // However these are encoded, a URL with them names some other object.
-            if matches!(segment.as_str(), "" | "." | "..") {
-                return Err(ManagementError::UnaddressableName {
-                    action: self.action.clone(),
-                    name: segment.clone(),
-                });
-            }
-            url.push('/');
-            url.extend(utf8_percent_encode(segment, SEGMENT));
-        }
-        Ok(url)
-    }
-}
-
-const SEGMENT: &percent_encoding::AsciiSet =
-    &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
-
 impl Http {
     pub(super) fn new(address: Address, broker: &Broker) -> Result<Self, ManagementError> {
-        // reqwest takes the process's provider, and panics where there is none.
-        if rustls::crypto::CryptoProvider::get_default().is_none() {
-            #[allow(
-                deprecated,
-                reason = "ring lacks post-quantum key exchange; AMQP uses it too"
-            )]
-            let _already_installed = rustls::crypto::ring::default_provider().install_default();
-        }
-        let mut builder = reqwest::Client::builder()
-            .user_agent(concat!("rehop/", env!("CARGO_PKG_VERSION")))
-            .connect_timeout(CONNECT_LIMIT)
-            // The broker closes a connection that is idle for 5 s, which a request could race.
-            .pool_idle_timeout(Duration::from_secs(2))
-            .redirect(reqwest::redirect::Policy::none());
-        if address.is_loopback() {
-            builder = builder.no_proxy();
-        }
-        let client = with_tls(builder, &address, broker)
-            .and_then(reqwest::ClientBuilder::build)
+        let client = http::client(&address.url, &broker.tls)
             .map_err(|error| ManagementError::Tls(error.into()))?;
         Ok(Self {
             client,
@@ -397,25 +289,6 @@ impl Http {
     }
 }
 
-fn with_tls(
-    mut builder: reqwest::ClientBuilder,
-    address: &Address,
-    broker: &Broker,
-) -> reqwest::Result<reqwest::ClientBuilder> {
-    if !address.is_tls() {
-        // Plain HTTP works on a machine that has no certificate store.
-        return Ok(builder.tls_certs_only([]));
-    }
-    if let Some(pem) = &broker.tls.ca_pem {
-        builder = builder.tls_certs_merge(reqwest::Certificate::from_pem_bundle(pem.as_bytes())?);
-    }
-    if let Some(identity) = &broker.tls.identity {
-        let pem = format!("{}\n{}", identity.certificate_pem, identity.key_pem);
-        builder = builder.identity(reqwest::Identity::from_pem(pem.as_bytes())?);
-    }
-    Ok(builder)
-}
-
 fn reason_in(body: &[u8]) -> Option<String> {
     let Complaint { reason } = serde_json::from_slice(body).ok()?;
     Some(match reason {
@@ -428,29 +301,4 @@ fn presentable(reason: &str) -> String {
     let reason = text::truncate(reason, MAX_REASON_BYTES);
     let words: Vec<&str> = reason.split_whitespace().collect();
     text::escape(&words.join(" ")).into_owned()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn url(name: &str) -> Result<String, ManagementError> {
-        Request::get("read", &["queues", "/", name]).url("http://host")
-    }
-
-    #[test]
-    fn a_name_is_one_segment_of_the_path() {
-        assert_eq!(
-            url("a/b %ö?#").unwrap(),
-            "http://host/api/queues/%2F/a%2Fb%20%25%C3%B6%3F%23"
-        );
-    }
-
-    #[test]
-    fn a_name_that_would_address_another_object_is_refused() {
-        for name in ["", ".", ".."] {
-            let refused = matches!(url(name), Err(ManagementError::UnaddressableName { .. }));
-            assert!(refused, "{name:?}");
-        }
-    }
 }

@@ -10,6 +10,7 @@ mod http;
 mod nodes;
 mod objects;
 mod records;
+mod request;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -20,13 +21,13 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 pub use self::error::ManagementError;
-use self::http::{Access, Request};
 use self::nodes::Nodes;
 pub use self::objects::read_vhost;
 #[doc(hidden)]
 pub use self::objects::{BindingInfo, Listed, VOID, as_listed};
 #[doc(hidden)]
 pub use self::records::{Overview, QueueInfo, QueueTraffic, Table};
+use self::request::{Access, Request};
 use crate::Broker;
 
 /// The most that the broker puts on one page.

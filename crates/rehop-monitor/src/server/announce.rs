@@ -2,23 +2,17 @@
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
-use rehop_broker::Chain;
+use rehop_broker::{Backoff, http::Webhook};
 use rehop_core::text::escape;
-use reqwest::{Client, StatusCode, Url, redirect};
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
 
-use crate::{Alert, Error, Status};
+use crate::{Alert, Status};
 
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 const LONGEST_PAUSE: Duration = Duration::from_mins(1);
 const MAX_WAITING: usize = 1_000;
 const LINES: usize = 20;
-
-pub(super) struct Webhook {
-    client: Client,
-    url: Url,
-}
 
 /// Runs until it is dropped.
 pub(super) async fn run(mut updates: watch::Receiver<Arc<Status>>, webhook: Option<Webhook>) {
@@ -39,7 +33,7 @@ pub(super) async fn run(mut updates: watch::Receiver<Arc<Status>>, webhook: Opti
     let posting = async {
         while let Some(news) = waiting.recv().await {
             if let Some(webhook) = &webhook {
-                webhook.deliver(&news).await;
+                deliver(webhook, &news).await;
             }
         }
     };
@@ -90,52 +84,15 @@ fn only_in<'a>(this: Option<&'a Status>, other: Option<&Status>) -> Vec<&'a Aler
         .collect()
 }
 
-impl Webhook {
-    pub(super) fn new(url: &str) -> Result<Self, Error> {
-        let url = Url::parse(url)
-            .ok()
-            .filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url = url
-            .ok_or_else(|| Error::Webhook("its URL must begin with http:// or https://".into()))?;
-        // The monitor's management client has installed the TLS provider that reqwest needs.
-        let mut client = Client::builder()
-            .timeout(TIME_LIMIT)
-            .redirect(redirect::Policy::none());
-        if url.scheme() == "http" {
-            // A system without certificates can still post in the clear.
-            client = client.tls_certs_only([]);
+/// Tries until the receiver takes it or refuses it for good, so that posts stay in order.
+async fn deliver(webhook: &Webhook, news: &Value) {
+    let mut pauses = Backoff::new(Duration::from_secs(1), LONGEST_PAUSE);
+    while let Err(why) = webhook.post(news, TIME_LIMIT).await {
+        if !why.is_transient() {
+            return tracing::error!("the webhook refused a post: {why}");
         }
-        if matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
-            client = client.no_proxy();
-        }
-        let client = client
-            .build()
-            .map_err(|error| Error::Webhook(Chain(&error).to_string()))?;
-        Ok(Self { client, url })
+        let pause = pauses.next_pause();
+        tracing::warn!("cannot post to the webhook: {why}; trying again in {pause:.1?}");
+        tokio::time::sleep(pause).await;
     }
-
-    /// Tries until the receiver takes it or refuses it for good, so that posts stay in order.
-    async fn deliver(&self, news: &Value) {
-        let mut pause = Duration::from_secs(1);
-        loop {
-            let answer = self.client.post(self.url.clone()).json(news).send().await;
-            let why = match answer.map(|answer| answer.status()) {
-                Ok(status) if status.is_success() => return,
-                Ok(status) if may_pass(status) => format!("it answered {status}"),
-                Ok(status) => return tracing::error!("the webhook refused a post with {status}"),
-                Err(error) => Chain(&error.without_url()).to_string(),
-            };
-            tracing::warn!("cannot post to the webhook: {why}; trying again in {pause:?}");
-            tokio::time::sleep(pause).await;
-            pause = (pause * 2).min(LONGEST_PAUSE);
-        }
-    }
-}
-
-fn may_pass(status: StatusCode) -> bool {
-    status.is_server_error()
-        || matches!(
-            status,
-            StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS
-        )
 }

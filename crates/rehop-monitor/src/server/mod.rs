@@ -10,11 +10,11 @@ mod scan_cache;
 
 use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
+use rehop_broker::http::Webhook;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use self::{
-    announce::Webhook,
     guard::{Guard, Token},
     runs::Runs,
     scan_cache::ScanCache,
@@ -110,7 +110,8 @@ impl Server {
             return Err(Error::NoAuditLog);
         }
         let guard = Guard::new(address, token, hosts, archives.is_some())?;
-        let webhook = webhook.as_deref().map(Webhook::new).transpose()?;
+        let webhook = webhook.as_deref().map(Webhook::new).transpose();
+        let webhook = webhook.map_err(|error| Error::Webhook(error.to_string()))?;
         let refused = |source| Error::Listen { address, source };
         let listener = TcpListener::bind(address).await.map_err(refused)?;
         let address = listener.local_addr().map_err(refused)?;

@@ -1,16 +1,16 @@
 //! The programs behind `--on-park` and `--on-halt`.
 
-use std::{ffi::OsString, io, sync::Arc, time::Duration};
+use std::{ffi::OsString, sync::Arc};
 
 use rehop_consumer::{FailureRecord, Halt, Message};
+use rehop_parking::hook;
 use serde_json::{Value, json};
-use tokio::{io::AsyncWriteExt, sync::Semaphore, time::timeout};
+use tokio::{sync::Semaphore, time::timeout};
 use tokio_util::task::TaskTracker;
 
 use super::program::Program;
 use crate::exit::Result;
 
-const TIME_LIMIT: Duration = Duration::from_secs(30);
 const AT_ONCE: usize = 4;
 /// A flood of parked messages must not fill memory with calls that wait.
 const BACKLOG: usize = 1000;
@@ -49,7 +49,7 @@ impl Hooks {
             program,
             Some(self.turns.clone()),
             json!({
-            "queue": record.queue,
+                "queue": record.queue,
                 "id": message.id(),
                 "reason": record.reason.name(),
                 "class": record.failure.class,
@@ -69,7 +69,7 @@ impl Hooks {
             program,
             None,
             json!({
-            "queue": halt.queue,
+                "queue": halt.queue,
                 "failures": halt.failures,
                 "window": halt.policy.window(),
                 "class": halt.last_failure.class,
@@ -80,7 +80,7 @@ impl Hooks {
 
     pub(super) async fn finish(&self) {
         self.calls.close();
-        let _ = timeout(TIME_LIMIT, self.calls.wait()).await;
+        let _ = timeout(hook::TIME_LIMIT, self.calls.wait()).await;
     }
 
     fn call(&self, program: &Arc<Program>, turns: Option<Arc<Semaphore>>, event: Value) {
@@ -88,23 +88,9 @@ impl Hooks {
         self.calls.spawn(async move {
             let _turn =
                 futures::future::OptionFuture::from(turns.map(Semaphore::acquire_owned)).await;
-            let outcome = timeout(TIME_LIMIT, run(&program, &event)).await;
-            if let Err(error) = outcome.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into())) {
+            if let Err(error) = hook::run(&mut program.command(), &event).await {
                 tracing::warn!(%error, "a hook failed");
             }
         });
-    }
-}
-
-async fn run(program: &Program, event: &Value) -> io::Result<()> {
-    let mut child = program.command().spawn()?;
-    if let Some(mut stdin) = child.stdin.take() {
-        let _ = stdin.write_all(format!("{event}\n").as_bytes()).await;
-    }
-    let status = child.wait().await?;
-    if status.success() {
-        Ok(())
-    } else {
-        Err(io::Error::other(status.to_string()))
     }
 }
