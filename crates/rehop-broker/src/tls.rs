@@ -1,9 +1,12 @@
 use std::{
-    fmt, io,
+    fmt,
+    fs::File,
+    io,
     path::{Path, PathBuf},
 };
 
 use lapin::tcp::{OwnedIdentity, OwnedTLSConfig};
+use rehop_core::encoding::decode;
 
 /// What to trust, and who to be, on `amqps://` and `https://` addresses.
 ///
@@ -106,7 +109,8 @@ fn read_certificate(path: &Path) -> Result<String, TlsError> {
 }
 
 fn read_pem(path: &Path, marker: &str, expected: &'static str) -> Result<String, TlsError> {
-    let text = std::fs::read_to_string(path).map_err(|source| TlsError::Read {
+    let text = File::open(path).and_then(|file| io::read_to_string(decode(file)));
+    let text = text.map_err(|source| TlsError::Read {
         path: path.into(),
         source,
     })?;
@@ -116,5 +120,5 @@ fn read_pem(path: &Path, marker: &str, expected: &'static str) -> Result<String,
             expected,
         });
     }
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    Ok(text)
 }

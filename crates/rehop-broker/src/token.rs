@@ -9,6 +9,7 @@ use std::{
 };
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use rehop_core::encoding::decode;
 use serde_json::Value;
 
 /// A token must fit the frame of the handshake that carries it.
@@ -32,11 +33,8 @@ impl TokenFile {
     }
 
     pub(crate) fn read(&self) -> io::Result<Token> {
-        let mut text = String::new();
-        File::open(&self.0)?
-            .take(MAX_BYTES as u64 + 1)
-            .read_to_string(&mut text)?;
-        Token::parse(&text)
+        let file = decode(File::open(&self.0)?);
+        Token::parse(&io::read_to_string(file.take(MAX_BYTES as u64 + 1))?)
     }
 
     /// What to do after the broker has refused this token.
@@ -82,7 +80,7 @@ impl TokenFile {
 
 impl Token {
     pub(crate) fn parse(text: &str) -> io::Result<Self> {
-        let token = text.trim_start_matches('\u{feff}').trim();
+        let token = text.trim();
         let problem = if token.is_empty() {
             "it is empty"
         } else if text.len() > MAX_BYTES
@@ -130,7 +128,12 @@ mod tests {
 
     #[test]
     fn a_file_holds_one_token_and_nothing_else() {
-        assert_eq!(Token::parse("\u{feff}a.b.c\r\n").unwrap().secret(), "a.b.c");
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "\u{feff}a.b.c\r\n").unwrap();
+        assert_eq!(
+            TokenFile::new(file.path()).read().unwrap().secret(),
+            "a.b.c"
+        );
         for text in [" \n", "Bearer a.b.c", "a.b.c\na.b.c", r#"{"t":"a.b.c"}"#] {
             let error = Token::parse(text).err().unwrap();
             assert!(!error.to_string().contains("a.b.c"));

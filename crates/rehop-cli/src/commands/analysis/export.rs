@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use rehop_broker::management::Management;
+use rehop_core::BrokerVersion;
 use rehop_core::text::{escape, escape_json};
-use rehop_topology::{Checker, Definitions, Export, Topology, objects::Objects, read_vhost};
+use rehop_topology::{Definitions, Export, Topology, objects::Objects, read_vhost};
 
 use super::{import, inputs};
 use crate::{
@@ -91,12 +92,8 @@ pub(super) async fn run(args: Args) -> Result {
     if args.definitions {
         return print_definitions(vhosts.iter().map(|(name, objects)| (*name, objects)));
     }
-    let version = management
-        .overview()
-        .await?
-        .version
-        .parse()
-        .unwrap_or(Checker::DEFAULT_VERSION);
+    // The oldest that it may be, for which the fewest keys are dropped.
+    let version = BrokerVersion::possible(management.overview().await?.version.parse().ok())[0];
     let exports = vhosts
         .iter()
         .map(|(name, objects)| (Some(*name), Export::new(Some(name), objects, version)));

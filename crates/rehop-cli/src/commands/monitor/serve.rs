@@ -2,11 +2,12 @@
 
 use std::{
     env, fs,
-    io::Read,
+    io::{self, Read},
     net::{SocketAddr, ToSocketAddrs},
     path::{Path, PathBuf},
 };
 
+use rehop_core::encoding::decode;
 use rehop_monitor::Server;
 
 use super::{Files, MonitorArgs};
@@ -69,7 +70,7 @@ pub(super) async fn run(args: Args) -> Result {
             .filter(|token| !token.is_empty()),
     };
     if let Some(token) = token {
-        server = server.with_token(token.trim_start_matches('\u{feff}').trim());
+        server = server.with_token(token.trim());
     }
     if args.allow_writes {
         let log = args.monitor.audit_log().ok_or_else(|| {
@@ -120,16 +121,14 @@ fn explain(error: rehop_monitor::Error) -> Error {
 }
 
 fn read_token(path: &Path) -> Result<String> {
-    let mut token = String::new();
     let reading = fs::File::open(path)
-        .and_then(|file| file.take(TOKEN_FILE_BYTES).read_to_string(&mut token));
+        .and_then(|file| io::read_to_string(decode(file).take(TOKEN_FILE_BYTES)));
     reading.map_err(|error| {
         Error::usage(format!(
             "--token-file: cannot read {}: {error}",
             path.display()
         ))
-    })?;
-    Ok(token)
+    })
 }
 
 fn address(text: &str) -> std::result::Result<SocketAddr, &'static str> {
