@@ -39,6 +39,8 @@ struct Broker {
     is_old: bool,
     holding: Option<SimulatedQueue>,
     is_holding_bound: bool,
+    /// Someone has bound the source since its bindings last moved.
+    has_late_binding: bool,
     has_exchange: bool,
     has_consumer: bool,
     /// A wait queue dead-letters to the queue by its name.
@@ -56,6 +58,8 @@ struct Simulation<'a> {
     direction: Direction,
     is_consuming: bool,
     holds_feeder: bool,
+    /// The last look at the nodes has found them all running.
+    has_all_nodes: bool,
     unacked: BTreeMap<u64, Message>,
     next_id: u64,
     /// What the machine has asked for, and the broker has not done yet.
@@ -78,6 +82,7 @@ impl Broker {
             is_old: true,
             holding: None,
             is_holding_bound: false,
+            has_late_binding: false,
             has_exchange: false,
             has_consumer,
             has_feeder: messages.or(bytes).is_none() && random.bool(),
@@ -208,6 +213,11 @@ impl Simulation<'_> {
     /// The broker may have done what it then fails to answer.
     fn fail_one(&mut self, broker: &mut Broker) -> Option<Event> {
         let command = self.take_pending(broker)?;
+        if let Command::Publish(id) = command
+            && broker.random.bool()
+        {
+            return Some(Event::Mover(MoverEvent::Unsendable(id, String::new())));
+        }
         let error = ProvisionError::TimedOut {
             action: String::new(),
         };
@@ -297,9 +307,14 @@ impl Simulation<'_> {
             Request::HoldFeeders => self.holds_feeder = is_out,
             Request::MoveBindings => {
                 let before = std::mem::replace(&mut broker.is_holding_bound, is_out);
-                return Answer::MovedBindings(usize::from(before != is_out));
+                let late = usize::from(std::mem::take(&mut broker.has_late_binding));
+                return Answer::MovedBindings(usize::from(before != is_out) + late);
+            }
+            Request::Prove if broker.kills < MOST_KILLS && broker.random.u32(..60) == 0 => {
+                return Answer::Proof(Safety::Unknown("no statistics".to_owned()));
             }
             Request::Prove => {
+                broker.has_late_binding |= broker.random.u32(..10) == 0;
                 let source = broker.ends(self.direction)[0].as_ref();
                 let total = source.map_or(0, |it| it.ready.len() + it.unacked.len());
                 return Answer::Proof(match total + self.unacked.len() {
@@ -307,8 +322,16 @@ impl Simulation<'_> {
                     total => Safety::Unsafe(format!("it has {total}")),
                 });
             }
-            Request::CheckNodesAndFeeders => return Answer::Proof(Safety::Verified),
+            Request::CheckNodesAndFeeders => {
+                self.has_all_nodes = broker.random.u32(..10) > 0;
+                return Answer::Proof(match self.has_all_nodes {
+                    true => Safety::Verified,
+                    false => Safety::Unsafe("a node has restarted".to_owned()),
+                });
+            }
             Request::DeleteSource => {
+                assert!(self.has_all_nodes, "a node misses the delete");
+                assert!(!broker.has_late_binding, "a binding is lost");
                 *broker.ends(self.direction)[0] = None;
                 broker.assert_nothing_is_lost(std::iter::empty());
                 broker.is_old &= !is_out;
@@ -351,6 +374,7 @@ fn no_schedule_loses_a_message_overflows_a_queue_or_goes_on_for_ever() {
                 direction: Direction::Out,
                 is_consuming: false,
                 holds_feeder: false,
+                has_all_nodes: false,
                 unacked: BTreeMap::new(),
                 next_id: 0,
                 pending: Vec::new(),
