@@ -160,14 +160,7 @@ impl FromStr for Broker {
 
 impl fmt::Display for Broker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(
-            &self
-                .nodes
-                .iter()
-                .map(address)
-                .collect::<Vec<_>>()
-                .join(", "),
-        )
+        f.write_str(&Vec::from_iter(self.nodes.iter().map(address)).join(", "))
     }
 }
 

@@ -111,18 +111,11 @@ impl Connection {
             Err(_) => None,
         };
         socket.cut();
-        Err(
-            match (
-                wrong_peer(node, socket.peer.get().copied(), error.as_ref()),
-                error,
-            ) {
-                (Some(error), _) => error,
-                (None, Some(error)) => explain(broker, node, token, error),
-                (None, None) => ConnectError::TimedOut {
-                    address: address(node),
-                },
-            },
-        )
+        let wrong = wrong_peer(node, socket.peer.get().copied(), error.as_ref());
+        let explained = wrong.or_else(|| Some(explain(broker, node, token, error?)));
+        Err(explained.unwrap_or_else(|| ConnectError::TimedOut {
+            address: address(node),
+        }))
     }
 
     /// Opens a channel.

@@ -8,7 +8,7 @@ use std::{
 use rehop_broker::Chain;
 use rehop_core::text::escape;
 
-pub(crate) type Result<T = Exit> = std::result::Result<T, Error>;
+pub(crate) type Result<T = Exit, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Exit {
@@ -27,6 +27,12 @@ pub(crate) struct Error {
     message: Option<String>,
     help: Option<String>,
     exit: Exit,
+}
+
+impl Exit {
+    pub(crate) fn failed_if(has_failed: bool) -> Self {
+        if has_failed { Self::Failed } else { Self::Done }
+    }
 }
 
 impl Error {
@@ -55,11 +61,9 @@ impl Error {
     }
 
     /// Says what to do next.
-    pub(crate) fn help(self, help: impl Into<String>) -> Self {
-        Self {
-            help: Some(help.into()),
-            ..self
-        }
+    pub(crate) fn help(mut self, help: impl Into<String>) -> Self {
+        self.help = Some(help.into());
+        self
     }
 }
 

@@ -15,7 +15,7 @@ use std::process::ExitCode;
 use clap::Parser;
 
 /// RabbitMQ retry ladders and parking lots, from one topology file.
-#[derive(Debug, Parser)]
+#[derive(Parser)]
 #[command(name = "rehop", version, max_term_width = 100, after_help = AFTER_HELP)]
 struct Cli {
     #[command(subcommand)]

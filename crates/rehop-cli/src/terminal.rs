@@ -1,9 +1,6 @@
 //! Standard output, standard error, questions and signals.
 
-use std::{
-    io::{self, BufRead, IsTerminal, Write},
-    time::Duration,
-};
+use std::io::{self, BufRead, IsTerminal, Write};
 
 use anstream::{AutoStream, ColorChoice, stream::RawStream};
 use rehop_core::text::escape_json;
@@ -100,10 +97,11 @@ pub(crate) fn stop_on_signal() -> Result<CancellationToken> {
 }
 
 /// The `value_parser` of a flag that takes a duration.
-pub(crate) fn duration(
-    text: &str,
-) -> std::result::Result<Duration, rehop_core::duration::DurationError> {
-    rehop_core::duration::parse(text)
+pub(crate) use rehop_core::duration::parse as duration;
+
+/// `1 queue`, `2 queues`.
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 #[cfg(test)]

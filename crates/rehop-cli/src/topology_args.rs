@@ -148,7 +148,7 @@ impl SourceCode for Quote {
         _: &SourceSpan,
         _: usize,
         _: usize,
-    ) -> std::result::Result<Box<dyn SpanContents<'a> + 'a>, MietteError> {
+    ) -> Result<Box<dyn SpanContents<'a> + 'a>, MietteError> {
         let whole = (0, self.line.len()).into();
         Ok(Box::new(MietteSpanContents::new_named(
             self.file.clone(),

@@ -61,39 +61,31 @@ impl Monitor {
 
     /// Reads the outcome of replays from this log. A server also records its writes there.
     #[must_use]
-    pub fn with_audit_log(self, audit: AuditLog) -> Self {
-        Self {
-            audit: Some(audit),
-            ..self
-        }
+    pub fn with_audit_log(mut self, audit: AuditLog) -> Self {
+        self.audit = Some(audit);
+        self
     }
 
     /// The pause between two readings of the counts; 5 seconds by default, and 100 ms at least.
     #[must_use]
-    pub fn with_interval(self, interval: Duration) -> Self {
-        Self {
-            interval: interval.max(Duration::from_millis(100)),
-            ..self
-        }
+    pub fn with_interval(mut self, interval: Duration) -> Self {
+        self.interval = interval.max(Duration::from_millis(100));
+        self
     }
 
     /// How long a scan of a parking lot, or a comparison with the file, stays good while nothing
     /// suggests a change; 10 minutes by default.
     #[must_use]
-    pub fn with_scan_interval(self, scan_interval: Duration) -> Self {
-        Self {
-            scan_interval,
-            ..self
-        }
+    pub fn with_scan_interval(mut self, scan_interval: Duration) -> Self {
+        self.scan_interval = scan_interval;
+        self
     }
 
     /// Never scans a parking lot by itself. The ages of parked messages are then unknown.
     #[must_use]
-    pub fn without_scans(self) -> Self {
-        Self {
-            scans: false,
-            ..self
-        }
+    pub fn without_scans(mut self) -> Self {
+        self.scans = false;
+        self
     }
 }
 

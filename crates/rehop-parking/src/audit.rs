@@ -58,20 +58,16 @@ impl AuditLog {
 
     /// Records this as who acted.
     #[must_use]
-    pub fn who(self, who: impl Into<String>) -> Self {
-        Self {
-            who: who.into(),
-            ..self
-        }
+    pub fn who(mut self, who: impl Into<String>) -> Self {
+        self.who = who.into();
+        self
     }
 
     /// Records this with the run, such as the commit that fixed the cause.
     #[must_use]
-    pub fn note(self, note: impl Into<String>) -> Self {
-        Self {
-            note: Some(note.into()),
-            ..self
-        }
+    pub fn note(mut self, note: impl Into<String>) -> Self {
+        self.note = Some(note.into());
+        self
     }
 
     /// The file.

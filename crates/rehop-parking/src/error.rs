@@ -3,7 +3,7 @@ use std::{io, path::PathBuf, time::Duration};
 use rehop_broker::{ConnectError, PublishError, Refusal, RefusalKind};
 use rehop_core::duration;
 
-pub(crate) type Result<T> = std::result::Result<T, Error>;
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why work on a parking lot failed. Whatever was not moved is still in the lot.
 #[derive(Debug, thiserror::Error)]
@@ -194,17 +194,6 @@ impl From<ConnectError> for Error {
 }
 
 impl Error {
-    pub(crate) fn amqp(action: impl Into<String>, error: lapin::Error) -> Self {
-        let action = action.into();
-        match Refusal::of(&error) {
-            Some(source) => Self::Refused { action, source },
-            None => Self::Lost {
-                action,
-                source: Some(error),
-            },
-        }
-    }
-
     pub(crate) fn file(
         action: &'static str,
         path: impl Into<PathBuf>,

@@ -13,6 +13,7 @@ use crate::{
     archive,
     audit::{AuditAction, AuditRun},
     error::Result,
+    filter::before,
     lot::detached,
     spool::{Slot, Spool},
 };
@@ -46,6 +47,7 @@ pub struct ImportReport {
 }
 
 /// The whole archive is read before anything is sent, so that a fault in it imports nothing.
+#[derive(Default)]
 struct Contents {
     spool: Spool,
     messages: Vec<(Slot, Option<Timestamp>)>,
@@ -67,27 +69,21 @@ impl ParkingLot {
 
 impl Import {
     /// Takes only the messages that match.
-    pub fn filter(self, filter: &Filter) -> Self {
-        Self {
-            filter: filter.clone(),
-            ..self
-        }
+    pub fn filter(mut self, filter: &Filter) -> Self {
+        self.filter = filter.clone();
+        self
     }
 
     /// Takes the whole messages of an archive that was cut short.
-    pub fn allow_partial(self, allows_partial: bool) -> Self {
-        Self {
-            allows_partial,
-            ..self
-        }
+    pub fn allow_partial(mut self, allows_partial: bool) -> Self {
+        self.allows_partial = allows_partial;
+        self
     }
 
     /// Takes messages that are older than the lot's retention.
-    pub fn allow_expired(self, allows_expired: bool) -> Self {
-        Self {
-            allows_expired,
-            ..self
-        }
+    pub fn allow_expired(mut self, allows_expired: bool) -> Self {
+        self.allows_expired = allows_expired;
+        self
     }
 
     /// Reads the archive to its end, and then imports it.
@@ -109,28 +105,24 @@ impl Import {
     }
 
     fn read(&self, archive: impl Read) -> Result<Contents> {
-        let (mut spool, mut messages) = (Spool::new(), Vec::new());
-        let mut report = ImportReport::default();
+        let mut contents = Contents::default();
         let read = archive::read(archive, |raw| {
             self.lot.check_stop()?;
             let message = ParkedMessage::read(raw, &self.lot.lot);
-            report.read += 1;
-            if self.filter.takes(&message, messages.len() as u64) {
-                messages.push((spool.put(&message.raw)?, message.parked_at()));
+            contents.report.read += 1;
+            if self.filter.takes(&message, contents.messages.len() as u64) {
+                let slot = contents.spool.put(&message.raw)?;
+                contents.messages.push((slot, message.parked_at()));
             }
             Ok(())
         });
         match read {
             Err(Error::Archive(fault @ ArchiveFault::Truncated { .. })) if self.allows_partial => {
-                report.notices.push(fault.to_string());
+                contents.report.notices.push(fault.to_string());
             }
             other => other?,
         }
-        Ok(Contents {
-            spool,
-            messages,
-            report,
-        })
+        Ok(contents)
     }
 
     async fn send(&self, session: &mut LotSession, mut contents: Contents) -> Result<ImportReport> {
@@ -182,14 +174,9 @@ impl Import {
     }
 
     fn check_ages(&self, contents: &Contents, retention: Duration) -> Result<()> {
-        let earliest = Timestamp::now().checked_sub(retention).ok();
-        let is_expired = |at: &Option<Timestamp>| at.zip(earliest).is_some_and(|(at, e)| at < e);
-        match contents
-            .messages
-            .iter()
-            .filter(|(_, at)| is_expired(at))
-            .count()
-        {
+        let earliest = before(Timestamp::now(), retention);
+        let times = contents.messages.iter().filter_map(|(_, at)| *at);
+        match times.filter(|at| *at < earliest).count() {
             0 => Ok(()),
             count => Err(Error::PastRetention {
                 queue: self.lot.lot.queue().to_owned(),

@@ -45,7 +45,7 @@ impl ParkingLot {
                 *slots = Err(error);
             }
         };
-        let start = (Spool::new(), Ok(Vec::new()));
+        let start = (Spool::default(), Ok(Vec::new()));
         let ((spool, slots), depth) = self.scan(filter, start, keep).await?;
         Ok(Listing {
             lot: self.clone(),

@@ -127,11 +127,9 @@ impl ParkingLot {
     /// Reads limits and policies from this API, and refuses to work while it does not answer. A
     /// foreign queue cannot do without.
     #[must_use]
-    pub fn with_management(self, management: Management) -> Self {
-        Self {
-            management: Some(management),
-            ..self
-        }
+    pub fn with_management(mut self, management: Management) -> Self {
+        self.management = Some(management);
+        self
     }
 
     /// How long to wait while someone else works on the lot; 5 seconds by default.
@@ -143,11 +141,9 @@ impl ParkingLot {
     /// Looks even where the delivery limit is low or unknown. Each look then brings every message
     /// one step closer to being deleted by the broker.
     #[must_use]
-    pub fn accept_unsafe_look(self) -> Self {
-        Self {
-            accepts_unsafe_look: true,
-            ..self
-        }
+    pub fn accept_unsafe_look(mut self) -> Self {
+        self.accepts_unsafe_look = true;
+        self
     }
 
     /// Once this is cancelled, every call stops before its next step. A replay and a triage say

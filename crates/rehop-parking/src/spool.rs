@@ -38,8 +38,8 @@ impl Slot {
     }
 }
 
-impl Spool {
-    pub(crate) fn new() -> Self {
+impl Default for Spool {
+    fn default() -> Self {
         Self {
             file: BufReader::with_capacity(CHUNK, tempfile::spooled_tempfile(IN_MEMORY)),
             written: 0,
@@ -47,7 +47,9 @@ impl Spool {
             position: None,
         }
     }
+}
 
+impl Spool {
     pub(crate) fn put(&mut self, message: &RawMessage) -> Result<Slot> {
         self.write(message).map_err(failed)
     }
@@ -130,7 +132,7 @@ mod tests {
         fn each_message_comes_back_whatever_is_put_and_got_between(
             steps in vec((prop_oneof![0..9usize, 0..CHUNK, Just(IN_MEMORY / 4)], vec(any::<Index>(), 0..2)), 1..20),
         ) {
-            let (mut spool, mut kept) = (Spool::new(), Vec::new());
+            let (mut spool, mut kept) = (Spool::default(), Vec::new());
             for (length, gets) in steps {
                 let message = RawMessage {
                     route: Route::new("exchange", kept.len().to_string()),

@@ -7,6 +7,8 @@ use rehop_broker::{
 
 use crate::{Plan, PlanNote};
 
+pub(crate) type Result<T, E = ProvisionError> = std::result::Result<T, E>;
+
 /// Why a plan was not made, or an apply did not finish. Running it again is always safe.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]

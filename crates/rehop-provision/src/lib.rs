@@ -28,6 +28,7 @@ mod progress;
 mod provisioner;
 mod session;
 
+use error::Result;
 pub use error::{MigrationState, ProvisionError};
 pub use plan::{
     ApplyReport, Conflict, Difference, NoteKind, Plan, PlanNote, PlanStep, QueueLoad, StepKind,

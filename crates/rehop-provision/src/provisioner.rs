@@ -15,7 +15,7 @@ use rehop_broker::{
 use rehop_model::{Topology, names};
 
 use crate::{
-    ApplyProgress, ApplyReport, Plan, PlanStep, ProvisionError, execute,
+    ApplyProgress, ApplyReport, Plan, PlanStep, ProvisionError, Result, execute,
     observe::{self, Observed},
     planner::{self, ApplyOptions},
     progress::Listener,
@@ -84,11 +84,9 @@ impl Provisioner {
     /// Also uses the management API. If its address was guessed and nothing answers there, the
     /// provisioner goes on without it.
     #[must_use]
-    pub fn with_management(self, management: Management) -> Self {
-        Self {
-            management: Some(management),
-            ..self
-        }
+    pub fn with_management(mut self, management: Management) -> Self {
+        self.management = Some(management);
+        self
     }
 
     /// Whether to remove what has the topology's owner mark and is no longer in it. A queue with
@@ -109,24 +107,23 @@ impl Provisioner {
 
     /// How long to wait for another apply in the same vhost.
     #[must_use]
-    pub fn with_lock_timeout(self, lock_timeout: Duration) -> Self {
-        Self {
-            lock_timeout,
-            ..self
-        }
+    pub fn with_lock_timeout(mut self, lock_timeout: Duration) -> Self {
+        self.lock_timeout = lock_timeout;
+        self
     }
 
     /// Calls this as an apply goes on. It must not block.
     #[must_use]
-    pub fn with_progress(self, call: impl Fn(ApplyProgress<'_>) + Send + Sync + 'static) -> Self {
-        Self {
-            listener: Listener(Some(Arc::new(call))),
-            ..self
-        }
+    pub fn with_progress(
+        mut self,
+        call: impl Fn(ApplyProgress<'_>) + Send + Sync + 'static,
+    ) -> Self {
+        self.listener = Listener(Some(Arc::new(call)));
+        self
     }
 
     /// Says what an apply would do. It changes nothing and takes no lock.
-    pub async fn plan(&self, topology: &Topology) -> Result<Plan, ProvisionError> {
+    pub async fn plan(&self, topology: &Topology) -> Result<Plan> {
         let clients = self.enter(topology, self.management.is_none()).await?;
         let plan = self.plan_at(&clients, topology, self.options).await;
         clients.leave().await;
@@ -134,15 +131,12 @@ impl Provisioner {
     }
 
     /// Makes the broker match the topology, or changes nothing if there is a conflict.
-    pub async fn apply(&self, topology: &Topology) -> Result<ApplyReport, ProvisionError> {
+    pub async fn apply(&self, topology: &Topology) -> Result<ApplyReport> {
         self.prepare(topology).await?.apply().await
     }
 
     /// Takes the vhost's lock, and plans.
-    pub async fn prepare<'a>(
-        &'a self,
-        topology: &'a Topology,
-    ) -> Result<PreparedApply<'a>, ProvisionError> {
+    pub async fn prepare<'a>(&'a self, topology: &'a Topology) -> Result<PreparedApply<'a>> {
         let mut clients = self.enter(topology, true).await?;
         let locked = match self.lock(&mut clients).await {
             Err(error @ ProvisionError::QueueLimit { .. }) => Err(error),
@@ -162,16 +156,12 @@ impl Provisioner {
         })
     }
 
-    fn broker_for(&self, topology: &Topology) -> Result<Broker, ProvisionError> {
+    fn broker_for(&self, topology: &Topology) -> Result<Broker> {
         let vhost = topology.vhost().unwrap_or(self.broker.vhost());
         Ok(self.broker.clone().with_vhost(vhost)?)
     }
 
-    async fn enter(
-        &self,
-        topology: &Topology,
-        asks_much: bool,
-    ) -> Result<VhostClients, ProvisionError> {
+    async fn enter(&self, topology: &Topology, asks_much: bool) -> Result<VhostClients> {
         self.options.validate(topology)?;
         let broker = self.broker_for(topology)?;
         let opening = async {
@@ -203,10 +193,7 @@ impl Provisioner {
         Ok(VhostClients { session, api })
     }
 
-    async fn api(
-        &self,
-        vhost: &str,
-    ) -> Result<Result<(Management, Overview), String>, ProvisionError> {
+    async fn api(&self, vhost: &str) -> Result<Result<(Management, Overview), String>> {
         let Some(management) = &self.management else {
             return Ok(Err("no address is known for it".to_owned()));
         };
@@ -225,7 +212,7 @@ impl Provisioner {
         &self,
         session: Option<&AdminSession>,
         (management, overview): &(Management, Overview),
-    ) -> Result<(), ProvisionError> {
+    ) -> Result<()> {
         let name = match session {
             Some(session) => session.connection().server().cluster_name.clone(),
             None => match AdminSession::open(&self.broker, session::NAME).await {
@@ -236,20 +223,17 @@ impl Provisioner {
                 Err(_) => None,
             },
         };
+        let other = &overview.cluster_name;
         match name {
-            Some(name) if are_two_clusters(&name, &overview.cluster_name) => Err(self
-                .different_brokers(
-                    management,
-                    format!(
-                        "one is cluster {name:?}, the other {:?}",
-                        overview.cluster_name
-                    ),
-                )),
+            Some(name) if are_two_clusters(&name, other) => {
+                let evidence = format!("one is cluster {name:?}, the other {other:?}");
+                Err(self.different_brokers(management, evidence))
+            }
             _ => Ok(()),
         }
     }
 
-    async fn lock(&self, clients: &mut VhostClients) -> Result<(), ProvisionError> {
+    async fn lock(&self, clients: &mut VhostClients) -> Result<()> {
         let Some(session) = &mut clients.session else {
             return Ok(());
         };
@@ -278,7 +262,7 @@ impl Provisioner {
         clients: &VhostClients,
         topology: &Topology,
         options: ApplyOptions,
-    ) -> Result<Plan, ProvisionError> {
+    ) -> Result<Plan> {
         let mut observed = Observed {
             vhost: self.broker_for(topology)?.vhost().to_owned(),
             vhost_is_missing: clients.session.is_none(),
@@ -327,16 +311,13 @@ impl PreparedApply<'_> {
     }
 
     /// Carries the plan out, and releases the lock.
-    pub async fn apply(self) -> Result<ApplyReport, ProvisionError> {
+    pub async fn apply(self) -> Result<ApplyReport> {
         self.apply_until(std::future::pending()).await
     }
 
     /// As [`apply`](Self::apply), but once `stop` ends no further step begins, and the error is
     /// [`ProvisionError::Stopped`], or a [`ProvisionError::Migration`] caused by it.
-    pub async fn apply_until(
-        mut self,
-        stop: impl Future<Output = ()>,
-    ) -> Result<ApplyReport, ProvisionError> {
+    pub async fn apply_until(mut self, stop: impl Future<Output = ()>) -> Result<ApplyReport> {
         let is_stopped = AtomicBool::new(false);
         let stopping = async {
             stop.await;
@@ -352,7 +333,7 @@ impl PreparedApply<'_> {
         report
     }
 
-    async fn carry_out(&mut self, stop: &AtomicBool) -> Result<ApplyReport, ProvisionError> {
+    async fn carry_out(&mut self, stop: &AtomicBool) -> Result<ApplyReport> {
         let provisioner = self.provisioner;
         let mut plan = std::mem::take(&mut self.plan);
         if self.clients.session.is_none() && plan.conflicts.is_empty() {
@@ -374,7 +355,7 @@ impl PreparedApply<'_> {
     }
 
     /// There was no vhost to lock, so another apply may have got in first: plan again.
-    async fn create_vhost(&mut self, first: Plan) -> Result<Plan, ProvisionError> {
+    async fn create_vhost(&mut self, first: Plan) -> Result<Plan> {
         let provisioner = self.provisioner;
         if let Some(management) = self.clients.management()
             && let Err(error) = management.create_vhost().await

@@ -6,12 +6,12 @@ use lapin::uri::{AMQPScheme, AMQPUri};
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-use super::ManagementError;
+use super::{ManagementError, Result};
 use crate::{Broker, broker::split_urls, token::TokenFile};
 
 pub(super) struct Address {
     /// Without credentials, and without a slash or `/api` at the end.
-    base: String,
+    pub(super) base: String,
     pub(super) url: Url,
     pub(super) guessed: bool,
     pub(super) login: Login,
@@ -24,10 +24,7 @@ pub(super) enum Login {
 
 impl Address {
     /// The addresses that were given, or else one for each node that allows a guess. Never none.
-    pub(super) fn resolve(
-        broker: &Broker,
-        given: Option<&str>,
-    ) -> Result<Vec<Self>, ManagementError> {
+    pub(super) fn resolve(broker: &Broker, given: Option<&str>) -> Result<Vec<Self>> {
         if let Some(urls) = given {
             let at = |url| Ok(Self::new(&parse(url)?, broker, &broker.nodes[0], false));
             return split_urls(urls, ["http://", "https://"])
@@ -71,10 +68,6 @@ impl Address {
         }
     }
 
-    pub(super) fn base(&self) -> &str {
-        &self.base
-    }
-
     pub(super) fn user(&self) -> String {
         match &self.login {
             Login::Password { user, .. } => user.clone(),
@@ -105,7 +98,7 @@ fn guess(node: &AMQPUri) -> Option<String> {
     })
 }
 
-fn parse(text: &str) -> Result<Url, ManagementError> {
+fn parse(text: &str) -> Result<Url> {
     let invalid = |reason: &str| ManagementError::InvalidAddress {
         reason: reason.to_owned(),
     };
@@ -136,7 +129,7 @@ fn decode(text: &str) -> String {
 mod tests {
     use super::*;
 
-    fn resolve(amqp: &str, given: Option<&str>) -> Result<Address, ManagementError> {
+    fn resolve(amqp: &str, given: Option<&str>) -> Result<Address> {
         Ok(Address::resolve(&Broker::new(amqp).unwrap(), given)?.remove(0))
     }
 
@@ -167,7 +160,7 @@ mod tests {
             ("amqps://u:p@mq.test", "https://mq.test:15671"),
             ("amqp://u:p@[::1]:5672", "http://[::1]:15672"),
         ] {
-            assert_eq!(resolve(amqp, None).unwrap().base(), http);
+            assert_eq!(resolve(amqp, None).unwrap().base, http);
         }
         let other = resolve("amqp://u:p@mq.test:5673", None);
         assert!(matches!(other, Err(ManagementError::NoAddress { .. })));
@@ -178,7 +171,7 @@ mod tests {
         for given in ["/mq", "/mq/", "/mq/api/", "/mq/#/queues"] {
             let url = format!(" https://mq.test{given}\n");
             let address = resolve("amqp://mq.test", Some(&url)).unwrap();
-            assert_eq!(address.base(), "https://mq.test/mq");
+            assert_eq!(address.base, "https://mq.test/mq");
         }
     }
 

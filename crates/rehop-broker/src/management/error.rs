@@ -1,5 +1,7 @@
 use std::time::Duration;
 
+pub(super) type Result<T, E = ManagementError> = std::result::Result<T, E>;
+
 type Cause = Box<dyn std::error::Error + Send + Sync>;
 
 /// Why a call of the management API failed. No variant holds a password.

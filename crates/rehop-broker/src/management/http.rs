@@ -4,13 +4,13 @@ use std::{sync::OnceLock, time::Duration};
 
 use rehop_core::{BrokerVersion, text};
 use reqwest::{Method, StatusCode};
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::{Deserialize, de::DeserializeOwned};
 
-use super::ManagementError;
-use super::address::{Address, Login};
-use super::request::Access;
-pub(super) use super::request::Request;
+use super::{
+    ManagementError, Result,
+    address::{Address, Login},
+    request::{Access, Request},
+};
 use crate::{
     Backoff, Broker,
     http::{self, CONNECT_LIMIT},
@@ -26,7 +26,7 @@ const LAST_TO_TELL_VHOSTS_APART: BrokerVersion = BrokerVersion::new(4, 2, 5);
 #[derive(Debug)]
 pub(super) struct Http {
     client: reqwest::Client,
-    address: Address,
+    pub(super) address: Address,
     hides_vhosts: OnceLock<bool>,
 }
 
@@ -36,7 +36,7 @@ struct Complaint {
 }
 
 impl Http {
-    pub(super) fn new(address: Address, broker: &Broker) -> Result<Self, ManagementError> {
+    pub(super) fn new(address: Address, broker: &Broker) -> Result<Self> {
         let client = http::client(&address.url, &broker.tls)
             .map_err(|error| ManagementError::Tls(error.into()))?;
         Ok(Self {
@@ -46,15 +46,8 @@ impl Http {
         })
     }
 
-    pub(super) fn address(&self) -> &Address {
-        &self.address
-    }
-
     /// Reads something that is there wherever its vhost is.
-    pub(super) async fn fetch<T: DeserializeOwned>(
-        &self,
-        request: Request,
-    ) -> Result<T, ManagementError> {
+    pub(super) async fn fetch<T: DeserializeOwned>(&self, request: Request) -> Result<T> {
         match self.send(&request).await? {
             Some(body) => self.decode(&request, &body),
             None => Err(self.not_found(&request)),
@@ -62,16 +55,13 @@ impl Http {
     }
 
     /// Reads something that may not exist.
-    pub(super) async fn find<T: DeserializeOwned>(
-        &self,
-        request: Request,
-    ) -> Result<Option<T>, ManagementError> {
+    pub(super) async fn find<T: DeserializeOwned>(&self, request: Request) -> Result<Option<T>> {
         let body = self.send(&request).await?;
         body.map(|body| self.decode(&request, &body)).transpose()
     }
 
     /// Writes. Deleting what is already gone succeeds.
-    pub(super) async fn change(&self, request: Request) -> Result<(), ManagementError> {
+    pub(super) async fn change(&self, request: Request) -> Result<()> {
         match self.send(&request).await? {
             None if request.method != Method::DELETE => Err(self.not_found(&request)),
             _ => Ok(()),
@@ -79,7 +69,7 @@ impl Http {
     }
 
     /// The answer's body, or `None` where the API says that there is no such object.
-    async fn send(&self, request: &Request) -> Result<Option<Vec<u8>>, ManagementError> {
+    async fn send(&self, request: &Request) -> Result<Option<Vec<u8>>> {
         let answer = self.send_patiently(request).await?;
         if answer.is_none()
             && let Some(vhost) = &request.vhost
@@ -99,7 +89,7 @@ impl Http {
     }
 
     /// Whether this user can be told "not found" of something that exists.
-    async fn hides_vhosts(&self, request: &Request) -> Result<bool, ManagementError> {
+    async fn hides_vhosts(&self, request: &Request) -> Result<bool> {
         if let Some(known) = self.hides_vhosts.get() {
             return Ok(*known);
         }
@@ -124,7 +114,7 @@ impl Http {
         Ok(*self.hides_vhosts.get_or_init(|| hides))
     }
 
-    async fn send_patiently(&self, request: &Request) -> Result<Option<Vec<u8>>, ManagementError> {
+    async fn send_patiently(&self, request: &Request) -> Result<Option<Vec<u8>>> {
         let mut pauses = Backoff::new(Duration::from_millis(200), Duration::from_secs(2));
         for _ in 0..RETRIES {
             match self.send_once(request).await {
@@ -138,10 +128,10 @@ impl Http {
         self.send_once(request).await
     }
 
-    async fn send_once(&self, request: &Request) -> Result<Option<Vec<u8>>, ManagementError> {
+    async fn send_once(&self, request: &Request) -> Result<Option<Vec<u8>>> {
         let mut builder = self
             .client
-            .request(request.method.clone(), request.url(self.address.base())?)
+            .request(request.method.clone(), request.url(&self.address.base)?)
             .timeout(request.limit)
             .query(&request.query);
         builder = match &self.address.login {
@@ -186,11 +176,7 @@ impl Http {
         }
     }
 
-    fn decode<T: DeserializeOwned>(
-        &self,
-        request: &Request,
-        body: &[u8],
-    ) -> Result<T, ManagementError> {
+    fn decode<T: DeserializeOwned>(&self, request: &Request, body: &[u8]) -> Result<T> {
         serde_json::from_slice(body).map_err(|error| {
             let answer = serde_json::from_slice::<serde_json::Value>(body).unwrap_or_default();
             match answer.get("lavinmq_version") {
@@ -216,7 +202,7 @@ impl Http {
             }
             _ if !logged_in => {
                 return ManagementError::LoginRefused {
-                    address: self.address.base().to_owned(),
+                    address: self.address.base.clone(),
                     user,
                     reason,
                     advice: self.login_advice(),
@@ -248,7 +234,7 @@ impl Http {
 
     fn network_error(&self, request: &Request, error: reqwest::Error) -> ManagementError {
         let action = request.action.clone();
-        let address = self.address.base().to_owned();
+        let address = self.address.base.clone();
         if error.is_timeout() {
             let limit = if error.is_connect() {
                 CONNECT_LIMIT
@@ -273,7 +259,7 @@ impl Http {
         match &request.vhost {
             Some(vhost) => ManagementError::NoVhost {
                 action: request.action.clone(),
-                address: self.address.base().to_owned(),
+                address: self.address.base.clone(),
                 vhost: vhost.clone(),
             },
             None => self.not_the_api(request, "it answered 404"),
@@ -283,7 +269,7 @@ impl Http {
     fn not_the_api(&self, request: &Request, reason: &str) -> ManagementError {
         ManagementError::NotTheApi {
             action: request.action.clone(),
-            address: self.address.base().to_owned(),
+            address: self.address.base.clone(),
             reason: presentable(reason),
         }
     }

@@ -21,13 +21,13 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 pub use self::error::ManagementError;
-use self::nodes::Nodes;
 pub use self::objects::read_vhost;
 #[doc(hidden)]
 pub use self::objects::{BindingInfo, Listed, VOID, as_listed};
 #[doc(hidden)]
 pub use self::records::{Overview, QueueInfo, QueueTraffic, Table};
 use self::request::{Access, Request};
+use self::{error::Result, nodes::Nodes};
 use crate::Broker;
 
 /// The most that the broker puts on one page.
@@ -49,7 +49,7 @@ impl Management {
     ///
     /// `url` may name several nodes of a cluster, with commas between them. Requests stay with one
     /// node until it fails.
-    pub fn new(broker: &Broker, url: Option<&str>) -> Result<Self, ManagementError> {
+    pub fn new(broker: &Broker, url: Option<&str>) -> Result<Self> {
         Ok(Self {
             http: Arc::new(Nodes::new(broker, url)?),
             vhost: broker.vhost().to_owned(),
@@ -71,7 +71,7 @@ impl Management {
 
     /// The address in use, without credentials.
     pub fn address(&self) -> &str {
-        self.http.address().base()
+        &self.http.address().base
     }
 
     /// Whether the address was guessed from the AMQP one, so that nothing may be there.
@@ -82,14 +82,14 @@ impl Management {
 
     /// The broker's version, cluster name and exchange types.
     #[doc(hidden)]
-    pub async fn overview(&self) -> Result<Overview, ManagementError> {
+    pub async fn overview(&self) -> Result<Overview> {
         let request = Request::get("read the overview", &["overview"]).without_statistics();
         self.http.fetch(request).await
     }
 
     /// Whether counts ever come. They do not where statistics or their collector are turned off.
     #[doc(hidden)]
-    pub async fn collects_statistics(&self) -> Result<bool, ManagementError> {
+    pub async fn collects_statistics(&self) -> Result<bool> {
         let request = Request::get("read the overview", &["overview"]);
         let overview: Table = self
             .http
@@ -100,7 +100,7 @@ impl Management {
 
     /// Whether this is the API's own user, and may publish under another's `user_id`.
     #[doc(hidden)]
-    pub async fn is_impersonator(&self, user: &str) -> Result<bool, ManagementError> {
+    pub async fn is_impersonator(&self, user: &str) -> Result<bool> {
         let request = Request::get("ask for the user's tags", &["whoami"]);
         let me: serde_json::Value = self.http.fetch(request).await?;
         let mut tags = me["tags"].as_array().into_iter().flatten();
@@ -108,7 +108,7 @@ impl Management {
     }
 
     /// The vhosts that the user can see.
-    pub async fn vhosts(&self) -> Result<Vec<String>, ManagementError> {
+    pub async fn vhosts(&self) -> Result<Vec<String>> {
         let request = Request::get("list the vhosts", &["vhosts"]).without_statistics();
         let vhosts: Vec<records::Named> = self.http.fetch(request.query("columns", "name")).await?;
         Ok(vhosts.into_iter().map(|vhost| vhost.name).collect())
@@ -116,7 +116,7 @@ impl Management {
 
     /// Whether the vhost exists. One that the user may not enter is an error.
     #[doc(hidden)]
-    pub async fn vhost_exists(&self) -> Result<bool, ManagementError> {
+    pub async fn vhost_exists(&self) -> Result<bool> {
         // Only an administrator may ask for the vhost itself.
         let request = self.read("look for the vhost", "policies", &[]);
         let found: Option<serde::de::IgnoredAny> = self.http.find(request).await?;
@@ -125,7 +125,7 @@ impl Management {
 
     /// Creates the vhost. The broker gives the API's user full permissions on it.
     #[doc(hidden)]
-    pub async fn create_vhost(&self) -> Result<(), ManagementError> {
+    pub async fn create_vhost(&self) -> Result<()> {
         let request = self.read("create the vhost", "vhosts", &[]);
         let request = request.write(Method::PUT, Access::Administrator);
         self.http.change(request.body(serde_json::json!({}))).await
@@ -133,14 +133,14 @@ impl Management {
 
     /// One queue with its statistics, or `None` if it does not exist.
     #[doc(hidden)]
-    pub async fn queue(&self, name: &str) -> Result<Option<QueueInfo>, ManagementError> {
+    pub async fn queue(&self, name: &str) -> Result<Option<QueueInfo>> {
         let request = self.read(&format!("read queue {name:?}"), "queues", &[name]);
         self.http.find(request).await
     }
 
     /// The nodes that hold a replica of a queue, whether or not they run. A classic queue has none.
     #[doc(hidden)]
-    pub async fn replica_nodes(&self, queue: &str) -> Result<BTreeSet<String>, ManagementError> {
+    pub async fn replica_nodes(&self, queue: &str) -> Result<BTreeSet<String>> {
         let request = self.read(&format!("read queue {queue:?}"), "queues", &[queue]);
         let found: Option<records::Replicas> = self.http.find(request.without_statistics()).await?;
         Ok(found.map(|queue| queue.members).unwrap_or_default())
@@ -148,7 +148,7 @@ impl Management {
 
     /// The nodes on which the vhost runs. The broker asks each of them for this answer.
     #[doc(hidden)]
-    pub async fn running_nodes(&self) -> Result<BTreeSet<String>, ManagementError> {
+    pub async fn running_nodes(&self) -> Result<BTreeSet<String>> {
         let ask = |path: &[&str]| {
             Request::get("ask which nodes run", path)
                 .in_vhost(&self.vhost)
@@ -169,7 +169,7 @@ impl Management {
 
     /// Every queue of the vhost with its statistics, in order of name, 500 to a request.
     #[doc(hidden)]
-    pub async fn queues(&self) -> Result<Vec<QueueInfo>, ManagementError> {
+    pub async fn queues(&self) -> Result<Vec<QueueInfo>> {
         #[derive(Deserialize)]
         struct Page {
             items: Vec<QueueInfo>,
@@ -202,14 +202,14 @@ impl Management {
 
     /// One exchange, or `None` if it does not exist.
     #[doc(hidden)]
-    pub async fn exchange(&self, name: &str) -> Result<Option<Listed<Exchange>>, ManagementError> {
+    pub async fn exchange(&self, name: &str) -> Result<Option<Listed<Exchange>>> {
         let request = self.read(&format!("read exchange {name:?}"), "exchanges", &[name]);
         self.http.find(request.without_statistics()).await
     }
 
     /// The bindings that lead to a queue, without the default exchange's.
     #[doc(hidden)]
-    pub async fn bindings_to_queue(&self, name: &str) -> Result<Vec<BindingInfo>, ManagementError> {
+    pub async fn bindings_to_queue(&self, name: &str) -> Result<Vec<BindingInfo>> {
         let action = format!("list the bindings of queue {name:?}");
         let request = self.read(&action, "queues", &[name, "bindings"]);
         let mut bindings: Vec<BindingInfo> = self.http.find(request).await?.unwrap_or_default();
@@ -219,7 +219,7 @@ impl Management {
 
     /// The bindings that lead away from an exchange.
     #[doc(hidden)]
-    pub async fn bindings_from(&self, exchange: &str) -> Result<Vec<BindingInfo>, ManagementError> {
+    pub async fn bindings_from(&self, exchange: &str) -> Result<Vec<BindingInfo>> {
         let action = format!("list the bindings of exchange {exchange:?}");
         let request = self.read(&action, "exchanges", &[exchange, "bindings", "source"]);
         Ok(self.http.find(request).await?.unwrap_or_default())
@@ -229,7 +229,7 @@ impl Management {
     ///
     /// An AMQP unbind must repeat the exact type of each argument, which JSON does not tell.
     #[doc(hidden)]
-    pub async fn unbind(&self, binding: &BindingInfo) -> Result<(), ManagementError> {
+    pub async fn unbind(&self, binding: &BindingInfo) -> Result<()> {
         let Listed { name, object } = binding;
         let (kind, destination) = match &object.destination {
             Destination::Queue(name) => ("q", name),
@@ -255,13 +255,13 @@ impl Management {
 
     /// The vhost's user policies.
     #[doc(hidden)]
-    pub async fn policies(&self) -> Result<Vec<Listed<Policy>>, ManagementError> {
+    pub async fn policies(&self) -> Result<Vec<Listed<Policy>>> {
         self.list("policies").await
     }
 
     /// Creates or replaces a user policy.
     #[doc(hidden)]
-    pub async fn put_policy(&self, name: &str, policy: &Policy) -> Result<(), ManagementError> {
+    pub async fn put_policy(&self, name: &str, policy: &Policy) -> Result<()> {
         let request = self
             .read(&format!("set policy {name:?}"), "policies", &[name])
             .write(Method::PUT, Access::Policymaker)
@@ -271,13 +271,13 @@ impl Management {
 
     /// Deletes a user policy, if it exists.
     #[doc(hidden)]
-    pub async fn delete_policy(&self, name: &str) -> Result<(), ManagementError> {
+    pub async fn delete_policy(&self, name: &str) -> Result<()> {
         let request = self.read(&format!("delete policy {name:?}"), "policies", &[name]);
         let request = request.write(Method::DELETE, Access::Policymaker);
         self.http.change(request).await
     }
 
-    async fn list<T: DeserializeOwned>(&self, kind: &str) -> Result<Vec<T>, ManagementError> {
+    async fn list<T: DeserializeOwned>(&self, kind: &str) -> Result<Vec<T>> {
         let request = self.read(&format!("list the {kind}"), kind, &[]);
         self.http.fetch(request.without_statistics()).await
     }

@@ -8,10 +8,7 @@ use std::sync::{
 use serde::{Deserialize, de::DeserializeOwned};
 
 use super::{
-    ManagementError,
-    address::Address,
-    http::{Http, Request},
-    records::VhostState,
+    ManagementError, Result, address::Address, http::Http, records::VhostState, request::Request,
 };
 use crate::{Broker, Chain};
 
@@ -37,7 +34,7 @@ struct Membership {
 }
 
 impl Nodes {
-    pub(super) fn new(broker: &Broker, urls: Option<&str>) -> Result<Self, ManagementError> {
+    pub(super) fn new(broker: &Broker, urls: Option<&str>) -> Result<Self> {
         let node = |address| {
             Ok(Node {
                 http: Http::new(address, broker)?,
@@ -53,43 +50,35 @@ impl Nodes {
     }
 
     pub(super) fn address(&self) -> &Address {
-        self.all[self.current.load(Ordering::Relaxed)]
-            .http
-            .address()
+        &self.all[self.current.load(Ordering::Relaxed)].http.address
     }
 
     /// Reads something that is there wherever its vhost is.
-    pub(super) async fn fetch<T: DeserializeOwned>(
-        &self,
-        request: Request,
-    ) -> Result<T, ManagementError> {
+    pub(super) async fn fetch<T: DeserializeOwned>(&self, request: Request) -> Result<T> {
         self.on_any(&request, |http| http.fetch(request.clone()))
             .await
     }
 
     /// Reads something that may not exist.
-    pub(super) async fn find<T: DeserializeOwned>(
-        &self,
-        request: Request,
-    ) -> Result<Option<T>, ManagementError> {
+    pub(super) async fn find<T: DeserializeOwned>(&self, request: Request) -> Result<Option<T>> {
         self.on_any(&request, |http| http.find(request.clone()))
             .await
     }
 
     /// Writes, on a node that has just answered. A write that gets no answer goes to no other
     /// node, since the first could still carry it out after later ones, and undo them.
-    pub(super) async fn change(&self, request: Request) -> Result<(), ManagementError> {
+    pub(super) async fn change(&self, request: Request) -> Result<()> {
         let http = self
             .on_any(&request, |http| std::future::ready(Ok(http)))
             .await?;
         http.change(request).await
     }
 
-    async fn on_any<'a, T, F: Future<Output = Result<T, ManagementError>>>(
+    async fn on_any<'a, T, F: Future<Output = Result<T>>>(
         &'a self,
         request: &Request,
         send: impl Fn(&'a Http) -> F,
-    ) -> Result<T, ManagementError> {
+    ) -> Result<T> {
         let mut index = self.current.load(Ordering::Relaxed);
         let mut others = self.all.len() - 1;
         loop {
@@ -114,7 +103,7 @@ impl Nodes {
     }
 
     /// Makes sure that the node is of the same cluster as the first, and before a write that it is up.
-    async fn check(&self, index: usize, request: &Request) -> Result<(), ManagementError> {
+    async fn check(&self, index: usize, request: &Request) -> Result<()> {
         let Node { http, is_member } = &self.all[index];
         if self.all.len() == 1 || (is_member.load(Ordering::Relaxed) && !request.is_write()) {
             return Ok(());
@@ -133,8 +122,8 @@ impl Nodes {
             let is_unnamed = |it: &Membership| it.cluster_name.contains('@');
             if !(is_unnamed(first) && is_unnamed(&own) && peers.any(|peer| first.is_node(peer))) {
                 return Err(ManagementError::MixedClusters {
-                    first: self.all[*first_index].http.address().base().to_owned(),
-                    second: http.address().base().to_owned(),
+                    first: self.all[*first_index].http.address.base.clone(),
+                    second: http.address.base.clone(),
                 });
             }
         }
@@ -144,7 +133,7 @@ impl Nodes {
 
     fn name_all(&self, mut error: ManagementError) -> ManagementError {
         if let ManagementError::Unreachable { address, .. } = &mut error {
-            let all = self.all.iter().map(|node| node.http.address().base());
+            let all = self.all.iter().map(|node| node.http.address.base.as_str());
             *address = Vec::from_iter(all).join(", ");
         }
         error

@@ -9,7 +9,7 @@ use rehop_model::{
 };
 use serde::{Deserialize, Deserializer, de::Error};
 
-use super::{Management, ManagementError, QueueInfo, Table};
+use super::{Management, QueueInfo, Result, Table};
 
 /// How the API writes a void value.
 #[doc(hidden)]
@@ -43,7 +43,7 @@ trait Listable: Sized {
 ///
 /// Exclusive queues are left out. Queues and exchanges keep their owner marks; bindings and
 /// policies come without, as a topology file gives them.
-pub async fn read_vhost(management: &Management) -> Result<Objects, ManagementError> {
+pub async fn read_vhost(management: &Management) -> Result<Objects> {
     let mut objects = management.marked_objects().await?;
     owner::unmark(&mut objects);
     Ok(objects)
@@ -55,7 +55,7 @@ impl Management {
     /// Exclusive queues and their bindings, the broker's own exchanges and the default
     /// exchange's bindings are left out. The `management` tag is enough.
     #[doc(hidden)]
-    pub async fn marked_objects(&self) -> Result<Objects, ManagementError> {
+    pub async fn marked_objects(&self) -> Result<Objects> {
         let (mut objects, exchanges, queues, bindings) = futures::try_join!(
             self.all_policies(),
             self.list("exchanges"),
@@ -76,16 +76,13 @@ impl Management {
             !binding.source.is_empty()
                 && !matches!(&binding.destination, Destination::Queue(it) if exclusive.contains(it))
         };
-        objects.bindings = (bindings.into_iter().map(Binding::from).filter(is_lasting)).collect();
+        objects.bindings = (bindings.into_iter().map(|it| it.object).filter(is_lasting)).collect();
         Ok(objects)
     }
 
     /// One queue's statistics, and as objects that queue and all policies, without their marks.
     #[doc(hidden)]
-    pub async fn queue_with_policies(
-        &self,
-        name: &str,
-    ) -> Result<Option<(QueueInfo, Objects)>, ManagementError> {
+    pub async fn queue_with_policies(&self, name: &str) -> Result<Option<(QueueInfo, Objects)>> {
         #[derive(Deserialize)]
         struct Answer {
             // First, since a struct takes its fields away from what follows.
@@ -105,7 +102,7 @@ impl Management {
         }))
     }
 
-    async fn all_policies(&self) -> Result<Objects, ManagementError> {
+    async fn all_policies(&self) -> Result<Objects> {
         let (user, operator) = futures::try_join!(self.policies(), self.list("operator-policies"))?;
         let mut objects = Objects::default();
         (objects.policies, objects.operator_policies) = (by_name(user), by_name(operator));
@@ -158,12 +155,6 @@ impl Listable for Binding {
 
     fn read(entry: Entry<'_>) -> Result<Self, String> {
         entry.binding()
-    }
-}
-
-impl From<BindingInfo> for Binding {
-    fn from(listed: BindingInfo) -> Self {
-        listed.object
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::Method;
 
-use super::ManagementError;
+use super::{ManagementError, Result};
 use crate::http::CONNECT_LIMIT;
 
 /// Listing tens of thousands of queues on a busy broker takes most of this.
@@ -82,7 +82,7 @@ impl Request {
         self.method != Method::GET
     }
 
-    pub(super) fn url(&self, base: &str) -> Result<String, ManagementError> {
+    pub(super) fn url(&self, base: &str) -> Result<String> {
         let mut url = format!("{base}/api");
         for segment in &self.path {
             // However these are encoded, a URL with them names some other object.
@@ -106,7 +106,7 @@ const SEGMENT: &percent_encoding::AsciiSet =
 mod tests {
     use super::*;
 
-    fn url(name: &str) -> Result<String, ManagementError> {
+    fn url(name: &str) -> Result<String> {
         Request::get("read", &["queues", "/", name]).url("http://host")
     }
 

@@ -107,11 +107,9 @@ impl Publisher {
 
     /// How long to wait for a message's outcome; 30 seconds by default.
     #[must_use]
-    pub fn with_timeout(self, timeout: Duration) -> Self {
-        Self {
-            timeout: timeout.min(rehop_core::duration::MAX_TTL),
-            ..self
-        }
+    pub fn with_timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = timeout.min(rehop_core::duration::MAX_TTL);
+        self
     }
 
     /// Sends a message, and waits until a queue has it.

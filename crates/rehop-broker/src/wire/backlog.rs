@@ -42,7 +42,9 @@ impl ReadLimit {
     /// Makes room: one message of the channel has been taken from lapin.
     pub fn message_taken(&self) {
         let was_full = self.0.backlog.is_full();
-        self.0.backlog.remove_oldest();
+        if let Some(counts) = self.0.backlog.counts().as_mut() {
+            counts.bytes -= counts.sizes.pop_front().unwrap_or(0);
+        }
         if was_full {
             self.0.reader.wake();
         }
@@ -83,12 +85,6 @@ impl Backlog {
                 counts.sizes.push_back(size);
                 counts.bytes += size;
             }
-        }
-    }
-
-    fn remove_oldest(&self) {
-        if let Some(counts) = self.counts().as_mut() {
-            counts.bytes -= counts.sizes.pop_front().unwrap_or(0);
         }
     }
 

@@ -102,14 +102,10 @@ impl Yaml {
     fn inline(&self) -> String {
         match self {
             Self::Scalar(written) => written.clone(),
-            Self::List(items) => format!(
-                "[{}]",
-                items
-                    .iter()
-                    .map(Self::inline)
-                    .collect::<Vec<_>>()
-                    .join(", ")
-            ),
+            Self::List(items) => {
+                let items: Vec<_> = items.iter().map(Self::inline).collect();
+                format!("[{}]", items.join(", "))
+            }
             Self::Map(map) => {
                 let entries = map
                     .0

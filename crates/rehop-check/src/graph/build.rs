@@ -49,15 +49,12 @@ pub(super) fn build(network: &Network<'_>, folded: bool) -> (Vec<Node>, Vec<Link
     for node in &network.queues {
         builder.node((Shape::Queue, node.name));
     }
-    network
-        .objects
-        .bindings
-        .iter()
-        .for_each(|binding| builder.binding(binding));
-    network
-        .queues
-        .iter()
-        .for_each(|node| builder.dead_letters(node));
+    for binding in &network.objects.bindings {
+        builder.binding(binding);
+    }
+    for node in &network.queues {
+        builder.dead_letters(node);
+    }
     for node in &network.exchanges {
         if let Some(alternate) = node
             .alternate
@@ -195,17 +192,10 @@ impl<'a> Builder<'_, 'a> {
             },
             Shape::Queue => Some(network.queue_id(name).map_or("MISSING".to_owned(), |id| {
                 let node = &network.queues[id];
+                let (ttl, max) = (node.settings().message_ttl, node.settings().max_length);
                 let mut detail = node.queue.kind.name().to_owned();
-                detail.extend(
-                    node.settings()
-                        .message_ttl
-                        .map(|ttl| format!(", TTL {}", format(ttl.value))),
-                );
-                detail.extend(
-                    node.settings()
-                        .max_length
-                        .map(|max| format!(", at most {}", max.value)),
-                );
+                detail.extend(ttl.map(|ttl| format!(", TTL {}", format(ttl.value))));
+                detail.extend(max.map(|max| format!(", at most {}", max.value)));
                 detail
             })),
         };

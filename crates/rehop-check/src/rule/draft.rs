@@ -45,38 +45,29 @@ impl Draft {
         Self::new(ObjectName::Policy(name.to_owned()), message)
     }
 
-    pub(crate) fn for_others(self) -> Self {
-        Self {
-            for_others: true,
-            ..self
-        }
+    pub(crate) fn for_others(mut self) -> Self {
+        self.for_others = true;
+        self
     }
 
-    pub(crate) fn at(self, location: &Location) -> Self {
-        Self {
-            location: Some(location.clone()),
-            ..self
-        }
+    pub(crate) fn at(mut self, location: &Location) -> Self {
+        self.location = Some(location.clone());
+        self
     }
 
     /// Replaces the rule's general advice, where there is something better to say.
-    pub(crate) fn help(self, help: impl Into<Option<String>>) -> Self {
-        Self {
-            help: help.into(),
-            ..self
-        }
+    pub(crate) fn help(mut self, help: impl Into<Option<String>>) -> Self {
+        self.help = help.into();
+        self
     }
 
     /// Says what set the value that is at fault.
-    pub(crate) fn caused_by(self, set_by: SetBy<'_>) -> Self {
-        let operator_policy = match set_by {
+    pub(crate) fn caused_by(mut self, set_by: SetBy<'_>) -> Self {
+        self.operator_policy = match set_by {
             SetBy::OperatorPolicy(name) => Some(name.to_owned()),
             _ => None,
         };
-        Self {
-            operator_policy,
-            ..self
-        }
+        self
     }
 
     pub(crate) fn path(self, flow: &Flow<'_, '_>, edges: &[&Edge], end: Option<usize>) -> Self {

@@ -20,27 +20,12 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
             settings.dead_letter_strategy.value == DeadLetterStrategy::AtLeastOnce
                 && !settings.dead_letters_at_least_once()
         })?;
-        let (why, help) = match settings.dead_letter_exchange {
-            None => (
-                "it has no dead-letter exchange".to_owned(),
-                Some("give it one".to_owned()),
-            ),
-            Some(_) => (
-                format!(
-                    "{} makes its overflow `drop-head`",
-                    settings.overflow.set_by
-                ),
-                None,
-            ),
-        };
-        let message = format!(
-            "queue `{}` asks for at-least-once dead-lettering in vain: {why}",
-            node.name
-        );
-        let draft = Draft::queue(node.name, message);
-        Some(match help {
-            Some(_) => draft.help(help),
-            None => draft.caused_by(settings.overflow.set_by),
+        let (name, set_by) = (node.name, settings.overflow.set_by);
+        let in_vain = format!("queue `{name}` asks for at-least-once dead-lettering in vain");
+        let draft = |why: &str| Draft::queue(name, format!("{in_vain}: {why}"));
+        Some(match settings.dead_letter_exchange {
+            None => draft("it has no dead-letter exchange").help("give it one".to_owned()),
+            Some(_) => draft(&format!("{set_by} makes its overflow `drop-head`")).caused_by(set_by),
         })
     });
     found.collect()

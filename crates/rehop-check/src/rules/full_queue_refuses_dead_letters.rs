@@ -3,7 +3,10 @@ use std::iter;
 use rehop_model::{Role, flow::Edge};
 
 use super::{
-    Context, Draft, Rule, Severity, full_queue_drops_retries::dropped_retry, length_limits, wording,
+    Context, Draft, Rule, Severity,
+    full_queue_drops_retries::dropped_retry,
+    length_limits::{self, only_guards, refusing},
+    wording,
 };
 
 pub(super) const RULE: Rule = Rule {
@@ -24,15 +27,10 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
     let fed_at_most_once = length_limits::fed_at_most_once(context);
     let found = context.queues().filter_map(|(queue, node)| {
         let edge = flow.fed_by(queue)?;
-        let mut limited = node
-            .outcomes
-            .iter()
-            .filter(|s| length_limits::refusing(s).is_some());
-        let limit = limited.clone().find_map(length_limits::refusing)?;
-        let (loses, guards) = (
-            fed_at_most_once.contains(&queue),
-            limited.all(length_limits::only_guards),
-        );
+        let outcomes = || node.outcomes.iter();
+        let limit = outcomes().find_map(refusing)?;
+        let loses = fed_at_most_once.contains(&queue);
+        let guards = outcomes().all(|it| refusing(it).is_none() || only_guards(it));
         let told_elsewhere = match context.role(queue) {
             Role::Declared | Role::WorkQueue => dropped_retry(context, queue).is_some(),
             _ => loses && !guards,

@@ -42,16 +42,9 @@ pub(super) fn decides_dead_letters(node: &QueueNode<'_>) -> bool {
         ))
     }
     let first = node.settings();
-    let in_tie = |other: &&QueueSettings<'_>| {
-        other
-            .policy
-            .applied
-            .is_some_and(|name| first.policy.tied.contains(&name))
-    };
-    node.outcomes
-        .iter()
-        .filter(in_tie)
-        .any(|other| route(other) != route(first))
+    let in_tie = |name| first.policy.tied.contains(&name);
+    (node.outcomes.iter())
+        .any(|other| other.policy.applied.is_some_and(in_tie) && route(other) != route(first))
 }
 
 pub(super) fn decides_alternate(context: &Context<'_, '_>, exchange: &str) -> bool {

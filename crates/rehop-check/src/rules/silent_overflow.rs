@@ -15,18 +15,9 @@ pub(super) const RULE: Rule = Rule {
 
 fn find(context: &Context<'_, '_>) -> Vec<Draft> {
     let limited = super::without_dead_lettering(context, |settings| {
-        let limit = settings
-            .length_limit()
-            .filter(|_| settings.overflow.value == Overflow::DropHead)?;
-        Some((
-            limit,
-            settings.overflow.set_by,
-            if settings.max_length.is_some() {
-                "messages"
-            } else {
-                "bytes"
-            },
-        ))
+        let (limit, overflow) = (settings.length_limit()?, settings.overflow);
+        let unit = settings.max_length.map_or("bytes", |_| "messages");
+        (overflow.value == Overflow::DropHead).then_some((limit, overflow.set_by, unit))
     });
     let found = limited.map(|(_, name, (limit, overflow, unit))| {
         let message = format!(

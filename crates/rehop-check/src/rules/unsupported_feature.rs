@@ -23,13 +23,14 @@ pub(super) const RULE: Rule = Rule {
     find,
 };
 
-/// A feature, with the release that brought it.
-type Need = (&'static str, (u32, u32));
+/// Whether a feature is used, the feature, and the release that brought it.
+type Need = (bool, &'static str, (u32, u32));
 
 fn find(context: &Context<'_, '_>) -> Vec<Draft> {
     let version = context.version();
-    let lacking = |kind: &str, name: &str, needs: &mut dyn Iterator<Item = Need>| {
-        let (feature, (major, minor)) = needs.max_by_key(|(_, since)| *since)?;
+    let lacking = |kind: &str, name: &str, needs: &[Need]| {
+        let used = needs.iter().filter(|(is_used, ..)| *is_used);
+        let &(_, feature, (major, minor)) = used.max_by_key(|(.., since)| *since)?;
         (version < BrokerVersion::new(major, minor, 0)).then(|| {
             format!(
                 "{kind} `{name}` has {feature}, which takes RabbitMQ {major}.{minor}, not {}",
@@ -39,7 +40,7 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
     };
     let mut found = Vec::new();
     for (_, node) in context.queues() {
-        let message = lacking("queue", node.name, &mut queue_needs(node));
+        let message = lacking("queue", node.name, &queue_needs(node));
         found.extend(message.map(|message| Draft::queue(node.name, message)));
         if let Some(argument) = misplaced_argument(node.queue) {
             let (name, kind) = (node.name, node.queue.kind.name());
@@ -52,11 +53,9 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
     for node in &context.network.exchanges {
         // The ladder's bindings for the last death have twins for older brokers.
         let generated = context.parts.exchange(node.name).is_some();
-        let mut needs = node
-            .bindings
-            .iter()
-            .flat_map(|(binding, _)| binding_needs(binding, generated));
-        let message = lacking("exchange", node.name, &mut needs);
+        let bindings = node.bindings.iter();
+        let needs = Vec::from_iter(bindings.flat_map(|(it, _)| binding_needs(it, generated)));
+        let message = lacking("exchange", node.name, &needs);
         found.extend(message.map(|message| Draft::exchange(node.name, message)));
     }
     for (name, policy) in &context.objects().policies {
@@ -64,23 +63,16 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
             policy.apply_to,
             ApplyTo::All | ApplyTo::Exchanges | ApplyTo::Queues
         );
-        let mut needs = used([
-            (typed, ("one type of queue to apply to", (3, 12))),
-            (
-                policy
-                    .definition
-                    .keys()
-                    .any(|key| key.starts_with("delayed-retry-")),
-                ("a delayed retry", (4, 3)),
-            ),
-            (
-                policy
-                    .definition
-                    .contains_key("consumer-disconnected-timeout"),
-                ("`consumer-disconnected-timeout`", (4, 3)),
-            ),
-        ]);
-        if let Some(message) = lacking("policy", name, &mut needs) {
+        let delays = has_key_starting(&policy.definition, "delayed-retry-");
+        let times_out = policy
+            .definition
+            .contains_key("consumer-disconnected-timeout");
+        let needs = [
+            (typed, "one type of queue to apply to", (3, 12)),
+            (delays, "a delayed retry", (4, 3)),
+            (times_out, "`consumer-disconnected-timeout`", (4, 3)),
+        ];
+        if let Some(message) = lacking("policy", name, &needs) {
             found.push(Draft::policy(name, message));
         } else if let Some((why, help)) = refused_delayed_retry(&policy.definition) {
             let message = format!("RabbitMQ refuses policy `{name}`: {why}");
@@ -134,61 +126,41 @@ fn refused_delayed_retry(definition: &Arguments) -> Option<(String, String)> {
     Some((why.to_owned(), help.to_owned()))
 }
 
-fn queue_needs(node: &QueueNode<'_>) -> impl Iterator<Item = Need> {
-    let (arguments, settings) = (&node.queue.arguments, node.settings());
-    let quorum = node.queue.kind == QueueKind::Quorum;
+fn queue_needs(node: &QueueNode<'_>) -> [Need; 7] {
+    let (kind, arguments, settings) = (node.queue.kind, &node.queue.arguments, node.settings());
+    let quorum = kind == QueueKind::Quorum;
+    let expires = quorum && settings.message_ttl.is_some();
+    let confirms = settings.dead_letters_at_least_once();
     let limit = arguments
         .get("x-delivery-limit")
         .and_then(Value::as_integer);
-    used([
-        (quorum, ("the type quorum", (3, 8))),
+    let is_unlimited = quorum && limit.is_some_and(i64::is_negative);
+    let locates = kind == QueueKind::Classic && arguments.contains_key("x-queue-leader-locator");
+    let delays = has_key_starting(arguments, "x-delayed-retry-");
+    [
+        (quorum, "the type quorum", (3, 8)),
+        (kind == QueueKind::Stream, "the type stream", (3, 9)),
+        (expires, "a TTL and the type quorum", (3, 10)),
+        (confirms, "at-least-once dead-lettering", (3, 10)),
+        (is_unlimited, "a negative delivery limit", (4, 0)),
         (
-            node.queue.kind == QueueKind::Stream,
-            ("the type stream", (3, 9)),
+            locates,
+            "`x-queue-leader-locator` and the type classic",
+            (4, 0),
         ),
-        (
-            quorum && settings.message_ttl.is_some(),
-            ("a TTL and the type quorum", (3, 10)),
-        ),
-        (
-            settings.dead_letters_at_least_once(),
-            ("at-least-once dead-lettering", (3, 10)),
-        ),
-        (
-            quorum && limit.is_some_and(i64::is_negative),
-            ("a negative delivery limit", (4, 0)),
-        ),
-        (
-            node.queue.kind == QueueKind::Classic
-                && arguments.contains_key("x-queue-leader-locator"),
-            ("`x-queue-leader-locator` and the type classic", (4, 0)),
-        ),
-        (
-            arguments
-                .keys()
-                .any(|name| name.starts_with("x-delayed-retry-")),
-            ("a delayed retry", (4, 3)),
-        ),
-    ])
+        (delays, "a delayed retry", (4, 3)),
+    ]
 }
 
-fn binding_needs(binding: &Binding, generated: bool) -> impl Iterator<Item = Need> {
+fn binding_needs(binding: &Binding, generated: bool) -> [Need; 2] {
     let with_x = binding.matches_x_headers();
-    let last_death = binding
-        .arguments
-        .keys()
-        .any(|name| name.starts_with("x-last-death-"));
-    used([
-        (with_x, ("a binding that matches `x-` headers", (3, 10))),
-        (
-            with_x && last_death && !generated,
-            ("a binding on `x-last-death-*`", (3, 13)),
-        ),
-    ])
+    let last_death = with_x && !generated && has_key_starting(&binding.arguments, "x-last-death-");
+    [
+        (with_x, "a binding that matches `x-` headers", (3, 10)),
+        (last_death, "a binding on `x-last-death-*`", (3, 13)),
+    ]
 }
 
-fn used<const N: usize>(needs: [(bool, Need); N]) -> impl Iterator<Item = Need> {
-    needs
-        .into_iter()
-        .filter_map(|(used, need)| used.then_some(need))
+fn has_key_starting(arguments: &Arguments, prefix: &str) -> bool {
+    arguments.keys().any(|name| name.starts_with(prefix))
 }

@@ -9,14 +9,7 @@ use rehop_model::{
 pub(super) use crate::listing::list;
 
 pub(super) fn tie(choice: &PolicyChoice<'_>) -> String {
-    list(
-        &choice
-            .applied
-            .iter()
-            .chain(&choice.tied)
-            .copied()
-            .collect::<Vec<_>>(),
-    )
+    list(&[choice.applied.as_slice(), &choice.tied].concat())
 }
 
 /// Says what set a value, where that is not plain from the object itself.

@@ -203,11 +203,11 @@ impl<'a> Reader<'a> {
         let default_kind = vhost.and_then(|vhost| self.default_kinds.get(vhost).copied());
         let default_kind = default_kind.or(self.root.default_queue_kind());
         let target = self.vhost(vhost);
+        let objects = &mut target.objects;
         let object = match (word, entry.text("component")?) {
             ("exchange", _) if of_broker => return Ok(()),
             ("exchange", _) => {
-                target
-                    .objects
+                objects
                     .exchanges
                     .entry(name.to_owned())
                     .or_insert(entry.exchange()?);
@@ -223,25 +223,18 @@ impl<'a> Reader<'a> {
                     self.left_out_queues.insert((vhost, name));
                     return Ok(());
                 };
-                target
-                    .objects
-                    .queues
-                    .entry(name.to_owned())
-                    .or_insert(queue);
+                objects.queues.entry(name.to_owned()).or_insert(queue);
                 ObjectName::Queue(name.to_owned())
             }
             ("policy", _) => {
-                target
-                    .objects
-                    .policies
-                    .insert(name.to_owned(), entry.policy()?);
+                objects.policies.insert(name.to_owned(), entry.policy()?);
                 ObjectName::Policy(name.to_owned())
             }
             (_, Some(component @ ("policy" | "operator_policy"))) => {
                 let policy = entry.nested("value").ok_or("it has no `value`")?.policy()?;
                 let policies = match component {
-                    "policy" => &mut target.objects.policies,
-                    _ => &mut target.objects.operator_policies,
+                    "policy" => &mut objects.policies,
+                    _ => &mut objects.operator_policies,
                 };
                 policies.insert(name.to_owned(), policy);
                 ObjectName::Policy(name.to_owned())

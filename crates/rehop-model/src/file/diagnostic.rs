@@ -64,11 +64,9 @@ impl Mistake {
         Self::at(&Location::new(source, at..at + 1), message)
     }
 
-    pub(crate) fn with_help(self, help: impl AsRef<str>) -> Self {
-        Self {
-            help: Some(printable(help.as_ref())),
-            ..self
-        }
+    pub(crate) fn with_help(mut self, help: impl AsRef<str>) -> Self {
+        self.help = Some(printable(help.as_ref()));
+        self
     }
 }
 

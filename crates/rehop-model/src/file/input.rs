@@ -44,9 +44,9 @@ pub(super) fn read(inputs: &[Input], report: &mut Report) -> (Vec<Arc<Source>>, 
         all.sources.clear();
     }
     let whole = all.mistakes.is_empty();
-    all.mistakes
-        .into_iter()
-        .for_each(|mistake| report.push(mistake));
+    for mistake in all.mistakes {
+        report.push(mistake);
+    }
     (all.sources, whole)
 }
 

@@ -50,6 +50,18 @@ impl Report {
         }
     }
 
+    pub(super) fn undeclared<'a>(
+        &mut self,
+        at: &Location,
+        kind: &str,
+        name: &str,
+        known: impl IntoIterator<Item = &'a str>,
+        help: &str,
+    ) {
+        let message = format!("the {kind} `{name}` is not declared");
+        self.unknown(at, message, name, known, help);
+    }
+
     /// lapin sends no name or key that holds a NUL, so an apply would stop there, half done.
     pub(super) fn refuse_nul(&mut self, at: &Location, text: &str) {
         if text.contains('\0') {

@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use serde_saphyr::granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, Span, Tag};
+use serde_saphyr::granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, Tag};
 
 use super::{
     Location, Mistake, limits,
@@ -43,7 +43,7 @@ impl<'a> Reader<'a> {
         let mut anchors: HashMap<usize, Node> = HashMap::new();
         for event in Parser::new_from_str(source.text()) {
             let (event, span) = event.map_err(|error| syntax_mistake(source, &error))?;
-            let at = place(source, span);
+            let at = Location::new(source, span.byte_range().unwrap_or_default());
             let (node, anchor) = match event {
                 Event::SequenceStart { anchor_id, tag, .. }
                 | Event::MappingStart { anchor_id, tag, .. } => {
@@ -261,10 +261,6 @@ fn too_deep(at: &Location) -> Mistake {
         format!("lists and maps are nested more than {} deep", limits::DEPTH),
     )
     .with_help("flatten this value")
-}
-
-fn place(source: &Arc<Source>, span: Span) -> Location {
-    Location::new(source, span.byte_range().unwrap_or_default())
 }
 
 fn syntax_mistake(source: &Arc<Source>, error: &ScanError) -> Mistake {

@@ -63,14 +63,7 @@ impl<'a> Policies<'a> {
 
     /// How a queue of this name behaves. It need not be among the objects.
     pub fn queue(&self, name: &str, queue: &'a Queue) -> QueueSettings<'a> {
-        let version = self.versions[0];
-        let choose = |set: &PolicySet<'a>| set.choose(name, Some(queue.kind), version);
-        QueueSettings::resolve(
-            queue,
-            self.user.with_policy(choose(&self.user)),
-            self.operator.with_policy(choose(&self.operator)),
-            version,
-        )
+        self.queue_outcomes(name, queue).swap_remove(0)
     }
 
     /// Every way in which the queue may behave: one for each way that ties and undecided

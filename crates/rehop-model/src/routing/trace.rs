@@ -44,7 +44,7 @@ struct Story {
     cut_short: bool,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Default, Serialize)]
 struct TraceStep {
     /// The queue that it dies in; none for the publish.
     from: Option<String>,
@@ -156,9 +156,7 @@ impl Router<'_> {
             reason: source.map(|(_, cause)| cause.name()),
             label: source.map_or_else(String::new, |(node, cause)| label(node.settings(), cause)),
             key: message.key().to_owned(),
-            arrivals: Vec::new(),
-            lost: None,
-            doubts: Vec::new(),
+            ..TraceStep::default()
         };
         if source.is_some_and(|(node, _)| node.outcomes.len() > 1) {
             step.doubts

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, fmt::Write, time::Duration};
 
+use rehop_core::duration;
 use rehop_model::Topology;
 use serde_json::Value;
 
@@ -89,19 +90,11 @@ impl Rule {
     }
 
     fn write(&self, file: &mut String) {
-        let _ = writeln!(file, "      - alert: {}", self.name);
-        let _ = writeln!(
-            file,
-            "        expr: '{}'",
-            self.expression.replace('\'', "''")
-        );
+        let (name, expression) = (self.name, self.expression.replace('\'', "''"));
+        let _ = writeln!(file, "      - alert: {name}\n        expr: '{expression}'");
         if !self.hold.is_zero() {
             // Both write a duration in whole units, from days to milliseconds.
-            let _ = writeln!(
-                file,
-                "        for: {}",
-                rehop_core::duration::format(self.hold)
-            );
+            let _ = writeln!(file, "        for: {}", duration::format(self.hold));
         }
         let _ = writeln!(
             file,

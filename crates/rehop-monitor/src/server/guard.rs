@@ -79,7 +79,7 @@ impl Guard {
         if is_known {
             return Ok(());
         }
-        Err(forbidden(format!(
+        Err(Problem::forbidden(format!(
             "this server does not answer to the host {name:?}; start it with --allow-host"
         )))
     }
@@ -88,7 +88,9 @@ impl Guard {
     pub(super) fn check_access(&self, method: &Method, headers: &HeaderMap) -> Result<()> {
         let is_write = !matches!(*method, Method::GET | Method::HEAD);
         if !self.is_same_origin(headers) {
-            return Err(forbidden("requests from another origin are refused"));
+            return Err(Problem::forbidden(
+                "requests from another origin are refused",
+            ));
         }
         if (is_write && self.allows_writes || matches!(self.token, Token::ForAll(_)))
             && !self.has_token(headers)
@@ -97,7 +99,7 @@ impl Guard {
             return Err(Problem::new(StatusCode::UNAUTHORIZED, text));
         }
         if is_write && !self.allows_writes {
-            return Err(forbidden(
+            return Err(Problem::forbidden(
                 "this server is read-only; start it with --allow-writes",
             ));
         }
@@ -144,10 +146,6 @@ impl Guard {
 
 fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name)?.to_str().ok()
-}
-
-fn forbidden(text: impl Into<String>) -> Problem {
-    Problem::new(StatusCode::FORBIDDEN, text)
 }
 
 /// 128 random bits, in hex.

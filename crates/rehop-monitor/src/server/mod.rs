@@ -65,11 +65,9 @@ impl Server {
     }
 
     /// Asks for this bearer token, for reading too. Any address but loopback needs one.
-    pub fn with_token(self, token: impl Into<String>) -> Self {
-        Self {
-            token: Some(token.into()),
-            ..self
-        }
+    pub fn with_token(mut self, token: impl Into<String>) -> Self {
+        self.token = Some(token.into());
+        self
     }
 
     /// Also answers to this host name, besides `localhost` and IP addresses.
@@ -82,35 +80,24 @@ impl Server {
     ///
     /// The monitor needs an audit log. Writes always take a token: without one of your own, see
     /// [`Listening::made_token`].
-    pub fn allow_writes(self, archives: impl Into<PathBuf>) -> Self {
-        Self {
-            archives: Some(archives.into()),
-            ..self
-        }
+    pub fn allow_writes(mut self, archives: impl Into<PathBuf>) -> Self {
+        self.archives = Some(archives.into());
+        self
     }
 
     /// Posts JSON to this URL whenever alerts start or end.
-    pub fn with_webhook(self, url: impl Into<String>) -> Self {
-        Self {
-            webhook: Some(url.into()),
-            ..self
-        }
+    pub fn with_webhook(mut self, url: impl Into<String>) -> Self {
+        self.webhook = Some(url.into());
+        self
     }
 
     /// Checks the settings, and then takes the address.
     pub async fn bind(self, address: SocketAddr) -> Result<Listening, Error> {
-        let Self {
-            monitor,
-            token,
-            hosts,
-            archives,
-            webhook,
-        } = self;
-        if archives.is_some() && monitor.audit.is_none() {
+        if self.archives.is_some() && self.monitor.audit.is_none() {
             return Err(Error::NoAuditLog);
         }
-        let guard = Guard::new(address, token, hosts, archives.is_some())?;
-        let webhook = webhook.as_deref().map(Webhook::new).transpose();
+        let guard = Guard::new(address, self.token, self.hosts, self.archives.is_some())?;
+        let webhook = self.webhook.as_deref().map(Webhook::new).transpose();
         let webhook = webhook.map_err(|error| Error::Webhook(error.to_string()))?;
         let refused = |source| Error::Listen { address, source };
         let listener = TcpListener::bind(address).await.map_err(refused)?;
@@ -118,9 +105,9 @@ impl Server {
         Ok(Listening {
             listener,
             address,
-            monitor,
+            monitor: self.monitor,
             guard,
-            archives,
+            archives: self.archives,
             webhook,
         })
     }

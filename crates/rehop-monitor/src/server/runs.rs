@@ -32,6 +32,7 @@ const PREVIEW_LIFE: Duration = Duration::from_mins(15);
 const KEPT_RUNS: usize = 50;
 const SHOWN: usize = 100;
 
+#[derive(Default)]
 pub(super) struct Runs {
     /// The log and the folder for archives, where writes are allowed.
     records: Option<(AuditLog, PathBuf)>,
@@ -94,11 +95,8 @@ impl Runs {
     pub(super) fn new(records: Option<(AuditLog, PathBuf)>, stop: CancellationToken) -> Self {
         Self {
             records,
-            previews: Mutex::default(),
-            runs: Mutex::default(),
             stop,
-            tasks: TaskTracker::new(),
-            stopped: AtomicUsize::new(0),
+            ..Self::default()
         }
     }
 
@@ -240,10 +238,7 @@ impl App {
 
     pub(super) fn start(self: &Arc<Self>, order: RunRequest, who: String) -> Result<Value> {
         let records = self.runs.records.clone();
-        let (audit, archives) = records.ok_or(Problem::new(
-            StatusCode::FORBIDDEN,
-            "this server is read-only",
-        ))?;
+        let (audit, archives) = records.ok_or(Problem::forbidden("this server is read-only"))?;
         let (run, selection) = self.runs.admit(&order, self)?;
         let audit = match order.note.as_deref().filter(|note| !note.is_empty()) {
             Some(note) => audit.who(who).note(note),

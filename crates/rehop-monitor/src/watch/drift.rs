@@ -13,30 +13,21 @@ pub(super) async fn find(site: &VhostClients) -> Result<Vec<String>, String> {
         Provisioner::new(site.broker.clone()).with_management(site.management.clone());
     let plan = provisioner.plan(&site.topology).await;
     let plan = plan.map_err(|error| Chain(&error).to_string())?;
-    let conflicts = plan
-        .conflicts()
-        .iter()
-        .map(|it| (it.group.as_str(), it.message.clone()));
-    let steps = plan
-        .steps()
-        .iter()
-        .map(|step| (step.group(), step.to_string()));
-    let extras = (plan.notes().iter())
-        .filter(|note| note.kind == NoteKind::Extra)
-        .map(|note| {
-            (
-                note.group.as_deref().unwrap_or_default(),
-                note.message.clone(),
-            )
-        });
-    let is_minded = |group| {
-        site.topology
-            .work_queue(group)
-            .is_none_or(|queue| queue.alerts().drift)
+    let mut lines = Vec::new();
+    let mut add = |group: &str, line| {
+        let queue = site.topology.work_queue(group);
+        if queue.is_none_or(|queue| queue.alerts().drift) {
+            lines.push(line);
+        }
     };
-    let all = conflicts.chain(steps).chain(extras);
-    Ok(all
-        .filter(|(group, _)| is_minded(*group))
-        .map(|(_, line)| line)
-        .collect())
+    for conflict in plan.conflicts() {
+        add(&conflict.group, conflict.message.clone());
+    }
+    for step in plan.steps() {
+        add(step.group(), step.to_string());
+    }
+    for note in plan.notes().iter().filter(|it| it.kind == NoteKind::Extra) {
+        add(note.group.as_deref().unwrap_or(""), note.message.clone());
+    }
+    Ok(lines)
 }

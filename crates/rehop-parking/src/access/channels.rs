@@ -15,10 +15,6 @@ impl LotSession {
         !self.has_met_channel_limit && self.numbers_left() >= 2 + FREE_CHANNELS
     }
 
-    async fn channel(&self) -> Result<Channel> {
-        Ok(self.admin.channel().await?)
-    }
-
     /// Opens up to this many channels before a message is held, and at least one. The broker ends
     /// a connection that passes a user's or a node's limit; the lot is then taken again.
     pub(super) async fn reserve_channels(&mut self, wanted: usize) -> Result<Vec<Channel>> {
@@ -33,7 +29,7 @@ impl LotSession {
             other => other?,
         };
         if channels.is_empty() {
-            channels.push(self.channel().await?);
+            channels.push(self.admin.channel().await?);
         }
         Ok(channels)
     }
@@ -43,7 +39,7 @@ impl LotSession {
         let mut channels = Vec::new();
         let most = (wanted + FREE_CHANNELS).min(self.numbers_left().saturating_sub(1));
         while !self.has_met_channel_limit && channels.len() < most {
-            match self.channel().await {
+            match self.admin.channel().await.map_err(Error::from) {
                 Ok(channel) => channels.push(channel),
                 Err(error) if is_out_of_numbers(&error) => break,
                 Err(error) => return Err(error),

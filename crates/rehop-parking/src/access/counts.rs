@@ -30,13 +30,12 @@ pub(crate) enum Source {
 }
 
 /// The latest counts of the queues that this user may not ask.
-#[derive(Default)]
-pub(super) struct Statistics(HashMap<String, (Instant, Option<Counts>)>);
+pub(super) type Statistics = HashMap<String, (Instant, Option<Counts>)>;
 
 impl LotSession {
     /// A queue's counts, or `None` if it does not exist. A slow quorum queue answers with zeros.
     pub(crate) async fn counts(&mut self, queue: &str) -> Result<Option<Counts>> {
-        match self.statistics.0.get(queue) {
+        match self.statistics.get(queue) {
             Some((at, counts)) if at.elapsed() < READ_STATISTICS_EVERY => return Ok(*counts),
             Some(_) => {}
             None => match self.declare_passively(queue).await {
@@ -45,7 +44,7 @@ impl LotSession {
             },
         }
         let counts = self.read_statistics(queue).await;
-        (self.statistics.0).insert(queue.to_owned(), (Instant::now(), counts));
+        (self.statistics).insert(queue.to_owned(), (Instant::now(), counts));
         Ok(counts)
     }
 

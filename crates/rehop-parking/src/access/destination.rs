@@ -91,7 +91,7 @@ impl LotSession {
     }
 
     /// How long the lot keeps a message.
-    pub(crate) async fn retention(&self) -> std::result::Result<Option<Duration>, NoFacts> {
+    pub(crate) async fn retention(&self) -> Result<Option<Duration>, NoFacts> {
         let facts = self.facts(self.queue()).await?;
         let outcomes = facts.outcomes();
         Ok((outcomes.iter())
@@ -122,7 +122,7 @@ impl LotSession {
         &self,
         facts: &QueueFacts,
         target: &PublishTarget,
-    ) -> std::result::Result<Safety<String>, NoFacts> {
+    ) -> Result<Safety<String>, NoFacts> {
         let PublishTarget::Ladder(exchange) = target else {
             return Ok(Safety::Verified);
         };
@@ -153,7 +153,7 @@ impl LotSession {
         facts: &QueueFacts,
         settings: &QueueSettings<'_>,
         cause: Cause,
-    ) -> std::result::Result<bool, NoFacts> {
+    ) -> Result<bool, NoFacts> {
         if settings.dead_letter_exchange.is_none() {
             return Ok(false);
         }

@@ -52,7 +52,7 @@ impl LotSession {
         Ok(())
     }
 
-    async fn try_lock(&mut self, name: &str) -> std::result::Result<Locking, AdminError> {
+    async fn try_lock(&mut self, name: &str) -> Result<Locking, AdminError> {
         let holder = format!("{} of {}", describe(self.purpose), local::user());
         let is_copy = async {
             match listed(&self.lot, name).await {

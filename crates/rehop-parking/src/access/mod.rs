@@ -20,7 +20,7 @@ pub(crate) use target::PublishTarget;
 use std::time::Duration;
 
 use lapin::types::ShortString;
-use rehop_broker::admin::AdminError;
+use rehop_broker::{Refusal, admin::AdminError};
 use rehop_core::MAX_NAME_BYTES;
 
 use crate::{Error, error::Result, message::hash};
@@ -44,9 +44,12 @@ pub(crate) async fn ask<T>(
 
 /// `cause` is `None` where the broker gave no answer.
 fn failed(action: String, cause: Option<lapin::Error>) -> Error {
-    match cause {
-        Some(cause) => Error::amqp(action, cause),
-        source => Error::Lost { action, source },
+    match cause.as_ref().and_then(Refusal::of) {
+        Some(source) => Error::Refused { action, source },
+        None => Error::Lost {
+            action,
+            source: cause,
+        },
     }
 }
 

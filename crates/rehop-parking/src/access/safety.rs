@@ -175,7 +175,7 @@ impl LotSession {
     }
 }
 
-fn method(facts: &QueueFacts) -> std::result::Result<Method, &'static str> {
+fn method(facts: &QueueFacts) -> Result<Method, &'static str> {
     let queue = facts.queue().ok_or(NEITHER_TYPE)?;
     if queue.arguments.get("x-single-active-consumer") == Some(&true.into()) {
         return Err("it allows a single active consumer");

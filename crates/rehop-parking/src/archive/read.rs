@@ -39,7 +39,7 @@ pub(crate) fn read(from: impl Read, mut take: impl FnMut(RawMessage) -> Result<(
     }
 }
 
-fn record(value: Value) -> std::result::Result<Record, String> {
+fn record(value: Value) -> Result<Record, String> {
     match value.get("version").and_then(Value::as_u64) {
         Some(VERSION) => serde_json::from_value(value).map_err(|error| error.to_string()),
         Some(other) => Err(format!(
@@ -62,7 +62,7 @@ enum Next {
 
 impl<R: Read> Records<R> {
     /// A record is one line, or, as `jq` indents it, the lines up to one that starts with `}`.
-    fn next(&mut self) -> std::result::Result<Next, ArchiveFault> {
+    fn next(&mut self) -> Result<Next, ArchiveFault> {
         let mut text = Vec::new();
         let mut line = self.lines_read + 1;
         loop {

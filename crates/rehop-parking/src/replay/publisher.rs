@@ -14,18 +14,14 @@ use crate::{
 };
 
 /// A message's index comes back only with the confirm of its copy.
-pub(super) type Confirm = std::result::Result<Copied<usize>, PublishError>;
+pub(super) type Confirm = Result<Copied<usize>, PublishError>;
 
 pub(super) struct ReplayPublisher {
     publisher: Publisher,
     targets: BTreeMap<String, PublishTarget>,
-    in_flight: VecDeque<Flight>,
+    /// Each with its message's index.
+    in_flight: VecDeque<(usize, BoxFuture<'static, Confirm>)>,
     receipts: Option<Consumer>,
-}
-
-struct Flight {
-    index: usize,
-    confirm: BoxFuture<'static, Confirm>,
 }
 
 pub(super) enum News {
@@ -99,17 +95,16 @@ impl ReplayPublisher {
             .address(&journey.origin().routing_key, raw.body)
             .as_copy_of(&raw.properties, headers);
         let confirm = self.publisher.copy(index, copy).await.boxed();
-        self.in_flight.push_back(Flight { index, confirm });
+        self.in_flight.push_back((index, confirm));
     }
 
     /// The next confirm, in the order of sending, or the next receipt. It may be cancelled.
     pub(super) async fn news(&mut self) -> News {
         std::future::poll_fn(|cx| {
             use std::task::Poll::{Pending, Ready};
-            if let Some(flight) = self.in_flight.front_mut()
-                && let Ready(confirm) = flight.confirm.poll_unpin(cx)
+            if let Some(&mut (index, ref mut flight)) = self.in_flight.front_mut()
+                && let Ready(confirm) = flight.poll_unpin(cx)
             {
-                let index = flight.index;
                 self.in_flight.pop_front();
                 return Ready(News::Confirm(index, confirm));
             }

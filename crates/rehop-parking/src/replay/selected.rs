@@ -21,6 +21,7 @@ const MAX_WAIT_QUEUES: usize = 32;
 /// Above what a replay adds to the headers of a message.
 const REPLAY_HEADER_BYTES: u64 = 512;
 
+#[derive(Default)]
 pub(super) struct SelectedMessages {
     pub(super) spool: Spool,
     /// By the index of each message.
@@ -41,14 +42,7 @@ impl SelectedMessages {
         selection: &Selection,
         options: &Options,
     ) -> Result<(Self, Items, Preview)> {
-        let mut selected = Self {
-            spool: Spool::new(),
-            slots: Vec::new(),
-            tags: Vec::new(),
-            queues: BTreeMap::new(),
-            without_queue: Vec::new(),
-            wait_queues: BTreeSet::new(),
-        };
+        let mut selected = Self::default();
         let mut items = Items::default();
         let (mut picker, mut preview) = (selection.picker(), PreviewBuilder::default());
         let mut sampled = HashSet::new();

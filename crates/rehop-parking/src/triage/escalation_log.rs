@@ -14,7 +14,7 @@ const HEAD: &str = "rehop escalated 1";
 pub(super) struct EscalationLog {
     pub(super) place: Place,
     path: PathBuf,
-    escalated: HashSet<Identity>,
+    pub(super) escalated: HashSet<Identity>,
 }
 
 impl EscalationLog {
@@ -29,10 +29,6 @@ impl EscalationLog {
                 .filter_map(|line| u128::from_str_radix(line, 16).ok().map(Identity))
                 .collect(),
         })
-    }
-
-    pub(super) fn escalated(&self) -> HashSet<Identity> {
-        self.escalated.clone()
     }
 
     /// Forgets the messages that have left the lot.

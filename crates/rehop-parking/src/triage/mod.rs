@@ -102,11 +102,9 @@ impl ParkingLot {
 impl Triage {
     /// Who is told of unmatched messages; by default, whom the last escalating rule tells. With
     /// neither, they are logged as a warning.
-    pub fn escalate_unmatched_to(self, to: Escalation) -> Self {
-        Self {
-            unmatched_to: Some(to),
-            ..self
-        }
+    pub fn escalate_unmatched_to(mut self, to: Escalation) -> Self {
+        self.unmatched_to = Some(to);
+        self
     }
 
     /// Only counts.
@@ -120,11 +118,9 @@ impl Triage {
     }
 
     /// Stops in good order when this is cancelled.
-    pub fn stop_on(self, stop: CancellationToken) -> Self {
-        Self {
-            lot: self.lot.stop_on(stop),
-            ..self
-        }
+    pub fn stop_on(mut self, stop: CancellationToken) -> Self {
+        self.lot = self.lot.stop_on(stop);
+        self
     }
 
     /// Whether no rule has a mistake that keeps it from matching.
@@ -142,7 +138,7 @@ impl Triage {
         let mut escalations = EscalationLog::load(&self.folder, &place)?;
         let mut replays = ReplayCounts::load(&self.folder, &place, now)?;
         let mut sorter = Sorter::new(&self.rules, self.unmatched_to.clone(), now);
-        (sorter.escalated, sorter.replayed) = (escalations.escalated(), replays.all());
+        (sorter.escalated, sorter.replayed) = (escalations.escalated.clone(), replays.all());
         let all = Filter::default();
         let (sorter, depth) = self.lot.scan(&all, sorter, Sorter::add).await?;
         if !self.is_dry {

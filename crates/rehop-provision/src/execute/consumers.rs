@@ -13,7 +13,7 @@ use lapin::{
 };
 use rehop_broker::admin::{Action, short};
 
-use crate::{ProvisionError, session::AdminSession};
+use crate::{ProvisionError, Result, session::AdminSession};
 
 /// Hosted brokers allow no more.
 pub(super) const CONSUMERS_PER_CHANNEL: usize = 10;
@@ -66,12 +66,12 @@ impl<'a> QueueConsumers<'a> {
     }
 
     /// The channel that the next consumer goes on.
-    pub(super) async fn channel(&self) -> Result<Channel, ProvisionError> {
+    pub(super) async fn channel(&self) -> Result<Channel> {
         let mut channels = self.channels.lock().await;
         Ok(self.least_used(&mut channels).await?.channel.clone())
     }
 
-    pub(super) async fn add(&self, queue: &str) -> Result<(), ProvisionError> {
+    pub(super) async fn add(&self, queue: &str) -> Result<()> {
         let action = Action::new("consume from queue", queue).needs("the `read` permission on it");
         let priority = match self.priority {
             Priority::First => i32::MAX,
@@ -101,7 +101,7 @@ impl<'a> QueueConsumers<'a> {
 
     /// Cancels one consumer of this queue, and says whether there was one. What it holds stays
     /// unacked.
-    pub(super) async fn cancel_one(&self, queue: &str) -> Result<bool, ProvisionError> {
+    pub(super) async fn cancel_one(&self, queue: &str) -> Result<bool> {
         let action = Action::new("stop consuming from queue", queue);
         for Subscriptions { channel, consumers } in self.channels.lock().await.iter_mut() {
             if let Some(last) = consumers.iter().rposition(|(on, _)| **on == *queue) {
@@ -123,7 +123,7 @@ impl<'a> QueueConsumers<'a> {
     async fn least_used<'b>(
         &self,
         channels: &'b mut Vec<Subscriptions>,
-    ) -> Result<&'b mut Subscriptions, ProvisionError> {
+    ) -> Result<&'b mut Subscriptions> {
         let least = (channels.iter().enumerate()).min_by_key(|(_, it)| it.consumers.len());
         if let Some((index, it)) = least
             && (it.consumers.is_empty() || channels.len() >= self.most_channels)
@@ -171,7 +171,7 @@ impl Arrivals {
     }
 
     /// Whether a message has reached this queue. Once a consumer is lost, that cannot be known.
-    pub(super) fn has_any(&self, queue: &str) -> Result<bool, ProvisionError> {
+    pub(super) fn has_any(&self, queue: &str) -> Result<bool> {
         match self.failure.get() {
             Some(error) => Err(ProvisionError::Disconnected {
                 action: format!("watch queue {queue:?}"),

@@ -9,7 +9,7 @@ use std::{
 use rehop_broker::management::{BindingInfo, Management, as_listed};
 use rehop_model::objects::{Binding, Destination};
 
-use crate::{ProvisionError, progress::Listener, session::AdminSession};
+use crate::{ProvisionError, Result, progress::Listener, session::AdminSession};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Context<'a> {
@@ -22,7 +22,7 @@ pub(crate) struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
-    pub(super) fn api(&self) -> Result<&'a Management, ProvisionError> {
+    pub(super) fn api(&self) -> Result<&'a Management> {
         self.management
             .ok_or_else(|| ProvisionError::NeedsManagement {
                 work: "this step",
@@ -30,7 +30,7 @@ impl<'a> Context<'a> {
             })
     }
 
-    pub(super) fn check_stop(&self) -> Result<(), ProvisionError> {
+    pub(super) fn check_stop(&self) -> Result<()> {
         match self.stop.load(Ordering::Relaxed) {
             true => Err(ProvisionError::Stopped),
             false => Ok(()),
@@ -38,7 +38,7 @@ impl<'a> Context<'a> {
     }
 
     /// Waits a short time, and fails if the apply is to stop.
-    pub(super) async fn pause(&self, time: Duration) -> Result<(), ProvisionError> {
+    pub(super) async fn pause(&self, time: Duration) -> Result<()> {
         tokio::time::sleep(time).await;
         self.check_stop()
     }
@@ -52,7 +52,7 @@ impl<'a> Context<'a> {
     }
 
     /// An AMQP unbind must repeat the exact type of each argument, so the API does those.
-    pub(super) async fn unbind(&self, binding: &Binding) -> Result<(), ProvisionError> {
+    pub(super) async fn unbind(&self, binding: &Binding) -> Result<()> {
         if binding.arguments.is_empty() {
             return self.session.unbind(binding).await;
         }
@@ -63,10 +63,7 @@ impl<'a> Context<'a> {
     }
 
     /// Those of these bindings that the broker has now.
-    pub(super) async fn listed(
-        &self,
-        bindings: &[Binding],
-    ) -> Result<Vec<BindingInfo>, ProvisionError> {
+    pub(super) async fn listed(&self, bindings: &[Binding]) -> Result<Vec<BindingInfo>> {
         let (mut queues, mut sources) = (BTreeSet::new(), BTreeSet::new());
         for binding in bindings {
             match &binding.destination {
@@ -82,7 +79,7 @@ impl<'a> Context<'a> {
             listed.extend(self.api()?.bindings_from(source).await?);
         }
         let wanted: BTreeSet<_> = bindings.iter().map(as_listed).collect();
-        listed.retain(|it| wanted.contains(&Binding::from(it.clone())));
+        listed.retain(|it| wanted.contains(&it.object));
         Ok(listed)
     }
 }

@@ -17,7 +17,7 @@ use rehop_core::Safety;
 use tokio::time::Instant;
 
 use super::{Context, consumers::QueueConsumers};
-use crate::{ProvisionError, QueueLoad, observe};
+use crate::{QueueLoad, Result, observe};
 
 /// The broker samples every 5 s unless it is told otherwise, and some are told 60 s.
 pub(super) const SAMPLE_LIMIT: Duration = Duration::from_secs(150);
@@ -45,7 +45,7 @@ pub(super) async fn prove(
     context: Context<'_>,
     consumers: &QueueConsumers<'_>,
     queues: &BTreeSet<String>,
-) -> Result<BTreeMap<String, Emptiness>, ProvisionError> {
+) -> Result<BTreeMap<String, Emptiness>> {
     let api = context.api()?;
     let first = observe::statistics(api, queues).await?;
     let shown = |queue: &String| first.get(queue).and_then(|load| load.consumers);
@@ -80,7 +80,7 @@ pub(super) async fn prove_one(
     context: Context<'_>,
     consumers: &QueueConsumers<'_>,
     queue: &str,
-) -> Result<Emptiness, ProvisionError> {
+) -> Result<Emptiness> {
     let verdicts = prove(context, consumers, &BTreeSet::from([queue.to_owned()])).await?;
     Ok(verdicts.into_values().collect())
 }
@@ -91,7 +91,7 @@ async fn ask_for_sample(
     consumers: &QueueConsumers<'_>,
     queue: &str,
     samples: &mut Samples,
-) -> Result<Option<Emptiness>, ProvisionError> {
+) -> Result<Option<Emptiness>> {
     if samples.since.elapsed() > SAMPLE_LIMIT {
         let reason = format!("the broker gave no new statistics of it in {SAMPLE_LIMIT:?}");
         return Ok(Some(Safety::Unknown(reason)));

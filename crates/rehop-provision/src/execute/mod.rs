@@ -24,8 +24,8 @@ use rehop_model::{
 pub(crate) use self::context::Context;
 use self::migration::Checked;
 use crate::{
-    ApplyProgress, ApplyReport, NoteKind, Plan, PlanNote, PlanStep, ProvisionError,
-    plan::{Migration, Overlap, PlanAction, Stage, shown},
+    ApplyProgress, ApplyReport, NoteKind, Plan, PlanNote, PlanStep, Result,
+    plan::{Migration, Overlap, PlanAction, Stage},
     session::{at_most, concurrently},
 };
 
@@ -55,9 +55,9 @@ struct Ending {
 /// A migration that has passed its checks.
 type Cleared<'a> = (&'a PlanStep, &'a Migration, Checked);
 
-type Job<'a> = BoxFuture<'a, Result<Ending, ProvisionError>>;
+type Job<'a> = BoxFuture<'a, Result<Ending>>;
 
-pub(crate) async fn run(context: Context<'_>, plan: Plan) -> Result<ApplyReport, ProvisionError> {
+pub(crate) async fn run(context: Context<'_>, plan: Plan) -> Result<ApplyReport> {
     let resumed = plan.steps.iter().filter_map(|step| match &step.action {
         PlanAction::Migrate(migration) if migration.resumes => Some(migration.queue.as_str()),
         _ => None,
@@ -91,7 +91,7 @@ pub(crate) async fn run(context: Context<'_>, plan: Plan) -> Result<ApplyReport,
             execution.kept_units.extend(ending.kept_unit);
         }
     }
-    drop(migrations);
+
     Ok(ApplyReport {
         plan,
         changes,
@@ -99,10 +99,7 @@ pub(crate) async fn run(context: Context<'_>, plan: Plan) -> Result<ApplyReport,
     })
 }
 
-async fn check_migrations<'a>(
-    context: Context<'a>,
-    plan: &'a Plan,
-) -> Result<Vec<Cleared<'a>>, ProvisionError> {
+async fn check_migrations<'a>(context: Context<'a>, plan: &'a Plan) -> Result<Vec<Cleared<'a>>> {
     let mut checks = Vec::new();
     for step in &plan.steps {
         if let PlanAction::Migrate(migration) = &step.action {
@@ -135,7 +132,7 @@ impl Execution<'_> {
         jobs
     }
 
-    async fn migrate(&self, all: Vec<Cleared<'_>>) -> Result<Vec<Ending>, ProvisionError> {
+    async fn migrate(&self, all: Vec<Cleared<'_>>) -> Result<Vec<Ending>> {
         let wanted = all.len().min(MIGRATIONS_AT_ONCE) * CHANNELS_PER_MIGRATION;
         let channels = self
             .context
@@ -166,7 +163,7 @@ impl Execution<'_> {
         Ok(endings)
     }
 
-    async fn remove(&self, steps: &[&PlanStep]) -> Result<Vec<Ending>, ProvisionError> {
+    async fn remove(&self, steps: &[&PlanStep]) -> Result<Vec<Ending>> {
         self.context.check_stop()?;
         self.context.listener.report(ApplyProgress::ProvingEmpty {
             queues: steps.len(),
@@ -174,14 +171,10 @@ impl Execution<'_> {
         removal::remove(self.context, steps, &|step| self.finished(step)).await
     }
 
-    async fn perform(&self, step: &PlanStep) -> Result<Ending, ProvisionError> {
+    async fn perform(&self, step: &PlanStep) -> Result<Ending> {
         let Context { session, .. } = self.context;
         let kept = |why: &str| {
-            let object = step
-                .object()
-                .as_ref()
-                .map(shown::object)
-                .unwrap_or_default();
+            let object = step.object_name();
             let note = PlanNote::new(
                 NoteKind::Kept,
                 Some(&step.group),
@@ -227,12 +220,7 @@ impl Execution<'_> {
         })
     }
 
-    async fn rebind(
-        &self,
-        old: &[Binding],
-        new: &[Binding],
-        overlap: Overlap,
-    ) -> Result<(), ProvisionError> {
+    async fn rebind(&self, old: &[Binding], new: &[Binding], overlap: Overlap) -> Result<()> {
         let (before, after) = match overlap {
             Overlap::Both => (new, &[][..]),
             Overlap::Neither => (&[][..], new),
@@ -249,7 +237,7 @@ impl Execution<'_> {
         Ok(())
     }
 
-    async fn bind(&self, binding: &Binding) -> Result<(), ProvisionError> {
+    async fn bind(&self, binding: &Binding) -> Result<()> {
         let on_holding = self.on_holding_queue(binding);
         self.context
             .session
@@ -257,7 +245,7 @@ impl Execution<'_> {
             .await
     }
 
-    async fn unbind(&self, binding: &Binding) -> Result<(), ProvisionError> {
+    async fn unbind(&self, binding: &Binding) -> Result<()> {
         if let Some(on_holding) = self.on_holding_queue(binding) {
             self.context.unbind(&on_holding).await?;
         }

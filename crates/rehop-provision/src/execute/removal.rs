@@ -14,7 +14,7 @@ use super::{
     typed_bindings::TypedBinding,
 };
 use crate::{
-    NoteKind, PlanNote, PlanStep, ProvisionError,
+    NoteKind, PlanNote, PlanStep, ProvisionError, Result,
     plan::{PlanAction, count},
     session::{at_most, concurrently},
 };
@@ -55,7 +55,7 @@ pub(super) async fn remove(
     context: Context<'_>,
     steps: &[&PlanStep],
     finished: &(dyn Fn(&PlanStep) + Sync),
-) -> Result<Vec<Ending>, ProvisionError> {
+) -> Result<Vec<Ending>> {
     let units = units(steps);
     let wanted = (steps.len() * MOST_CONSUMERS).min(MOST_CHANNELS);
     let channels = context.session.admin.channels_for_consumers(wanted).await;
@@ -123,7 +123,7 @@ impl Round<'_> {
         &self,
         units: &[Unit<'_>],
         finished: &(dyn Fn(&PlanStep) + Sync),
-    ) -> Result<Vec<Ending>, ProvisionError> {
+    ) -> Result<Vec<Ending>> {
         let each = units.iter().map(|unit| self.first_look(unit).boxed());
         let looked = concurrently(each.collect()).await?;
         let idle = (units.iter().zip(&looked)).filter(|(_, (_, verdict))| verdict.is_verified());
@@ -149,7 +149,7 @@ impl Round<'_> {
     }
 
     /// A consumer on a queue with messages would spend one of their deliveries.
-    async fn first_look(&self, unit: &Unit<'_>) -> Result<(Replicas<'_>, Verdict), ProvisionError> {
+    async fn first_look(&self, unit: &Unit<'_>) -> Result<(Replicas<'_>, Verdict)> {
         let names: Vec<_> = unit.queues.iter().map(|queue| queue.name).collect();
         let replicas = Replicas::of(self.context, &names).await?;
         let mut verdict = unit.has_all_nodes(&replicas).await?;
@@ -169,7 +169,7 @@ impl Round<'_> {
         unit: &Unit<'_>,
         replicas: &Replicas<'_>,
         proved: Verdict,
-    ) -> Result<Ending, ProvisionError> {
+    ) -> Result<Ending> {
         let mut verdict = self.nothing_arrived(unit)?.and(proved);
         if verdict.is_verified() {
             verdict = self.cut_off(unit, replicas).await?;
@@ -194,11 +194,7 @@ impl Round<'_> {
     }
 
     /// Removes the unit's bindings, and puts them back unless it may go.
-    async fn cut_off(
-        &self,
-        unit: &Unit<'_>,
-        replicas: &Replicas<'_>,
-    ) -> Result<Verdict, ProvisionError> {
+    async fn cut_off(&self, unit: &Unit<'_>, replicas: &Replicas<'_>) -> Result<Verdict> {
         let context = self.context;
         context.check_stop()?;
         let mut inflow = Vec::new();
@@ -230,11 +226,7 @@ impl Round<'_> {
         verdict
     }
 
-    async fn last_look(
-        &self,
-        unit: &Unit<'_>,
-        replicas: &Replicas<'_>,
-    ) -> Result<Verdict, ProvisionError> {
+    async fn last_look(&self, unit: &Unit<'_>, replicas: &Replicas<'_>) -> Result<Verdict> {
         let nodes = unit.has_all_nodes(replicas).await?;
         if !nodes.is_verified() {
             return Ok(nodes);
@@ -264,7 +256,7 @@ impl Round<'_> {
         self.nothing_arrived(unit)
     }
 
-    fn nothing_arrived(&self, unit: &Unit<'_>) -> Result<Verdict, ProvisionError> {
+    fn nothing_arrived(&self, unit: &Unit<'_>) -> Result<Verdict> {
         for queue in &unit.queues {
             if self.arrivals.has_any(queue.name)? {
                 return Ok(about(queue.name, Safety::Unsafe(REACHED.to_owned())));
@@ -277,7 +269,7 @@ impl Round<'_> {
 const REACHED: &str = "a message has reached it";
 
 impl Unit<'_> {
-    async fn has_all_nodes(&self, replicas: &Replicas<'_>) -> Result<Verdict, ProvisionError> {
+    async fn has_all_nodes(&self, replicas: &Replicas<'_>) -> Result<Verdict> {
         let first = self.queues.first().map_or(self.name, |queue| queue.name);
         Ok(match replicas.absentee().await? {
             Some(node) => about(

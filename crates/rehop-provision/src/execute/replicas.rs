@@ -21,7 +21,7 @@ use super::{
     emptiness::{self, Emptiness},
 };
 use crate::{
-    ApplyProgress, ProvisionError,
+    ApplyProgress, ProvisionError, Result,
     session::{self, AdminSession},
 };
 
@@ -49,7 +49,7 @@ pub(super) enum NodeAvailability {
 }
 
 impl<'a> Replicas<'a> {
-    pub(super) async fn of(context: Context<'a>, queues: &[&str]) -> Result<Self, ProvisionError> {
+    pub(super) async fn of(context: Context<'a>, queues: &[&str]) -> Result<Self> {
         let mut nodes = BTreeSet::new();
         for queue in queues {
             nodes.extend(context.api()?.replica_nodes(queue).await?);
@@ -63,7 +63,7 @@ impl<'a> Replicas<'a> {
     }
 
     /// One of the nodes that does not run.
-    pub(super) async fn absentee(&self) -> Result<Option<&str>, ProvisionError> {
+    pub(super) async fn absentee(&self) -> Result<Option<&str>> {
         if !self.are_several() {
             return Ok(None);
         }
@@ -73,14 +73,14 @@ impl<'a> Replicas<'a> {
     }
 
     /// For before a delete. After one, the wait is a part of it.
-    pub(super) async fn wait_unless_stopped(&self) -> Result<NodeAvailability, ProvisionError> {
+    pub(super) async fn wait_unless_stopped(&self) -> Result<NodeAvailability> {
         tokio::select! {
             availability = self.wait_for_all() => availability,
             stopped = self.context.until_stopped() => Err(stopped),
         }
     }
 
-    async fn wait_for_all(&self) -> Result<NodeAvailability, ProvisionError> {
+    async fn wait_for_all(&self) -> Result<NodeAvailability> {
         let (started, mut awaited) = (Instant::now(), None);
         while let Some(node) = self.absentee().await? {
             if started.elapsed() > ABSENCE_LIMIT {
@@ -99,10 +99,7 @@ impl<'a> Replicas<'a> {
 
     /// Deletes empty queues whose nodes were just seen to run, and says of each how many messages
     /// had reached it after all. A node can still drop out in between.
-    pub(super) async fn delete(
-        &self,
-        queues: &[(&str, QueueKind)],
-    ) -> Result<Vec<u32>, ProvisionError> {
+    pub(super) async fn delete(&self, queues: &[(&str, QueueKind)]) -> Result<Vec<u32>> {
         let is_replicated = |kind| kind == QueueKind::Quorum && self.are_several();
         let mut lost = Vec::new();
         for &(name, kind) in queues {
@@ -136,7 +133,7 @@ impl<'a> Replicas<'a> {
         }
     }
 
-    async fn delete_if_broken(&self, name: &str) -> Result<(), ProvisionError> {
+    async fn delete_if_broken(&self, name: &str) -> Result<()> {
         self.wait_for_all().await?;
         // The lock went with the connection, and another apply binds a queue before it fills it.
         if self.has_no_replica(name).await?
@@ -149,7 +146,7 @@ impl<'a> Replicas<'a> {
 
     /// Whether the broker keeps saying, while all nodes run, that none has a replica. Then the
     /// queue holds no message, and takes none. Silence proves nothing.
-    async fn has_no_replica(&self, name: &str) -> Result<bool, ProvisionError> {
+    async fn has_no_replica(&self, name: &str) -> Result<bool> {
         let consuming = async |aside: &AdminSession| {
             let (consumers, _deliveries) = QueueConsumers::new(aside, 1, Priority::Last, 1);
             if aside.look_at(name).await?.is_none_or(|it| it.ready > 0) {
@@ -175,7 +172,7 @@ impl<'a> Replicas<'a> {
 
     /// A node that was cut off comes back with its replica alive, and only another delete of that
     /// name ends it. So this declares a queue to delete, unless the name is in use.
-    pub(super) async fn end_leftovers(&self, name: &str) -> Result<u32, ProvisionError> {
+    pub(super) async fn end_leftovers(&self, name: &str) -> Result<u32> {
         if !self.are_several() {
             return Ok(0);
         }
@@ -209,7 +206,7 @@ impl<'a> Replicas<'a> {
 
     /// Even a queue that turns messages down takes the first, so it needs a proof like any other.
     /// `None` where it stays, for a later apply to empty.
-    async fn delete_if_empty(&self, name: &str) -> Result<Option<u32>, ProvisionError> {
+    async fn delete_if_empty(&self, name: &str) -> Result<Option<u32>> {
         let deleting = async |aside: &AdminSession| {
             let (consumers, deliveries) = QueueConsumers::new(aside, 1, Priority::First, 1);
             let arrivals = Arrivals::default();
@@ -236,17 +233,14 @@ impl<'a> Replicas<'a> {
         }
     }
 
-    async fn delete_aside(&self, name: &str) -> Result<u32, ProvisionError> {
+    async fn delete_aside(&self, name: &str) -> Result<u32> {
         let deleting =
             async |aside: &AdminSession| aside.delete_queue(name, QueueKind::Quorum, None).await;
         self.aside(deleting).await
     }
 
     /// A request on a connection of its own, since a broken queue ends the connection that asked.
-    async fn aside<T>(
-        &self,
-        request: impl AsyncFnOnce(&AdminSession) -> Result<T, ProvisionError>,
-    ) -> Result<T, ProvisionError> {
+    async fn aside<T>(&self, request: impl AsyncFnOnce(&AdminSession) -> Result<T>) -> Result<T> {
         let aside = AdminSession::open(self.context.session.broker(), session::NAME).await?;
         let answer = request(&aside).await;
         aside.admin.close().await;

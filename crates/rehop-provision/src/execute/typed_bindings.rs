@@ -14,7 +14,7 @@ use rehop_model::{
 
 use super::Context;
 use crate::{
-    ProvisionError,
+    ProvisionError, Result,
     plan::shown,
     session::{short, table},
 };
@@ -26,23 +26,18 @@ const READINGS_AT_ONCE: usize = 16;
 
 /// A binding that is on the broker.
 pub(super) struct TypedBinding {
-    binding: Binding,
     arguments: FieldTable,
     listed: BindingInfo,
 }
 
 impl TypedBinding {
     /// `queue` names the exchange for the trials, so that two queues do not share one.
-    pub(super) async fn of(
-        context: Context<'_>,
-        queue: &str,
-        listed: BindingInfo,
-    ) -> Result<Self, ProvisionError> {
-        let binding = Binding::from(listed.clone());
+    pub(super) async fn of(context: Context<'_>, queue: &str, listed: BindingInfo) -> Result<Self> {
+        let binding = &listed.object;
         let values = || binding.arguments.values();
         let mut found = None;
         if !values().all(has_one_usual_type) {
-            found = find(context, &names::trial(queue), &binding, &listed).await?;
+            found = find(context, &names::trial(queue), &listed).await?;
         }
         let arguments = match found {
             Some(arguments) => arguments,
@@ -53,39 +48,34 @@ impl TypedBinding {
             }
             None => {
                 return Err(ProvisionError::CannotCarry {
-                    what: shown::binding(&binding),
+                    what: shown::binding(binding),
                     reason: "the broker does not show the types of its arguments, and no reading \
                              of them fits; remove that binding first"
                         .to_owned(),
                 });
             }
         };
-        Ok(Self {
-            binding,
-            arguments,
-            listed,
-        })
+        Ok(Self { arguments, listed })
     }
 
     /// Makes it again, to where it led.
-    pub(super) async fn restore(&self, context: Context<'_>) -> Result<(), ProvisionError> {
+    pub(super) async fn restore(&self, context: Context<'_>) -> Result<()> {
         let arguments = self.arguments.clone();
-        context.session.bind_typed(&self.binding, arguments).await
+        context
+            .session
+            .bind_typed(&self.listed.object, arguments)
+            .await
     }
 
     /// Makes its twin to another queue.
-    pub(super) async fn copy_to(
-        &self,
-        context: Context<'_>,
-        queue: &str,
-    ) -> Result<(), ProvisionError> {
-        let twin = super::to_queue(&self.binding, queue);
+    pub(super) async fn copy_to(&self, context: Context<'_>, queue: &str) -> Result<()> {
+        let twin = super::to_queue(&self.listed.object, queue);
         (context.session.bind_typed(&twin, self.arguments.clone())).await
     }
 
-    pub(super) async fn remove(&self, context: Context<'_>) -> Result<(), ProvisionError> {
-        match self.binding.arguments.is_empty() {
-            true => context.session.unbind(&self.binding).await,
+    pub(super) async fn remove(&self, context: Context<'_>) -> Result<()> {
+        match self.listed.object.arguments.is_empty() {
+            true => context.session.unbind(&self.listed.object).await,
             false => Ok(context.api()?.unbind(&self.listed).await?),
         }
     }
@@ -104,7 +94,7 @@ fn matches_whatever_its_type(value: &Value) -> bool {
 }
 
 /// Whether the exchange may route by its bindings' arguments.
-async fn is_matched(context: Context<'_>, exchange: &str) -> Result<bool, ProvisionError> {
+async fn is_matched(context: Context<'_>, exchange: &str) -> Result<bool> {
     let found = context.api()?.exchange(exchange).await?;
     Ok(found.is_none_or(|it| !matches!(it.object.kind.name(), "direct" | "fanout" | "topic")))
 }
@@ -112,11 +102,10 @@ async fn is_matched(context: Context<'_>, exchange: &str) -> Result<bool, Provis
 async fn find(
     context: Context<'_>,
     trial: &str,
-    binding: &Binding,
     listed: &BindingInfo,
-) -> Result<Option<FieldTable>, ProvisionError> {
+) -> Result<Option<FieldTable>> {
     let session = context.session;
-    let readings = table_readings(&binding.arguments);
+    let readings = table_readings(&listed.object.arguments);
     // No policy federates an internal exchange.
     let mut exchange = Exchange::new(ExchangeKind::Direct);
     exchange.internal = true;

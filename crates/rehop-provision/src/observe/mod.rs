@@ -10,7 +10,7 @@ use rehop_model::objects::{ObjectName, Objects};
 
 pub(crate) use self::probe::probe;
 use crate::{
-    Difference, ProvisionError, QueueLoad,
+    Difference, QueueLoad, Result,
     session::{AdminSession, concurrently},
 };
 
@@ -39,24 +39,20 @@ pub(crate) struct Observed {
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Probed {
     pub(crate) why: String,
-    pub(crate) mismatches: BTreeMap<ObjectName, Mismatch>,
+    pub(crate) mismatches: BTreeMap<ObjectName, Differences>,
     /// Objects that exist, and that the user may not redeclare.
     pub(crate) uncompared: Vec<ObjectName>,
 }
 
-/// The first difference that the broker found when an object was declared again.
-#[derive(Debug, Clone, PartialEq)]
-pub(crate) enum Mismatch {
-    Known(Difference),
-    /// The broker's own words.
-    Other(String),
-}
+/// How an object differs, or the broker's own words where that could not be read. Over AMQP alone
+/// the broker tells only the first difference.
+pub(crate) type Differences = Result<Vec<Difference>, String>;
 
 /// The statistics of these queues, which are some seconds old. One that is gone is left out.
 pub(crate) async fn statistics(
     management: &Management,
     queues: &BTreeSet<String>,
-) -> Result<BTreeMap<String, QueueLoad>, ProvisionError> {
+) -> Result<BTreeMap<String, QueueLoad>> {
     let found = if queues.len() > FEW_QUEUES {
         management.queues().await?
     } else {
@@ -76,7 +72,7 @@ pub(crate) async fn loads(
     management: Option<&Management>,
     queues: &BTreeSet<String>,
     observed: &mut Observed,
-) -> Result<(), ProvisionError> {
+) -> Result<()> {
     let mut known = BTreeMap::new();
     if let Some(management) = management {
         known = statistics(management, queues).await?;

@@ -7,9 +7,9 @@ use rehop_model::{
     objects::{Exchange, ExchangeKind, ObjectName, Queue, QueueKind, Value},
 };
 
-use super::{Mismatch, Observed, Probed};
+use super::{Differences, Observed, Probed};
 use crate::{
-    Difference, ProvisionError,
+    Difference, Result,
     plan::Properties,
     session::{AdminSession, concurrently},
 };
@@ -17,7 +17,7 @@ use crate::{
 enum Seen {
     Missing,
     Same,
-    Differs(Mismatch),
+    Differs(Differences),
     Uncompared,
 }
 
@@ -26,7 +26,7 @@ pub(crate) async fn probe(
     topology: &Topology,
     why: String,
     observed: &mut Observed,
-) -> Result<(), ProvisionError> {
+) -> Result<()> {
     let (wanted, found) = (topology.objects(), &mut observed.objects);
     let mut probed = Probed {
         why,
@@ -61,7 +61,9 @@ pub(crate) async fn probe(
             found.queues.insert(name.clone(), queue.clone());
         }
         if held {
-            found.queues.insert(names::holding(name), stand_in_queue());
+            // Only its name is known.
+            let stand_in = Queue::new(QueueKind::Classic, Default::default());
+            found.queues.insert(names::holding(name), stand_in);
         }
     }
 
@@ -80,11 +82,7 @@ pub(crate) async fn probe(
     Ok(())
 }
 
-async fn probe_exchange(
-    session: &AdminSession,
-    name: &str,
-    exchange: &Exchange,
-) -> Result<Seen, ProvisionError> {
+async fn probe_exchange(session: &AdminSession, name: &str, exchange: &Exchange) -> Result<Seen> {
     if !session.admin.has_exchange(name).await? {
         return Ok(Seen::Missing);
     }
@@ -92,11 +90,7 @@ async fn probe_exchange(
 }
 
 /// Also says whether a migration of the queue is unfinished.
-async fn probe_queue(
-    session: &AdminSession,
-    name: &str,
-    queue: &Queue,
-) -> Result<(Seen, bool), ProvisionError> {
+async fn probe_queue(session: &AdminSession, name: &str, queue: &Queue) -> Result<(Seen, bool)> {
     let held = match session.look_at(&names::holding(name)).await {
         Err(error) if error.is(RefusalKind::AccessRefused) => false,
         looked => looked?.is_some(),
@@ -110,20 +104,15 @@ async fn probe_queue(
     Ok((seen, held))
 }
 
-fn judge(
-    declared: Result<(), ProvisionError>,
-    wanted: &impl Properties,
-) -> Result<Seen, ProvisionError> {
+fn judge(declared: Result<()>, wanted: &impl Properties) -> Result<Seen> {
     let Err(error) = declared else {
         return Ok(Seen::Same);
     };
     match error.refusal().map(|refusal| (refusal.kind, &refusal.text)) {
         Some((RefusalKind::AccessRefused, _)) => Ok(Seen::Uncompared),
         Some((RefusalKind::PreconditionFailed | RefusalKind::Locked, text)) => {
-            let other = || Mismatch::Other(text.clone());
-            Ok(Seen::Differs(
-                difference(text, wanted).map_or_else(other, Mismatch::Known),
-            ))
+            let first = difference(text, wanted).map(|it| vec![it]);
+            Ok(Seen::Differs(first.ok_or_else(|| text.clone())))
         }
         _ => Err(error),
     }
@@ -163,11 +152,6 @@ fn plain(text: &str) -> Value {
         .unwrap_or_else(|_| text.into())
 }
 
-/// For a queue of which only the name is known.
-fn stand_in_queue() -> Queue {
-    Queue::new(QueueKind::Classic, Default::default())
-}
-
 /// For someone else's exchange, of which AMQP does not even show the type.
 fn stand_in_exchange(kind: Option<&ExchangeKind>) -> Exchange {
     Exchange::new(kind.cloned().unwrap_or(ExchangeKind::Plugin(String::new())))
@@ -178,8 +162,7 @@ mod tests {
     use super::*;
 
     fn read(argument: &str, current: &str) -> Option<String> {
-        let mut queue = stand_in_queue();
-        queue.kind = QueueKind::Quorum;
+        let mut queue = Queue::new(QueueKind::Quorum, Default::default());
         queue.arguments.insert("x-message-ttl".to_owned(), 5.into());
         let text = format!(
             "PRECONDITION_FAILED - inequivalent arg '{argument}' for queue 'q' in vhost '/': \

@@ -48,17 +48,14 @@ pub(crate) trait Properties: PartialEq {
             .into_iter()
             .filter(|name| *name != OWNER_ARGUMENT)
             .map(|name| (name, theirs.get(name).cloned(), ours.get(name).cloned()));
-        let difference = |(property, broker, file): (&str, _, _)| Difference {
-            property: property.to_owned(),
-            broker,
-            file,
-        };
-        let mut all: Vec<_> = fixed
-            .map(difference)
-            .chain(arguments.map(difference))
-            .collect();
-        all.retain(|difference| difference.broker != difference.file);
-        all
+        let differing = (fixed.chain(arguments)).filter(|(_, broker, file)| broker != file);
+        differing
+            .map(|(property, broker, file)| Difference {
+                property: property.to_owned(),
+                broker,
+                file,
+            })
+            .collect()
     }
 }
 

@@ -78,6 +78,14 @@ impl PlanStep {
         self.at_stake
     }
 
+    /// Empty where it has no [`object`](Self::object).
+    pub(crate) fn object_name(&self) -> String {
+        let object = self.object();
+        object
+            .as_ref()
+            .map_or(String::new(), wording::shown::object)
+    }
+
     pub(crate) fn declares_a_queue(&self) -> bool {
         matches!(
             self.action,
@@ -99,11 +107,7 @@ impl PlanStep {
     }
 
     fn summary(&self) -> String {
-        let name = self
-            .object()
-            .as_ref()
-            .map(wording::shown::object)
-            .unwrap_or_default();
+        let name = self.object_name();
         match &self.action {
             PlanAction::CreateVhost => "the vhost".to_owned(),
             PlanAction::CreateExchange(_, exchange) => {

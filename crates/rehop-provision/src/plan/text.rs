@@ -39,16 +39,10 @@ impl Display for Plan {
             )?;
         }
         self.fmt_policies(f)?;
-        let mut general = self
-            .notes
-            .iter()
-            .filter(|note| note.group.is_none())
-            .peekable();
-        if general.peek().is_some() {
-            writeln!(f)?;
-        }
-        for note in general {
-            writeln!(f, "{} {note}", label(note.kind))?;
+        let general = self.notes.iter().filter(|note| note.group.is_none());
+        for (index, note) in general.enumerate() {
+            let gap = if index == 0 { "\n" } else { "" };
+            writeln!(f, "{gap}{} {note}", label(note.kind))?;
         }
         write!(f, "\n{}", self.totals())
     }
@@ -127,11 +121,8 @@ impl Display for Group<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         const DETAIL: &str = "      ";
         for conflict in &self.conflicts {
-            write!(f, "  ! {}", escape(&conflict.message))?;
-            conflict
-                .rule
-                .map_or(Ok(()), |rule| write!(f, " [{rule}]"))?;
-            writeln!(f)?;
+            let rule = conflict.rule.map_or(String::new(), |it| format!(" [{it}]"));
+            writeln!(f, "  ! {}{rule}", escape(&conflict.message))?;
             for difference in &conflict.differences {
                 writeln!(f, "{DETAIL}{difference}")?;
             }

@@ -52,13 +52,9 @@ pub(super) fn bindings(bindings: &[Binding]) -> String {
 }
 
 fn described(kind: &str, flags: &[(bool, &str)], arguments: &Arguments) -> String {
+    let set = flags.iter().filter(|(is_set, _)| *is_set);
     let mut parts = vec![kind.to_owned()];
-    parts.extend(
-        flags
-            .iter()
-            .filter(|flag| flag.0)
-            .map(|flag| flag.1.to_owned()),
-    );
+    parts.extend(set.map(|&(_, word)| word.to_owned()));
     parts.extend(settings(arguments));
     parts.join(", ")
 }

@@ -77,12 +77,6 @@ fn is_wanted(input: &PlanInput<'_>, live: &Binding) -> bool {
         || (owner::of(&live.arguments).is_some() && wanted.contains(&owner::unmarked_binding(live)))
 }
 
-/// Whether a marked binding does for the topology's. Another owner's does not, since that owner
-/// may prune it.
-fn counts(input: &PlanInput<'_>, live: &Binding) -> bool {
-    input.topology.owner().is_none() || input.other_owner(&live.arguments).is_none()
-}
-
 /// The binding as it is declared: with the owner's mark, where that cannot change its meaning.
 /// Those within one ladder or timer need none, since they go when their exchanges go.
 pub(super) fn marked(input: &PlanInput<'_>, binding: &Binding) -> Binding {
@@ -101,16 +95,15 @@ pub(super) fn marked(input: &PlanInput<'_>, binding: &Binding) -> Binding {
     owner::marked_binding(binding, owner)
 }
 
-/// The broker's marked bindings that do for the topology's, without their marks.
+/// The broker's marked bindings that do for the topology's, without their marks. Another owner's
+/// does not, since that owner may prune it.
 fn present(input: &PlanInput<'_>) -> BTreeSet<Binding> {
-    let marked = input
-        .bindings
-        .iter()
-        .filter(|live| owner::of(&live.arguments).is_some());
-    marked
-        .filter(|live| counts(input, live))
-        .map(owner::unmarked_binding)
-        .collect()
+    let ours = input.topology.owner();
+    let counts = |live: &&Binding| {
+        owner::of(&live.arguments).is_some_and(|mark| ours.is_none_or(|ours| ours == mark))
+    };
+    let marked = input.bindings.iter().filter(counts);
+    marked.map(owner::unmarked_binding).collect()
 }
 
 /// The written exchanges that dead letters or unrouted messages can pass through.

@@ -9,7 +9,7 @@ use super::{PlanBuilder, PlanInput, migration};
 use crate::{
     Difference, NoteKind, StepKind,
     error::missing_plugin,
-    observe::Mismatch,
+    observe::Differences,
     plan::{PlanAction, Properties, Stage, shown},
 };
 
@@ -96,9 +96,6 @@ pub(super) fn stage_of_queue(input: &PlanInput<'_>, name: &str) -> Stage {
     }
 }
 
-/// The differences, or the broker's own words where they could not be read.
-type Differences = Result<Vec<Difference>, String>;
-
 fn mismatch<T: Properties>(
     input: &PlanInput<'_>,
     object: &ObjectName,
@@ -106,13 +103,7 @@ fn mismatch<T: Properties>(
     live: &T,
 ) -> Option<Differences> {
     match &input.observed.probed {
-        Some(probed) => probed
-            .mismatches
-            .get(object)
-            .map(|mismatch| match mismatch {
-                Mismatch::Known(difference) => Ok(vec![difference.clone()]),
-                Mismatch::Other(words) => Err(words.clone()),
-            }),
+        Some(probed) => probed.mismatches.get(object).cloned(),
         None => Some(wanted.differences_on(live))
             .filter(|all| !all.is_empty())
             .map(Ok),

@@ -22,7 +22,7 @@ use rehop_model::{
 
 use self::input::PlanInput;
 use crate::{
-    Conflict, NoteKind, Plan, PlanNote, PlanStep, ProvisionError, QueueLoad, StepKind,
+    Conflict, NoteKind, Plan, PlanNote, PlanStep, ProvisionError, QueueLoad, Result, StepKind,
     observe::Observed,
     plan::{PlanAction, Stage},
 };
@@ -54,7 +54,7 @@ struct PlanBuilder {
 }
 
 impl ApplyOptions {
-    pub(crate) fn validate(self, topology: &Topology) -> Result<(), ProvisionError> {
+    pub(crate) fn validate(self, topology: &Topology) -> Result<()> {
         match topology.owner() {
             _ if !self.prune => Ok(()),
             _ if *topology.objects() == Objects::default() => Err(ProvisionError::PruneEverything),

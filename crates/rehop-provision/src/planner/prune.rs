@@ -106,15 +106,12 @@ fn leftovers(input: &PlanInput<'_>, builder: &PlanBuilder) -> BTreeSet<ObjectNam
     let Some(owner) = input.topology.owner() else {
         return BTreeSet::new();
     };
-    let external: BTreeSet<_> = input
-        .topology
-        .external_exchanges()
-        .map(|(name, _)| name)
-        .collect();
-    let is_external =
-        |it: &ObjectName| matches!(it, ObjectName::Exchange(name) if external.contains(&**name));
+    let external = input.topology.external_exchanges();
+    let external = BTreeSet::from_iter(external.map(|(name, _)| ObjectName::Exchange(name.into())));
     (live.names())
-        .filter(|it| !wanted.contains(it) && !is_external(it) && !builder.superseded.contains(it))
+        .filter(|it| {
+            !wanted.contains(it) && !external.contains(it) && !builder.superseded.contains(it)
+        })
         .filter(|it| owner::of_object(live, it).as_deref() == Some(owner))
         .collect()
 }

@@ -26,19 +26,12 @@ pub(super) fn review(input: &PlanInput<'_>, builder: &mut PlanBuilder) {
     say_what_was_not_seen(input, builder);
 
     let plan = &mut builder.plan;
+    let mut groups = BTreeSet::from_iter(plan.unchanged.iter().map(|object| input.group(object)));
     let steps = plan.steps.iter().map(|step| &step.group);
-    let touched: BTreeSet<_> = steps
-        .chain(plan.conflicts.iter().map(|conflict| &conflict.group))
-        .collect();
-    let groups: BTreeSet<_> = plan
-        .unchanged
-        .iter()
-        .map(|object| input.group(object))
-        .collect();
-    plan.settled_groups = groups
-        .into_iter()
-        .filter(|group| !touched.contains(group))
-        .collect();
+    for touched in steps.chain(plan.conflicts.iter().map(|conflict| &conflict.group)) {
+        groups.remove(touched);
+    }
+    plan.settled_groups = groups.into_iter().collect();
 }
 
 /// What the vhost holds once these steps are done.
@@ -125,10 +118,9 @@ fn check_outcome(input: &PlanInput<'_>, builder: &mut PlanBuilder) {
 }
 
 fn take<T: Clone>(into: &mut BTreeMap<String, T>, from: &BTreeMap<String, T>, name: &str) {
-    into.extend(
-        from.get(name)
-            .map(|object| (name.to_owned(), object.clone())),
-    );
+    if let Some(object) = from.get(name) {
+        into.insert(name.to_owned(), object.clone());
+    }
 }
 
 fn warn_of_repeating_rungs(input: &PlanInput<'_>, builder: &mut PlanBuilder) {

@@ -20,12 +20,12 @@ use crate::{
 pub(super) fn plan(input: &PlanInput<'_>, builder: &mut PlanBuilder) {
     let topology = input.topology;
     if !input.sees_bindings() {
-        topology
-            .work_queues()
-            .for_each(|queue| guard_ladder(input, builder, queue));
-        topology
-            .delays()
-            .for_each(|delay| guard_delay(input, builder, delay));
+        for queue in topology.work_queues() {
+            guard_ladder(input, builder, queue);
+        }
+        for delay in topology.delays() {
+            guard_delay(input, builder, delay);
+        }
         return;
     }
     for queue in topology.work_queues() {
@@ -163,22 +163,12 @@ fn switch(
 
     let takes_away = !old.is_empty();
     if old.is_empty() {
-        for binding in new {
-            builder.step(
-                StepKind::Create,
-                Stage::DeadLetterRoutes,
-                group,
-                PlanAction::Bind(binding),
-            );
+        for action in new.into_iter().map(PlanAction::Bind) {
+            builder.step(StepKind::Create, Stage::DeadLetterRoutes, group, action);
         }
     } else if new.is_empty() {
-        for binding in old {
-            builder.step(
-                StepKind::Retire,
-                Stage::Switches,
-                group,
-                PlanAction::Unbind(binding),
-            );
+        for action in old.into_iter().map(PlanAction::Unbind) {
+            builder.step(StepKind::Retire, Stage::Switches, group, action);
         }
     } else {
         let action = PlanAction::Rebind { old, new, overlap };

@@ -4,20 +4,16 @@ use lapin::{
     options::{
         ExchangeDeclareOptions, ExchangeDeleteOptions, QueueDeclareOptions, QueueDeleteOptions,
     },
-    types::FieldTable,
+    types::{AMQPValue, FieldTable},
 };
 use rehop_broker::{RefusalKind, admin};
-use rehop_model::objects::{Binding, Destination, Exchange, Queue, QueueKind};
+use rehop_model::objects::{Arguments, Binding, Destination, Exchange, Queue, QueueKind, Value};
 
-use super::{AdminSession, Depth, short, table};
-use crate::{ProvisionError, plan::shown};
+use super::{AdminSession, Depth, short};
+use crate::{ProvisionError, Result, plan::shown};
 
 impl AdminSession {
-    pub(crate) async fn declare_exchange(
-        &self,
-        name: &str,
-        exchange: &Exchange,
-    ) -> Result<(), ProvisionError> {
+    pub(crate) async fn declare_exchange(&self, name: &str, exchange: &Exchange) -> Result<()> {
         let options = ExchangeDeclareOptions {
             durable: exchange.durable,
             auto_delete: exchange.auto_delete,
@@ -38,11 +34,7 @@ impl AdminSession {
         })
     }
 
-    pub(crate) async fn declare_queue(
-        &self,
-        name: &str,
-        queue: &Queue,
-    ) -> Result<(), ProvisionError> {
+    pub(crate) async fn declare_queue(&self, name: &str, queue: &Queue) -> Result<()> {
         let (options, arguments) = declaration(queue)?;
         let mut declared = self.admin.declare_queue(name, options, arguments).await;
         let refusal = declared.as_ref().err().and_then(|error| error.refusal());
@@ -58,26 +50,22 @@ impl AdminSession {
     }
 
     /// `None` if there is no such queue.
-    pub(crate) async fn look_at(&self, queue: &str) -> Result<Option<Depth>, ProvisionError> {
+    pub(crate) async fn look_at(&self, queue: &str) -> Result<Option<Depth>> {
         Ok(self.admin.depth(queue).await?)
     }
 
-    pub(crate) async fn bind(&self, binding: &Binding) -> Result<(), ProvisionError> {
+    pub(crate) async fn bind(&self, binding: &Binding) -> Result<()> {
         self.bind_typed(binding, table(&binding.arguments)?).await
     }
 
     /// Binds with these arguments in place of the binding's own.
-    pub(crate) async fn bind_typed(
-        &self,
-        binding: &Binding,
-        arguments: FieldTable,
-    ) -> Result<(), ProvisionError> {
+    pub(crate) async fn bind_typed(&self, binding: &Binding, arguments: FieldTable) -> Result<()> {
         let shown = shown::binding(binding);
         Ok(self.admin.bind(ends(binding, &shown), arguments).await?)
     }
 
     /// Only for a binding without arguments.
-    pub(crate) async fn unbind(&self, binding: &Binding) -> Result<(), ProvisionError> {
+    pub(crate) async fn unbind(&self, binding: &Binding) -> Result<()> {
         let shown = shown::binding(binding);
         Ok(self.admin.unbind(ends(binding, &shown)).await?)
     }
@@ -90,7 +78,7 @@ impl AdminSession {
         name: &str,
         kind: QueueKind,
         successor: Option<&Queue>,
-    ) -> Result<u32, ProvisionError> {
+    ) -> Result<u32> {
         let options = QueueDeleteOptions {
             if_empty: kind == QueueKind::Classic,
             ..Default::default()
@@ -100,12 +88,12 @@ impl AdminSession {
     }
 
     /// Deletes an exchange with its bindings, if it exists.
-    pub(crate) async fn delete_exchange(&self, name: &str) -> Result<(), ProvisionError> {
+    pub(crate) async fn delete_exchange(&self, name: &str) -> Result<()> {
         Ok(self.admin.delete_exchange(name, Default::default()).await?)
     }
 
     /// Deletes an exchange unless something is bound to it, and says whether it did.
-    pub(crate) async fn delete_unused_exchange(&self, name: &str) -> Result<bool, ProvisionError> {
+    pub(crate) async fn delete_unused_exchange(&self, name: &str) -> Result<bool> {
         let options = ExchangeDeleteOptions {
             if_unused: true,
             ..Default::default()
@@ -119,7 +107,7 @@ impl AdminSession {
 }
 
 /// The type is always named, since a vhost can have another default.
-fn declaration(queue: &Queue) -> Result<(QueueDeclareOptions, FieldTable), ProvisionError> {
+fn declaration(queue: &Queue) -> Result<(QueueDeclareOptions, FieldTable)> {
     let options = QueueDeclareOptions {
         durable: queue.durable,
         auto_delete: queue.auto_delete,
@@ -144,4 +132,34 @@ fn ends<'a>(binding: &'a Binding, shown: &'a str) -> admin::Binding<'a> {
 
 fn is_about_exchange_type(text: &str) -> bool {
     text.contains("unknown exchange type") || text.contains("invalid exchange type")
+}
+
+/// Arguments as AMQP carries them.
+pub(crate) fn table(arguments: &Arguments) -> Result<FieldTable> {
+    let mut table = FieldTable::default();
+    for (name, argument) in arguments {
+        table.insert(short(name)?, value(argument)?);
+    }
+    Ok(table)
+}
+
+fn value(argument: &Value) -> Result<AMQPValue> {
+    Ok(match argument {
+        Value::Null => AMQPValue::Void,
+        Value::Bool(flag) => AMQPValue::Boolean(*flag),
+        Value::Integer(number) => AMQPValue::LongLongInt(*number),
+        Value::Float(number) => AMQPValue::Double(number.0),
+        Value::Text(text) => AMQPValue::LongString(text.as_str().into()),
+        Value::List(items) => {
+            let items: Result<Vec<_>, _> = items.iter().map(value).collect();
+            AMQPValue::FieldArray(items?.into())
+        }
+        Value::Table(arguments) => AMQPValue::FieldTable(table(arguments)?),
+        other => {
+            return Err(ProvisionError::CannotCarry {
+                what: format!("the value {other}"),
+                reason: "rehop knows no AMQP type for it".to_owned(),
+            });
+        }
+    })
 }

@@ -10,7 +10,7 @@ use rehop_model::names;
 use tokio::time::{Instant, sleep};
 
 use super::AdminSession;
-use crate::{ApplyProgress, ProvisionError, progress::Listener};
+use crate::{ApplyProgress, ProvisionError, Result, progress::Listener};
 
 /// How long another node of the cluster may take to learn of the lock.
 const VISIBILITY_LIMIT: Duration = Duration::from_secs(3);
@@ -23,7 +23,7 @@ impl AdminSession {
         patience: Duration,
         management: Option<&Management>,
         listener: &Listener,
-    ) -> Result<Lock, ProvisionError> {
+    ) -> Result<Lock> {
         let started = Instant::now();
         self.broker().identify().await;
         let (user, process) = (self.broker().username(), std::process::id());
@@ -58,7 +58,7 @@ impl AdminSession {
 
 /// Whether the management API shows this very lock. Then it belongs to the same broker, and its
 /// node also knows all that earlier holders declared.
-pub(crate) async fn is_visible(lock: &Lock, api: &Management) -> Result<bool, ProvisionError> {
+pub(crate) async fn is_visible(lock: &Lock, api: &Management) -> Result<bool> {
     let started = Instant::now();
     loop {
         let is_last_try = started.elapsed() >= VISIBILITY_LIMIT;

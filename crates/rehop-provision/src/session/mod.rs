@@ -2,7 +2,6 @@
 
 mod commands;
 mod lock;
-mod wire;
 
 use std::{
     sync::atomic::{AtomicBool, Ordering},
@@ -16,8 +15,8 @@ use rehop_broker::{
     admin::{Admin, Limits},
 };
 
-pub(crate) use self::{lock::is_visible, wire::table};
-use crate::ProvisionError;
+pub(crate) use self::{commands::table, lock::is_visible};
+use crate::Result;
 
 /// What the broker's list of connections shows.
 pub(crate) const NAME: &str = "rehop provisioner";
@@ -38,13 +37,13 @@ pub(crate) struct AdminSession {
 
 impl AdminSession {
     /// A session that makes one request at a time.
-    pub(crate) async fn open(broker: &Broker, name: &str) -> Result<Self, ProvisionError> {
+    pub(crate) async fn open(broker: &Broker, name: &str) -> Result<Self> {
         let admin = Admin::new(&broker.connect_to_consume(name).await?, LIMITS);
         Ok(Self { admin })
     }
 
     /// A session that makes many requests at a time, if the broker allows the channels for that.
-    pub(crate) async fn open_wide(broker: &Broker, name: &str) -> Result<Self, ProvisionError> {
+    pub(crate) async fn open_wide(broker: &Broker, name: &str) -> Result<Self> {
         let mut session = Self::open(broker, name).await?;
         session.admin.widen(CHANNELS).await?;
         Ok(session)
@@ -66,18 +65,15 @@ impl Drop for AdminSession {
 }
 
 /// [`at_most`] as many at a time as the session has channels for.
-pub(crate) async fn concurrently<T, F>(jobs: Vec<F>) -> Result<Vec<T>, ProvisionError>
-where
-    F: Future<Output = Result<T, ProvisionError>>,
-{
+pub(crate) async fn concurrently<T>(jobs: Vec<impl Future<Output = Result<T>>>) -> Result<Vec<T>> {
     at_most(CHANNELS, jobs).await
 }
 
 /// Runs jobs side by side, and gives their results in order. After a failure no job starts, but
 /// those under way finish, so that none is left half done.
-pub(crate) async fn at_most<T, F>(limit: usize, jobs: Vec<F>) -> Result<Vec<T>, ProvisionError>
+pub(crate) async fn at_most<T, F>(limit: usize, jobs: Vec<F>) -> Result<Vec<T>>
 where
-    F: Future<Output = Result<T, ProvisionError>>,
+    F: Future<Output = Result<T>>,
 {
     let failed = &AtomicBool::new(false);
     let mut guarded = Vec::with_capacity(jobs.len());

@@ -1,12 +1,10 @@
-//! `rehop check`.
-
 use std::{io, path::PathBuf};
 
 use rehop_topology::{Checker, Rule};
 
 use super::{
     inputs::{Inputs, VersionArg},
-    report::{Format, Report},
+    report::{Format, Report, Vhost},
 };
 use crate::{
     exit::{Exit, Result},
@@ -14,7 +12,7 @@ use crate::{
     terminal::say,
 };
 
-pub(super) const EXAMPLES: &str = "\
+pub(crate) const EXAMPLES: &str = "\
 Examples:
   rehop check rehop.yaml
   rehop check topology/ --broker-version 3.13 --format github
@@ -53,7 +51,7 @@ pub(crate) struct Args {
     explain: Option<Option<&'static Rule>>,
 }
 
-pub(super) fn run(args: Args) -> Result {
+pub(crate) fn run(args: Args) -> Result {
     if let Some(rule) = args.explain {
         return explain(rule);
     }
@@ -66,23 +64,31 @@ pub(super) fn run(args: Args) -> Result {
     let inputs = Inputs::read(&args.files);
     let mut report = Report::default();
     for error in &inputs.errors {
-        report.add_mistakes(error);
+        report.mistakes.extend(error.mistakes());
     }
     for topology in &inputs.topologies {
         let version = args.version.or(None);
-        let findings = checker(version).topology(topology);
-        report.add_vhost(topology.vhost(), version, topology.objects(), findings);
+        report.vhosts.push(Vhost {
+            name: topology.vhost(),
+            version,
+            objects: topology.objects(),
+            findings: checker(version).topology(topology),
+        });
     }
     for definitions in &inputs.definitions {
         let version = args.version.or(definitions.broker_version());
         for vhost in definitions.vhosts() {
-            let findings = checker(version).definitions(vhost);
-            report.add_vhost(vhost.name(), version, vhost.objects(), findings);
+            report.vhosts.push(Vhost {
+                name: vhost.name(),
+                version,
+                objects: vhost.objects(),
+                findings: checker(version).definitions(vhost),
+            });
         }
     }
     report.print(if args.json { Format::Json } else { args.format })?;
     let failed = report.errors() > 0 || (args.strict && report.warnings() > 0);
-    Ok(if failed { Exit::Failed } else { Exit::Done })
+    Ok(Exit::failed_if(failed))
 }
 
 fn explain(rule: Option<&Rule>) -> Result {
@@ -107,11 +113,11 @@ fn explain(rule: Option<&Rule>) -> Result {
     Ok(Exit::Done)
 }
 
-fn rule(name: &str) -> std::result::Result<&'static Rule, &'static str> {
+fn rule(name: &str) -> Result<&'static Rule, &'static str> {
     Rule::from_name(name).ok_or("there is no such rule; `rehop check --explain` lists them")
 }
 
-fn allowance(text: &str) -> std::result::Result<(&'static Rule, Option<String>), &'static str> {
+fn allowance(text: &str) -> Result<(&'static Rule, Option<String>), &'static str> {
     match text.split_once('=') {
         Some((name, object)) => Ok((rule(name)?, Some(object.to_owned()))),
         None => Ok((rule(text)?, None)),

@@ -1,5 +1,3 @@
-//! `rehop export`.
-
 use std::path::PathBuf;
 
 use rehop_broker::management::Management;
@@ -15,7 +13,7 @@ use crate::{
     topology_args,
 };
 
-pub(super) const EXAMPLES: &str = "\
+pub(crate) const EXAMPLES: &str = "\
 Examples:
   rehop export --url amqp://guest:guest@localhost/shop > rehop.yaml
   rehop export --all-vhosts > everything.yaml
@@ -48,7 +46,7 @@ pub(crate) struct Args {
     broker: BrokerArgs,
 }
 
-pub(super) async fn run(args: Args) -> Result {
+pub(crate) async fn run(args: Args) -> Result {
     let wanted = args.vhost.as_deref();
     if !args.files.is_empty() {
         let topologies =

@@ -1,5 +1,3 @@
-//! `rehop graph`.
-
 use std::path::PathBuf;
 
 use rehop_topology::Graph;
@@ -10,7 +8,7 @@ use crate::{
     terminal::say,
 };
 
-pub(super) const EXAMPLES: &str = "\
+pub(crate) const EXAMPLES: &str = "\
 Examples:
   rehop graph rehop.yaml > topology.mmd
   rehop graph definitions.json --vhost shop --format dot | dot -Tsvg > topology.svg
@@ -44,7 +42,7 @@ enum Format {
     Dot,
 }
 
-pub(super) fn run(args: Args) -> Result {
+pub(crate) fn run(args: Args) -> Result {
     let inputs = Inputs::read(&args.files);
     let vhosts = inputs.vhosts(args.vhost.as_deref())?;
     let version = args

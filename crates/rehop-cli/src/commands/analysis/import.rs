@@ -1,5 +1,3 @@
-//! `rehop import`.
-
 use std::path::PathBuf;
 
 use rehop_core::{BrokerVersion, text::escape};
@@ -12,7 +10,7 @@ use crate::{
     topology_args,
 };
 
-pub(super) const EXAMPLES: &str = "\
+pub(crate) const EXAMPLES: &str = "\
 Examples:
   rehop import definitions.json > rehop.yaml
   rabbitmqctl -q export_definitions - | rehop import - --vhost shop > shop.yaml
@@ -34,7 +32,7 @@ pub(crate) struct Args {
     broker_version: BrokerVersion,
 }
 
-pub(super) fn run(args: Args) -> Result {
+pub(crate) fn run(args: Args) -> Result {
     let (name, bytes) = inputs::read(&args.file)?;
     let definitions =
         Definitions::parse(name, &bytes).map_err(|error| topology_args::report(&error))?;

@@ -6,10 +6,14 @@ use std::{
 };
 
 use rehop_core::{BrokerVersion, text::escape};
-use rehop_topology::{Finding, Hop, LoadError, Location, Mistake, Severity, objects::Objects};
+use rehop_topology::{Finding, Hop, Location, Mistake, Severity, objects::Objects};
 use serde_json::json;
 
-use crate::{exit::Result, terminal, topology_args::render};
+use crate::{
+    exit::Result,
+    terminal::{self, counted},
+    topology_args::render,
+};
 
 /// What stands for a rule's name where a file could not be loaded.
 const MISTAKE: &str = "invalid-file";
@@ -26,15 +30,15 @@ pub(super) enum Format {
 
 #[derive(Default)]
 pub(super) struct Report<'a> {
-    mistakes: Vec<&'a Mistake>,
-    vhosts: Vec<Vhost<'a>>,
+    pub(super) mistakes: Vec<&'a Mistake>,
+    pub(super) vhosts: Vec<Vhost<'a>>,
 }
 
-struct Vhost<'a> {
-    name: Option<&'a str>,
-    version: BrokerVersion,
-    objects: &'a Objects,
-    findings: Vec<Finding>,
+pub(super) struct Vhost<'a> {
+    pub(super) name: Option<&'a str>,
+    pub(super) version: BrokerVersion,
+    pub(super) objects: &'a Objects,
+    pub(super) findings: Vec<Finding>,
 }
 
 /// A mistake or a finding, as text and annotations show it.
@@ -46,26 +50,7 @@ struct Item<'a> {
     location: Option<&'a Location>,
 }
 
-impl<'a> Report<'a> {
-    pub(super) fn add_mistakes(&mut self, error: &'a LoadError) {
-        self.mistakes.extend(error.mistakes());
-    }
-
-    pub(super) fn add_vhost(
-        &mut self,
-        name: Option<&'a str>,
-        version: BrokerVersion,
-        objects: &'a Objects,
-        findings: Vec<Finding>,
-    ) {
-        self.vhosts.push(Vhost {
-            name,
-            version,
-            objects,
-            findings,
-        });
-    }
-
+impl Report<'_> {
     pub(super) fn errors(&self) -> usize {
         self.mistakes.len() + self.count(Severity::Error)
     }
@@ -220,8 +205,4 @@ impl Item<'_> {
         let text = data(&format!("{}{help}", self.message));
         format!("::{} {place}title={}::{text}", self.severity, self.rule)
     }
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

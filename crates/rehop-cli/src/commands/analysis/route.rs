@@ -1,5 +1,3 @@
-//! `rehop route`.
-
 use std::{path::PathBuf, time::Duration};
 
 use rehop_core::headers;
@@ -11,7 +9,7 @@ use crate::{
     terminal::{self, say},
 };
 
-pub(super) const EXAMPLES: &str = "\
+pub(crate) const EXAMPLES: &str = "\
 Examples:
   rehop route -f rehop.yaml --exchange shop.events --key order.created
   rehop route -f definitions.json --exchange reports --header format=pdf --header pages:=12
@@ -62,7 +60,7 @@ pub(crate) struct Args {
     json: bool,
 }
 
-pub(super) fn run(args: Args) -> Result {
+pub(crate) fn run(args: Args) -> Result {
     let inputs = Inputs::read(&args.files);
     let vhosts = inputs.vhosts(args.vhost.as_deref())?;
     let [vhost] = &vhosts[..] else {
@@ -96,11 +94,7 @@ pub(super) fn run(args: Args) -> Result {
         true => terminal::print_json(&trace)?,
         false => say!("{trace}")?,
     }
-    Ok(if trace.is_delivered() {
-        Exit::Done
-    } else {
-        Exit::Failed
-    })
+    Ok(Exit::failed_if(!trace.is_delivered()))
 }
 
 fn scheduled(
@@ -125,7 +119,7 @@ fn scheduled(
     )
 }
 
-fn header(text: &str) -> std::result::Result<(String, Value), String> {
+fn header(text: &str) -> Result<(String, Value), String> {
     let (name, value) = text
         .split_once('=')
         .ok_or("write NAME=TEXT, or NAME:=JSON")?;

@@ -13,7 +13,7 @@ const STARTER: &str = include_str!("starter.yaml");
 /// The name that the starter file's first line points to.
 const SCHEMA_FILE: &str = "rehop.schema.json";
 
-pub(super) const EXAMPLES: &str = "\
+pub(crate) const EXAMPLES: &str = "\
 Examples:
   rehop init > rehop.yaml
   rehop init deploy/rehop.yaml    # also writes deploy/rehop.schema.json";
@@ -25,7 +25,7 @@ pub(crate) struct Args {
 }
 
 impl Args {
-    pub(super) fn run(self) -> Result {
+    pub(crate) fn run(self) -> Result {
         let Some(file) = self.file.filter(|file| file.as_os_str() != "-") else {
             say!("{}", STARTER.trim_end())?;
             return Ok(Exit::Done);

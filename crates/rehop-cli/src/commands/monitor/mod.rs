@@ -1,8 +1,8 @@
 //! Status, alerts and the console.
 
 mod print;
-mod serve;
-mod status;
+pub(super) mod serve;
+pub(super) mod status;
 
 use std::{path::PathBuf, time::Duration};
 
@@ -17,25 +17,12 @@ use crate::{
     topology_args,
 };
 
-const ALERTS_EXAMPLES: &str = "\
+pub(super) const ALERTS_EXAMPLES: &str = "\
 Examples:
   rehop alerts -f rehop.yaml > rehop.rules.yaml
   promtool check rules rehop.rules.yaml
 
 The rules read the metrics of `rehop serve`. Set their thresholds under `alerts` in the file.";
-
-#[derive(Debug, clap::Subcommand)]
-pub(crate) enum Command {
-    /// Show each work queue's counts, and the alerts
-    #[command(after_help = status::EXAMPLES)]
-    Status(status::Args),
-    /// Print the alerts as Prometheus rules
-    #[command(after_help = ALERTS_EXAMPLES)]
-    Alerts(Files),
-    /// Serve Prometheus metrics, a JSON API and the web console
-    #[command(after_help = serve::EXAMPLES)]
-    Serve(serve::Args),
-}
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Files {
@@ -67,21 +54,10 @@ struct MonitorArgs {
     broker: BrokerArgs,
 }
 
-impl Command {
-    pub(crate) async fn run(self) -> Result {
-        match self {
-            Self::Status(args) => status::run(args).await,
-            Self::Serve(args) => serve::run(args).await,
-            Self::Alerts(files) => {
-                let topologies = topology_args::load_all(&files.paths)?;
-                say!(
-                    "{}",
-                    rehop_monitor::prometheus_rules(&topologies).trim_end()
-                )?;
-                Ok(Exit::Done)
-            }
-        }
-    }
+pub(super) fn print_alerts(files: &Files) -> Result {
+    let rules = rehop_monitor::prometheus_rules(&topology_args::load_all(&files.paths)?);
+    say!("{}", rules.trim_end())?;
+    Ok(Exit::Done)
 }
 
 impl MonitorArgs {

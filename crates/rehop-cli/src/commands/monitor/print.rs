@@ -35,22 +35,16 @@ pub(super) fn status(status: &Status) -> io::Result<()> {
             table::write(&mut out, &[1, 2, 3, 4, 5, 6], rows)?;
         }
         let mut notes = Vec::from_iter(vhost.error.clone());
-        notes.extend(
-            vhost
-                .drift_error
-                .iter()
-                .map(|why| format!("drift is unknown: {why}")),
-        );
+        if let Some(why) = &vhost.drift_error {
+            notes.push(format!("drift is unknown: {why}"));
+        }
         for queue in queues {
             if !queue.missing.is_empty() {
                 notes.push(format!("the broker lacks {}", queue.missing.join(", ")));
             }
-            notes.extend(
-                queue
-                    .scan_error
-                    .iter()
-                    .map(|why| format!("{} was not scanned: {why}", queue.name)),
-            );
+            if let Some(why) = &queue.scan_error {
+                notes.push(format!("{} was not scanned: {why}", queue.name));
+            }
         }
         for note in notes {
             writeln!(out, "note: {}", escape(&note))?;

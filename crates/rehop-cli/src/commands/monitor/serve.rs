@@ -1,5 +1,3 @@
-//! `rehop serve`.
-
 use std::{
     env, fs,
     io::{self, Read},
@@ -16,7 +14,7 @@ use crate::{
     terminal::{self, note},
 };
 
-pub(super) const EXAMPLES: &str = "\
+pub(crate) const EXAMPLES: &str = "\
 Examples:
   rehop serve -f rehop.yaml
   rehop serve -f rehop.yaml --allow-writes
@@ -27,6 +25,7 @@ if none is given, and prints a link with it.";
 
 const TOKEN_FILE_BYTES: u64 = 4096;
 
+// No `Debug`: the webhook's URL is often a secret.
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
@@ -61,7 +60,7 @@ pub(crate) struct Args {
     monitor: MonitorArgs,
 }
 
-pub(super) async fn run(args: Args) -> Result {
+pub(crate) async fn run(args: Args) -> Result {
     let mut server = Server::new(args.monitor.monitor(&args.files)?);
     let token = match &args.token_file {
         Some(path) => Some(read_token(path)?),
@@ -131,19 +130,10 @@ fn read_token(path: &Path) -> Result<String> {
     })
 }
 
-fn address(text: &str) -> std::result::Result<SocketAddr, &'static str> {
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
     let found = text
         .to_socket_addrs()
         .ok()
         .and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
     found.ok_or("write a host and a port, such as 127.0.0.1:9470")
-}
-
-/// Leaves out the webhook, whose URL is often a secret.
-impl std::fmt::Debug for Args {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Args")
-            .field("listen", &self.listen)
-            .finish_non_exhaustive()
-    }
 }

@@ -1,5 +1,3 @@
-//! `rehop status`.
-
 use std::io::{self, IsTerminal};
 
 use rehop_monitor::{Monitor, Status};
@@ -10,7 +8,7 @@ use crate::{
     terminal::{self, say},
 };
 
-pub(super) const EXAMPLES: &str = "\
+pub(crate) const EXAMPLES: &str = "\
 Examples:
   rehop status -f rehop.yaml
   rehop status -f rehop.yaml --watch
@@ -43,20 +41,17 @@ pub(crate) struct Args {
     monitor: MonitorArgs,
 }
 
-pub(super) async fn run(args: Args) -> Result {
+pub(crate) async fn run(args: Args) -> Result {
     let monitor = args.monitor.monitor(&args.files)?;
     if args.watch {
         return watch(monitor, &args).await;
     }
     let status = monitor.status().await;
-    let reached_none = status.vhosts.iter().all(|vhost| vhost.error.is_some());
+    let errors = || status.vhosts.iter().map(|vhost| vhost.error.as_ref());
     if args.json {
         terminal::print_json(&status)?;
-    } else if let Some(error) = status
-        .vhosts
-        .first()
-        .and_then(|it| it.error.as_ref())
-        .filter(|_| reached_none)
+    } else if errors().all(|error| error.is_some())
+        && let Some(error) = errors().flatten().next()
     {
         return Err(Error::new(error)
             .help("the counts come from the management API: check --management-url"));
@@ -99,9 +94,5 @@ fn verdict(status: &Status, args: &Args) -> Exit {
     } else {
         status.firing().next().is_none()
     };
-    if is_quiet && status.is_complete() {
-        Exit::Done
-    } else {
-        Exit::Failed
-    }
+    Exit::failed_if(!is_quiet || !status.is_complete())
 }

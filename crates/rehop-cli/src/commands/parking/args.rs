@@ -3,10 +3,7 @@
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
-use rehop_broker::{
-    Broker,
-    management::{Management, ManagementError},
-};
+use rehop_broker::management::{Management, ManagementError};
 use rehop_core::{
     MAX_NAME_BYTES,
     filter::{FilterFault, check_text},
@@ -156,7 +153,7 @@ impl LotArgs {
         if names.any(|name| !(1..=MAX_NAME_BYTES).contains(&name.len())) {
             return Err(Error::usage("a queue's name is 1 to 255 bytes long"));
         }
-        self.access.open(self.access.broker(None)?, lot)
+        self.access.open(None, lot)
     }
 
     /// The words that name this lot in another command.
@@ -169,11 +166,8 @@ impl LotArgs {
 }
 
 impl AccessArgs {
-    pub(super) fn broker(&self, vhost: Option<&str>) -> Result<Broker> {
-        self.broker.broker(vhost)
-    }
-
-    pub(super) fn open(&self, broker: Broker, lot: Lot) -> Result<ParkingLot> {
+    pub(super) fn open(&self, vhost: Option<&str>, lot: Lot) -> Result<ParkingLot> {
+        let broker = self.broker.broker(vhost)?;
         let management = Management::new(&broker, self.broker.management_url());
         let mut lot = ParkingLot::new(broker, lot).with_wait(self.wait);
         if self.accept_unsafe_look {
@@ -265,16 +259,16 @@ pub(super) fn state_folder(flag: &str) -> Result<PathBuf> {
     })
 }
 
-fn not_empty(text: &str) -> std::result::Result<String, FilterFault> {
+fn not_empty(text: &str) -> Result<String, FilterFault> {
     check_text(text).map(|()| text.to_owned())
 }
 
-fn header(text: &str) -> std::result::Result<(String, String), &'static str> {
+fn header(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
     Ok((name.to_owned(), value.to_owned()))
 }
 
-fn moment(text: &str) -> std::result::Result<Timestamp, &'static str> {
+fn moment(text: &str) -> Result<Timestamp, &'static str> {
     let in_utc = || {
         TimeZone::UTC
             .to_timestamp(text.parse::<DateTime>().ok()?)

@@ -4,8 +4,8 @@ mod archive;
 mod args;
 mod look;
 mod print;
-mod replay;
-mod triage;
+pub(super) mod replay;
+pub(super) mod triage;
 
 use rehop_broker::RefusalKind;
 use rehop_parking::{ArchiveFault, Error as LotError, ParkingLot, Preview};
@@ -17,15 +17,6 @@ use crate::{
 };
 
 #[derive(Debug, clap::Subcommand)]
-pub(crate) enum Command {
-    /// Look at, archive and discard parked messages
-    #[command(subcommand)]
-    Parked(Parked),
-    Replay(replay::Replay),
-    Triage(triage::Triage),
-}
-
-#[derive(Debug, clap::Subcommand)]
 pub(crate) enum Parked {
     Groups(look::Groups),
     List(look::List),
@@ -35,17 +26,15 @@ pub(crate) enum Parked {
     Discard(archive::Discard),
 }
 
-impl Command {
-    pub(crate) async fn run(self) -> Result {
+impl Parked {
+    pub(super) async fn run(self) -> Result {
         match self {
-            Self::Parked(Parked::Groups(command)) => command.run().await,
-            Self::Parked(Parked::List(command)) => command.run().await,
-            Self::Parked(Parked::Show(command)) => command.run().await,
-            Self::Parked(Parked::Export(command)) => command.run().await,
-            Self::Parked(Parked::Import(command)) => command.run().await,
-            Self::Parked(Parked::Discard(command)) => command.run().await,
-            Self::Replay(command) => command.run().await,
-            Self::Triage(command) => command.run().await,
+            Self::Groups(command) => command.run().await,
+            Self::List(command) => command.run().await,
+            Self::Show(command) => command.run().await,
+            Self::Export(command) => command.run().await,
+            Self::Import(command) => command.run().await,
+            Self::Discard(command) => command.run().await,
         }
     }
 }
@@ -67,10 +56,7 @@ impl Interrupt {
 
     /// A signal that came too late to stop the work still keeps a script from going on.
     fn exit(&self) -> Exit {
-        match self.0.is_cancelled() {
-            true => Exit::Failed,
-            false => Exit::Done,
-        }
+        Exit::failed_if(self.0.is_cancelled())
     }
 
     fn check(&self) -> Result<()> {

@@ -1,5 +1,3 @@
-//! `rehop replay`.
-
 use std::{
     io::{self, IsTerminal},
     time::{Duration, Instant},
@@ -95,7 +93,7 @@ struct Display {
 }
 
 impl Replay {
-    pub(super) async fn run(self) -> Result {
+    pub(crate) async fn run(self) -> Result {
         let (lot, filter) = self.messages.open()?;
         self.audit.check_place(&lot).await?;
         let (lot, interrupt) = Interrupt::guard(lot)?;
@@ -147,11 +145,7 @@ impl Replay {
             note!("   help: {}", advice(stop));
         }
         note!("run {} is in {}", report.id, audit.path().display());
-        Ok(if report.passed() {
-            Exit::Done
-        } else {
-            Exit::Failed
-        })
+        Ok(Exit::failed_if(!report.passed()))
     }
 
     fn pace(&self, preview: &Preview) -> String {

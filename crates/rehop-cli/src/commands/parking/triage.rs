@@ -1,5 +1,3 @@
-//! `rehop triage`.
-
 use std::{
     io,
     iter::once,
@@ -83,7 +81,7 @@ pub(crate) struct Triage {
 type Job = (ParkingLot, Vec<TriageRule>);
 
 impl Triage {
-    pub(super) async fn run(self) -> Result {
+    pub(crate) async fn run(self) -> Result {
         if self
             .every
             .is_some_and(|every| every < Duration::from_secs(1))
@@ -123,11 +121,9 @@ impl Triage {
         loop {
             let exit = round(self.dry_run).await?;
             let Some(pause) = self.every else {
-                return Ok(if exit == Exit::Done {
-                    interrupt.exit()
-                } else {
-                    exit
-                });
+                return Ok(Exit::failed_if(
+                    exit != Exit::Done || interrupt.0.is_cancelled(),
+                ));
             };
             // A signal is how a service ends, and no failure unless it has cut some work short.
             if interrupt.0.is_cancelled() {
@@ -150,8 +146,7 @@ impl Triage {
             for queue in topology.work_queues() {
                 let is_named = self.queues.iter().any(|name| name == queue.name());
                 if is_named || (self.queues.is_empty() && !queue.triage().is_empty()) {
-                    let broker = self.access.broker(topology.vhost())?;
-                    let lot = self.access.open(broker, Lot::of(queue.name()))?;
+                    let lot = self.access.open(topology.vhost(), Lot::of(queue.name()))?;
                     jobs.push((lot, queue.triage().to_vec()));
                 }
             }

@@ -1,5 +1,3 @@
-//! `rehop apply`.
-
 use std::{path::PathBuf, time::Duration};
 
 use rehop_core::text::escape;
@@ -16,7 +14,7 @@ use crate::{
     terminal::{self, confirm, note, print_json, say},
 };
 
-pub(super) const EXAMPLES: &str = "\
+pub(crate) const EXAMPLES: &str = "\
 Examples:
   rehop apply rehop.yaml --url amqp://guest:guest@localhost
   rehop apply topology/ --prune --yes
@@ -42,7 +40,7 @@ pub(crate) struct Args {
     target: Target,
 }
 
-pub(super) async fn run(args: Args) -> Result {
+pub(crate) async fn run(args: Args) -> Result {
     let (provisioner, topologies) = args.target.load()?;
     let display = Display::new();
     let record = Record::default();
@@ -95,11 +93,8 @@ pub(super) async fn run(args: Args) -> Result {
         print_json(&json!({ "vhosts": reports }))?;
     }
     let mut notes = reports.iter().flat_map(ApplyReport::notes);
-    Ok(if notes.any(|note| note.kind == NoteKind::Warning) {
-        Exit::Failed
-    } else {
-        Exit::Done
-    })
+    let has_warning = notes.any(|note| note.kind == NoteKind::Warning);
+    Ok(Exit::failed_if(has_warning))
 }
 
 /// Shows the plans, and fails if they cannot go ahead or the user says no.

@@ -1,12 +1,10 @@
-//! `rehop plan`.
-
 use super::target::{self, Target};
 use crate::{
     exit::{Exit, Result},
     terminal::print_json,
 };
 
-pub(super) const EXAMPLES: &str = "\
+pub(crate) const EXAMPLES: &str = "\
 Examples:
   rehop plan rehop.yaml
   rehop plan topology/ --exit-code     # a drift check
@@ -24,7 +22,7 @@ pub(crate) struct Args {
     target: Target,
 }
 
-pub(super) async fn run(args: Args) -> Result {
+pub(crate) async fn run(args: Args) -> Result {
     let (provisioner, topologies) = args.target.load()?;
     let mut plans = Vec::new();
     for topology in &topologies {

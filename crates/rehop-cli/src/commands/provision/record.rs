@@ -66,7 +66,7 @@ impl Record {
         &self,
         audit: Option<AuditRun>,
         steps: usize,
-        outcome: &std::result::Result<ApplyReport, ProvisionError>,
+        outcome: &Result<ApplyReport, ProvisionError>,
     ) {
         let reached = std::mem::take(&mut *self.reached());
         let mut line = json!(reached);

@@ -73,11 +73,8 @@ impl Role {
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[doc(hidden)]
 pub enum Parent {
-    /// The work queue of this name.
     WorkQueue(String),
-    /// The fixed delay of this name.
     Delay(String),
-    /// The scheduler of this name.
     Scheduler(String),
 }
 

@@ -114,15 +114,11 @@ impl Resolver<'_> {
                 ),
                 _ => {}
             }
-            let written_keys: Vec<_> = binding
-                .key
-                .get()
-                .into_iter()
-                .chain(binding.keys.items())
-                .collect();
-            written_keys
-                .iter()
-                .for_each(|key| self.check_key(Some(key)));
+            let written_keys =
+                Vec::from_iter(binding.key.get().into_iter().chain(binding.keys.items()));
+            for key in &written_keys {
+                self.check_key(Some(key));
+            }
             let Some(source) = binding.exchange.get() else {
                 continue;
             };

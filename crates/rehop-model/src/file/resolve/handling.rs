@@ -78,6 +78,7 @@ pub(super) fn alerts(layers: &Layers) -> Alerts {
         return Alerts::OFF;
     }
     let time = |time: &Time| time.0;
+    let share = |share: &syntax::Percentage| share.0.as_fraction();
     let mut alerts = Alerts::default();
     for syntax::OrTrue(written) in [layers.defaults, layers.own]
         .into_iter()
@@ -90,21 +91,11 @@ pub(super) fn alerts(layers: &Layers) -> Alerts {
             |count| count.get(),
         );
         set(&mut alerts.oldest_parked, &written.oldest_parked, time);
-        set(
-            &mut alerts.replay_success,
-            &written.replay_success,
-            |share| share.0.as_fraction(),
-        );
-        set(&mut alerts.parked_share, &written.parked_share, |share| {
-            share.0.as_fraction()
-        });
+        set(&mut alerts.replay_success, &written.replay_success, share);
+        set(&mut alerts.parked_share, &written.parked_share, share);
         set(&mut alerts.stuck_for, &written.stuck_for, time);
         set(&mut alerts.no_consumer_for, &written.no_consumer_for, time);
-        set(
-            &mut alerts.retention_left,
-            &written.retention_left,
-            |share| share.0.as_fraction(),
-        );
+        set(&mut alerts.retention_left, &written.retention_left, share);
         alerts.halted = written.halted.value().map_or(alerts.halted, |flag| flag.0);
         alerts.drift = written.drift.value().map_or(alerts.drift, |flag| flag.0);
     }
@@ -185,11 +176,7 @@ fn triage_match(At { value: written, at }: &At<syntax::Match>, report: &mut Repo
         );
     }
     let text = |field: &Field<Text>| field.value().map(|text| text.0.clone());
-    let headers = written
-        .header
-        .value()
-        .into_iter()
-        .flat_map(|headers| &headers.0);
+    let headers = written.header.named().iter();
     let matches = TriageMatch {
         ids: written
             .id

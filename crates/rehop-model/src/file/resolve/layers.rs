@@ -66,25 +66,17 @@ impl<'a> Layers<'a> {
 pub(super) fn ladder_keys(
     queue: &syntax::Queue,
 ) -> impl Iterator<Item = (&'static str, &Location)> {
+    let by_policy = attachment(&queue.attach) == Attachment::Policy;
     let keys = [
         ("retry", queue.retry.enabled_key()),
         ("parking", queue.parking.enabled_key()),
-        (
-            "attach",
-            queue
-                .attach
-                .key()
-                .filter(|_| attachment(&queue.attach) == Attachment::Policy),
-        ),
+        ("attach", queue.attach.key().filter(|_| by_policy)),
         ("policy", queue.policy.key()),
         ("halt", queue.halt.enabled_key()),
         ("alerts", queue.alerts.enabled_key()),
         (
             "triage",
-            queue
-                .triage
-                .key()
-                .filter(|_| !queue.triage.items().is_empty()),
+            queue.triage.items().first().and(queue.triage.key()),
         ),
     ];
     keys.into_iter().filter_map(|(key, at)| Some((key, at?)))

@@ -15,7 +15,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use rehop_core::MAX_NAME_BYTES;
 
-use self::{references::Reference, retry::RetryPolicies};
+use self::retry::RetryPolicies;
 use super::{
     Allowance, Location, Origin, Parent, Role, Topology,
     arguments::{ArgumentFault, SUSPECT_ARGUMENT},
@@ -23,13 +23,14 @@ use super::{
     report::Report,
     syntax::{self, At, Document, Field, Named, Text},
 };
-use crate::objects::{ApplyTo, Policy};
+use crate::objects::{ApplyTo, Destination, Policy};
 
 /// The state of resolving one vhost.
 struct Resolver<'a> {
     out: Builder<'a>,
     retry_policies: RetryPolicies,
-    references: Vec<Reference>,
+    /// Each exchange or queue that is named, and where.
+    references: Vec<(Destination, Location)>,
 }
 
 /// One topology for each vhost. They mean nothing if `report` holds a mistake.
@@ -54,21 +55,11 @@ fn topology(
         ..Topology::default()
     };
     let defaults = vhost::defaults(documents, report);
-    let exchanges = merged(
-        documents,
-        "exchange",
-        |document| &document.exchanges,
-        report,
-    );
-    let queues = merged(documents, "queue", |document| &document.queues, report);
-    let delays = merged(documents, "delay", |document| &document.delays, report);
-    let schedulers = merged(
-        documents,
-        "scheduler",
-        |document| &document.schedulers,
-        report,
-    );
-    let policies = merged(documents, "policy", |document| &document.policies, report);
+    let exchanges = merged(documents, "exchange", |it| &it.exchanges, report);
+    let queues = merged(documents, "queue", |it| &it.queues, report);
+    let delays = merged(documents, "delay", |it| &it.delays, report);
+    let schedulers = merged(documents, "scheduler", |it| &it.schedulers, report);
+    let policies = merged(documents, "policy", |it| &it.policies, report);
     let retry_policies = RetryPolicies::new(documents, report);
 
     let mut resolver = Resolver {
@@ -133,11 +124,7 @@ fn merged<'a, T>(
     let mut first_uses = BTreeMap::new();
     let mut entries = Vec::new();
     for (document, content) in documents.iter().enumerate() {
-        for (name, definition) in section(&content.value)
-            .value()
-            .into_iter()
-            .flat_map(|named| &named.0)
-        {
+        for (name, definition) in section(&content.value).named() {
             if let Some(first) = first_uses.get(&name.value) {
                 report.add(
                     &name.at,
@@ -201,18 +188,9 @@ impl Resolver<'_> {
     }
 
     fn check_key(&mut self, key: Option<&At<Text>>) {
-        let Some(key) = key else { return };
-        if key.value.0.len() > MAX_NAME_BYTES {
-            self.add(
-                &key.at,
-                format!(
-                    "this key has {} bytes, and the limit is {MAX_NAME_BYTES}",
-                    key.value.0.len()
-                ),
-                "shorten it",
-            );
+        if let Some(key) = key {
+            check_sendable("key", &key.value.0, &key.at, self.out.report);
         }
-        self.out.report.refuse_nul(&key.at, &key.value.0);
     }
 
     fn suspect_argument(&mut self, fault: Option<ArgumentFault>, at: &Location, origin: &Origin) {
@@ -256,21 +234,22 @@ fn check_name(what: &str, name: &str, at: &Location, report: &mut Report) {
             format!("the name of {what} cannot be empty"),
             "write a name, and check any variable in it",
         );
-    } else if name.len() > MAX_NAME_BYTES {
-        report.add(
-            at,
-            format!(
-                "this name has {} bytes, and the limit is {MAX_NAME_BYTES}",
-                name.len()
-            ),
-            "shorten it",
-        );
-    } else if name.contains(['\n', '\r']) {
+    } else if name.len() <= MAX_NAME_BYTES && name.contains(['\n', '\r']) {
         report.add(
             at,
             format!("the name of {what} cannot have a line break"),
             "remove it, and check any variable in the name",
         );
     }
-    report.refuse_nul(at, name);
+    check_sendable("name", name, at, report);
+}
+
+/// Sees that AMQP can carry a name or a key.
+fn check_sendable(what: &str, text: &str, at: &Location, report: &mut Report) {
+    let bytes = text.len();
+    if bytes > MAX_NAME_BYTES {
+        let message = format!("this {what} has {bytes} bytes, and the limit is {MAX_NAME_BYTES}");
+        report.add(at, message, "shorten it");
+    }
+    report.refuse_nul(at, text);
 }

@@ -3,17 +3,12 @@
 use super::Resolver;
 use crate::{
     file::{
-        Location, Role,
+        Role,
         syntax::{At, Text},
     },
     names::{BUILT_IN, is_built_in},
     objects::{Destination, ObjectName},
 };
-
-pub(super) struct Reference {
-    to: Destination,
-    at: Location,
-}
 
 impl Resolver<'_> {
     pub(super) fn refer(
@@ -22,10 +17,7 @@ impl Resolver<'_> {
         name: &At<Text>,
     ) -> Destination {
         let to = kind(name.value.0.clone());
-        self.references.push(Reference {
-            to: to.clone(),
-            at: name.at.clone(),
-        });
+        self.references.push((to.clone(), name.at.clone()));
         to
     }
 
@@ -33,7 +25,7 @@ impl Resolver<'_> {
         let (topology, report) = (&self.out.topology, &mut *self.out.report);
         let (exchanges, queues) = (&topology.objects.exchanges, &topology.objects.queues);
         let external = &topology.external_exchanges;
-        for Reference { to, at } in &self.references {
+        for (to, at) in &self.references {
             match to {
                 Destination::Exchange(name) if name.is_empty() => {
                     report.add(
@@ -53,22 +45,11 @@ impl Resolver<'_> {
                         .map(String::as_str)
                         .chain(BUILT_IN.iter().map(|(name, _)| *name));
                     let help = "add it under `exchanges`, with `external: true` if someone else declares it";
-                    report.unknown(
-                        at,
-                        format!("the exchange `{name}` is not declared"),
-                        name,
-                        known,
-                        help,
-                    );
+                    report.undeclared(at, "exchange", name, known, help);
                 }
                 Destination::Queue(name) if !queues.contains_key(name) => {
-                    report.unknown(
-                        at,
-                        format!("the queue `{name}` is not declared"),
-                        name,
-                        queues.keys().map(String::as_str),
-                        "add it under `queues`",
-                    );
+                    let known = queues.keys().map(String::as_str);
+                    report.undeclared(at, "queue", name, known, "add it under `queues`");
                 }
                 _ => {}
             }

@@ -26,10 +26,7 @@ impl RetryPolicies {
                 .map(|document| &document.value.retry_policies)
         };
         let mut by_name = BTreeMap::<String, (Option<RetryPolicy>, Location)>::new();
-        for (name, written) in sections()
-            .filter_map(Field::value)
-            .flat_map(|named| &named.0)
-        {
+        for (name, written) in sections().flat_map(Field::named) {
             let policy = written
                 .as_ref()
                 .and_then(|written| resolve(written, &name.at, report));
@@ -63,13 +60,8 @@ impl RetryPolicies {
             Retry::Named(name) => {
                 if self.all_readable {
                     let help = "add it under `retry_policies`, or write it here, as in `{delays: [5s, 1m]}`";
-                    report.unknown(
-                        at,
-                        format!("the retry policy `{name}` is not declared"),
-                        name,
-                        self.by_name.keys().map(String::as_str),
-                        help,
-                    );
+                    let known = self.by_name.keys().map(String::as_str);
+                    report.undeclared(at, "retry policy", name, known, help);
                 }
                 None
             }

@@ -1,6 +1,6 @@
 use super::{
     Binding, Queue, RawArguments, RetryPolicy,
-    read::{At, Measured, Named, Read, mismatch},
+    read::{At, Measured, Named, Read, text},
     scalars::{Flag, Priority, Text, Time, Whole},
 };
 use crate::{
@@ -155,9 +155,7 @@ impl ExchangeType {
 impl Read for ExchangeType {
     fn read(node: &Node, report: &mut Report) -> Option<Self> {
         let help = "use `direct`, `fanout`, `topic` or `headers`; a plugin's type starts with `x-`";
-        let name = node
-            .text()
-            .or_else(|| mismatch(node, "an exchange type", help, report))?;
+        let name = text(node, "an exchange type", help, report)?;
         let of_plugin = name.starts_with("x-") && name.len() <= rehop_core::MAX_NAME_BYTES;
         if !of_plugin && !Self::STANDARD.contains(&name) {
             report.unknown(

@@ -15,6 +15,6 @@ pub(super) use handling::*;
 pub(super) use queue::*;
 pub(super) use raw::RawArguments;
 pub(super) use read::{At, Field, Named, OrFalse, OrTrue};
-pub(super) use scalars::{Flag, Text, Time};
+pub(super) use scalars::{Flag, Percentage, Text, Time};
 #[cfg(feature = "schema")]
 pub use schema::json_schema;

@@ -24,8 +24,7 @@ impl Field<RawArguments> {
 
     pub(in crate::file) fn to_arguments(&self) -> Arguments {
         self.value()
-            .map(RawArguments::to_arguments)
-            .unwrap_or_default()
+            .map_or_else(Arguments::new, RawArguments::to_arguments)
     }
 }
 

@@ -181,6 +181,12 @@ impl<T> Field<Vec<T>> {
     }
 }
 
+impl<T> Field<Named<T>> {
+    pub(in crate::file) fn named(&self) -> &[(At<String>, Option<T>)] {
+        self.value().map_or(&[], |named| &named.0)
+    }
+}
+
 impl Field<&Node> {
     pub(super) fn required(self, key: &str, what: &str, map: &Node, report: &mut Report) -> Self {
         if self.is_absent() {
@@ -221,6 +227,16 @@ pub(super) fn mismatch<T>(
     None
 }
 
+/// The node's text. If it has none, reports what was expected.
+pub(super) fn text<'a>(
+    node: &'a Node,
+    what: &str,
+    help: &str,
+    report: &mut Report,
+) -> Option<&'a str> {
+    node.text().or_else(|| mismatch(node, what, help, report))
+}
+
 /// A map's entries, each key once. No value is an empty map.
 pub(super) fn entries<'a>(
     node: &'a Node,
@@ -235,9 +251,7 @@ pub(super) fn entries<'a>(
     };
     let mut first_uses = HashMap::with_capacity(entries.len());
     let unique = entries.iter().filter_map(|(key, value)| {
-        let name = key
-            .text()
-            .or_else(|| mismatch(key, "a key", "put the key in quotes", report))?;
+        let name = text(key, "a key", "put the key in quotes", report)?;
         if let Some(first) = first_uses.get(name) {
             report.add(
                 &key.at,
@@ -319,9 +333,7 @@ pub(super) fn word<'a>(
     report: &mut Report,
 ) -> Option<&'a str> {
     let help = || format!("use {}", alternatives(words));
-    let text = node
-        .text()
-        .or_else(|| mismatch(node, what, &help(), report))?;
+    let text = text(node, what, &help(), report)?;
     if !words.contains(&text) {
         report.unknown(
             &node.at,
@@ -408,16 +420,11 @@ impl<T: Read + Default> Read for OrTrue<T> {
 
 /// True or false, also in the words of YAML 1.1.
 pub(super) fn flag(node: &Node) -> Option<bool> {
-    let is = |words: [&str; 3]| {
-        node.text()
-            .is_some_and(|text| words.iter().any(|word| word.eq_ignore_ascii_case(text)))
-    };
-    [
-        (["true", "yes", "on"], true),
-        (["false", "no", "off"], false),
-    ]
-    .into_iter()
-    .find_map(|(words, flag)| is(words).then_some(flag))
+    match node.text()?.to_ascii_lowercase().as_str() {
+        "true" | "yes" | "on" => Some(true),
+        "false" | "no" | "off" => Some(false),
+        _ => None,
+    }
 }
 
 /// Any value may come from the environment.

@@ -8,7 +8,7 @@ use rehop_core::{
     duration::{self, DurationError},
 };
 
-use super::read::{Read, flag, mismatch};
+use super::read::{Read, flag, mismatch, text};
 use crate::file::{
     node::{Content, Node},
     report::Report,
@@ -72,14 +72,8 @@ impl<const MIN: i64, const MAX: i64> Read for Whole<MIN, MAX> {
 
 impl Read for Time {
     fn read(node: &Node, report: &mut Report) -> Option<Self> {
-        let text = node.text().or_else(|| {
-            mismatch(
-                node,
-                "a duration",
-                "write a number and a unit, such as `30s`",
-                report,
-            )
-        })?;
+        let help = "write a number and a unit, such as `30s`";
+        let text = text(node, "a duration", help, report)?;
         let help = match duration::parse(text) {
             Ok(time) => return Some(Self(time)),
             Err(DurationError::MissingUnit) if text.len() < 20 && text.parse::<f64>().is_ok() => {
@@ -156,10 +150,7 @@ impl Read for Text {
             }
             _ => "write one value here, in quotes if it has brackets or a colon",
         };
-        let text = node
-            .text()
-            .or_else(|| mismatch(node, "text", help, report))?;
-        Some(Self(text.to_owned()))
+        text(node, "text", help, report).map(|text| Self(text.to_owned()))
     }
 }
 

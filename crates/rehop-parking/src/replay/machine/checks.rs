@@ -35,17 +35,9 @@ pub(super) fn all(report: &ReplayReport, ledger: &Ledger, options: &Options) -> 
 }
 
 fn samples(report: &ReplayReport, options: &Options) -> Judged {
-    let count = |outcome| {
-        report
-            .samples
-            .iter()
-            .filter(|it| it.outcome == outcome)
-            .count()
-    };
-    let is_inferred = report
-        .samples
-        .iter()
-        .any(|it| it.evidence == Evidence::Inferred);
+    let samples = || report.samples.iter();
+    let count = |outcome| samples().filter(|it| it.outcome == outcome).count();
+    let is_inferred = samples().any(|it| it.evidence == Evidence::Inferred);
     let how = if is_inferred { " (inferred)" } else { "" };
     match (count(SampleOutcome::Failed), count(SampleOutcome::Unknown)) {
         _ if !options.sample => not_run("samples were turned off"),

@@ -16,7 +16,7 @@ use super::{
     requests::Requests,
 };
 use crate::{
-    ApplyProgress, ProvisionError,
+    ApplyProgress, ProvisionError, Result,
     execute::{
         Context,
         consumers::{Arrivals, CONSUMERS_PER_CHANNEL, Deliveries, Priority, QueueConsumers},
@@ -46,7 +46,7 @@ pub(super) async fn run(
     context: Context<'_>,
     migration: &Migration,
     checked: &Checked,
-) -> Result<(Outcome, Damage), ProvisionError> {
+) -> Result<(Outcome, Damage)> {
     let (broker, holding) = (context.session.broker(), names::holding(&migration.queue));
     // Large messages pause the reading of their connection, so they get one of their own.
     let mut source = AdminSession::open(broker, "rehop migration").await?;
@@ -92,7 +92,7 @@ async fn keep_scans_out(
     context: Context<'_>,
     migration: &Migration,
     source: &mut AdminSession,
-) -> Result<(), ProvisionError> {
+) -> Result<()> {
     let name = format!("{}.lock", migration.queue);
     if !migration.is_parking_lot || name.len() > MAX_NAME_BYTES {
         return Ok(());

@@ -16,7 +16,7 @@ use self::machine::Outcome;
 pub(super) use self::preflight::{Checked, check};
 use super::{Context, removal::loss_warning};
 use crate::{
-    MigrationState, NoteKind, PlanNote, ProvisionError,
+    MigrationState, NoteKind, PlanNote, ProvisionError, Result,
     plan::{Migration, count},
 };
 
@@ -25,7 +25,7 @@ pub(super) async fn migrate(
     migration: &Migration,
     checked: &Checked,
     group: &str,
-) -> Result<Vec<PlanNote>, ProvisionError> {
+) -> Result<Vec<PlanNote>> {
     let running = driver::run(context, migration, checked);
     let (outcome, damage) =
         (running.await).unwrap_or_else(|error| (Outcome::Unfinished(error), Default::default()));

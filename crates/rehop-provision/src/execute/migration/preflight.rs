@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use super::machine::{WINDOW, WINDOW_BYTES};
 use crate::{
-    MigrationState, ProvisionError, QueueLoad,
+    MigrationState, ProvisionError, QueueLoad, Result,
     execute::{Context, emptiness::SAMPLE_LIMIT, replicas::Replicas, typed_bindings::TypedBinding},
     observe,
     plan::{Migration, Start},
@@ -39,7 +39,7 @@ pub(in crate::execute) struct Checked {
 pub(in crate::execute) async fn check(
     context: Context<'_>,
     migration: &Migration,
-) -> Result<Checked, ProvisionError> {
+) -> Result<Checked> {
     let state = match migration.resumes {
         true => MigrationState::Unfinished,
         false => MigrationState::NotBegun,
@@ -62,7 +62,7 @@ pub(in crate::execute) async fn check(
             may_impersonate: context.api()?.is_impersonator(user).await?,
         })
     };
-    let checked: Result<_, ProvisionError> = checking.await;
+    let checked: Result<_> = checking.await;
     checked.map_err(|error| super::stopped(migration, state, error, Vec::new()))
 }
 
@@ -85,7 +85,7 @@ fn window(migration: &Migration, message_bytes: Option<u64>) -> u16 {
 }
 
 /// Learns that the broker accepts the new definition, and that the user may declare it.
-async fn try_definition(context: Context<'_>, migration: &Migration) -> Result<(), ProvisionError> {
+async fn try_definition(context: Context<'_>, migration: &Migration) -> Result<()> {
     let (session, queue) = (context.session, &migration.queue);
     let (trial, kind) = (names::trial(queue), QueueKind::Quorum);
     let mut definition = migration.target.clone();
@@ -111,7 +111,7 @@ async fn try_definition(context: Context<'_>, migration: &Migration) -> Result<(
 
 /// Learns that each binding can be made again, and that the user may. Removing a binding that does
 /// not exist takes the same permissions as making it.
-async fn try_bindings(context: Context<'_>, queue: &str) -> Result<(), ProvisionError> {
+async fn try_bindings(context: Context<'_>, queue: &str) -> Result<()> {
     let (trial, holding) = (names::trial(queue), names::holding(queue));
     let may_bind = async |absent: Binding, what: String| {
         let mut tried = context.session.unbind(&absent).await;
@@ -139,10 +139,7 @@ async fn try_bindings(context: Context<'_>, queue: &str) -> Result<(), Provision
 
 /// The statistics of what is to move, and the messages that are ready now. A migration begins only
 /// once there are statistics, since it cannot end without.
-async fn backlog(
-    context: Context<'_>,
-    migration: &Migration,
-) -> Result<(QueueLoad, u64), ProvisionError> {
+async fn backlog(context: Context<'_>, migration: &Migration) -> Result<(QueueLoad, u64)> {
     let queues = BTreeSet::from([migration.queue.clone(), names::holding(&migration.queue)]);
     let must_show = !migration.resumes && migration.start != Start::CleanUp;
     // With no consumer to make room, the backlog must fit as it is now, and not as a plan saw it.

@@ -12,7 +12,7 @@ use rehop_model::objects::{Binding, Exchange, ExchangeKind};
 
 use super::machine::{Answer, Direction, MoverEvent, Request, WINDOW_BYTES};
 use crate::{
-    ProvisionError,
+    Result,
     execute::{
         Context,
         consumers::{Arrivals, QueueConsumers},
@@ -50,7 +50,7 @@ pub(super) struct Transfer<'a> {
 }
 
 impl<'a> Requests<'a> {
-    pub(super) async fn answer(&self, request: Request) -> Result<Answer, ProvisionError> {
+    pub(super) async fn answer(&self, request: Request) -> Result<Answer> {
         let (context, session, queue) = (self.context, self.context.session, &self.migration.queue);
         if let Request::Route(direction) = request {
             self.state().is_out = direction == Direction::Out;
@@ -127,10 +127,7 @@ impl<'a> Requests<'a> {
             .for_each(ReadLimit::message_taken);
     }
 
-    pub(super) async fn look_at_target(
-        &self,
-        with_bytes: bool,
-    ) -> Result<MoverEvent, ProvisionError> {
+    pub(super) async fn look_at_target(&self, with_bytes: bool) -> Result<MoverEvent> {
         let to = self.ends().1;
         // Of a queue that is gone, the publish itself gives the error.
         let depth = self.context.session.look_at(to).await?.unwrap_or_default();
@@ -144,7 +141,7 @@ impl<'a> Requests<'a> {
         Ok(MoverEvent::Target(depth, bytes))
     }
 
-    async fn declare_holding(&self) -> Result<(), ProvisionError> {
+    async fn declare_holding(&self) -> Result<()> {
         let (session, migration) = (self.context.session, self.migration);
         if !migration.resumes {
             session
@@ -156,7 +153,7 @@ impl<'a> Requests<'a> {
     }
 
     /// What may have changed while the proof waited for statistics.
-    async fn last_look(&self, from: &str) -> Result<Emptiness, ProvisionError> {
+    async fn last_look(&self, from: &str) -> Result<Emptiness> {
         let replicas = Replicas::of(self.context, &[from]).await?;
         if replicas.wait_unless_stopped().await? == NodeAvailability::SomeCameLate {
             return Ok(Safety::Unsafe("its nodes keep restarting".to_owned()));
@@ -173,7 +170,7 @@ impl<'a> Requests<'a> {
         self.context.check_stop().map(|()| Safety::Verified)
     }
 
-    async fn delete(&self, from: &str) -> Result<u32, ProvisionError> {
+    async fn delete(&self, from: &str) -> Result<u32> {
         let (migration, session) = (self.migration, self.context.session);
         let kind = match migration.start {
             Start::MoveOut(kind, _) if from == migration.queue => kind,

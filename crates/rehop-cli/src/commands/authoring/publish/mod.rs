@@ -21,7 +21,7 @@ use crate::{
 
 const CONNECTION_NAME: &str = "rehop publish";
 
-pub(super) const EXAMPLES: &str = "\
+pub(crate) const EXAMPLES: &str = "\
 Examples:
   echo '{\"id\": 1}' | rehop publish --exchange shop.events --key order.created
   rehop publish --exchange shop.events --key order.created --lines < orders.jsonl
@@ -83,7 +83,7 @@ pub(crate) struct Args {
 }
 
 impl Args {
-    pub(super) async fn run(self) -> Result {
+    pub(crate) async fn run(self) -> Result {
         if self.file.iter().any(|file| file.as_os_str() == "-") {
             return Err(Error::usage(
                 "standard input holds the message, so it cannot hold the topology too",
@@ -190,7 +190,7 @@ impl Args {
     }
 }
 
-fn header(text: &str) -> std::result::Result<(String, String), &'static str> {
+fn header(text: &str) -> Result<(String, String), &'static str> {
     match text.split_once('=') {
         None | Some(("", _)) => Err("write NAME=VALUE"),
         Some((name, _)) if headers::is_from_rehop(name) || headers::is_from_broker(name) => {
@@ -200,7 +200,7 @@ fn header(text: &str) -> std::result::Result<(String, String), &'static str> {
     }
 }
 
-fn time(text: &str) -> std::result::Result<SystemTime, &'static str> {
+fn time(text: &str) -> Result<SystemTime, &'static str> {
     let time = text
         .parse::<jiff::Timestamp>()
         .ok()

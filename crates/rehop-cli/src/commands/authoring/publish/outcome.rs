@@ -4,13 +4,13 @@ use serde::Serialize;
 
 use crate::{
     exit::{Error, Exit, Result},
-    terminal::{self, say},
+    terminal::{self, counted, say},
 };
 
 /// What became of the messages. It is also the JSON result.
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub(super) struct Outcome {
-    published: u64,
+    published: usize,
     /// The id of the one message, without `--lines`.
     message_id: Option<String>,
     failed: Vec<Failure>,
@@ -33,21 +33,13 @@ struct Failure {
 impl Outcome {
     pub(super) fn new(by_line: bool) -> Self {
         Self {
-            published: 0,
-            message_id: None,
-            failed: Vec::new(),
-            last_line: None,
             by_line,
-            first_error: None,
+            ..Self::default()
         }
     }
 
     /// Notes one message's result, and says whether it succeeded.
-    pub(super) fn record(
-        &mut self,
-        line: u64,
-        result: std::result::Result<String, SendError>,
-    ) -> bool {
+    pub(super) fn record(&mut self, line: u64, result: Result<String, SendError>) -> bool {
         self.last_line = self.by_line.then_some(line);
         match result {
             Ok(id) => {
@@ -72,11 +64,7 @@ impl Outcome {
         match &self.message_id {
             _ if json => terminal::print_json(&self)?,
             Some(id) => say!("published {}", escape(id))?,
-            None if self.by_line => say!(
-                "published {} message{}",
-                self.published,
-                if self.published == 1 { "" } else { "s" }
-            )?,
+            None if self.by_line => say!("published {}", counted(self.published, "message"))?,
             None => {}
         }
         let stopped = self

@@ -5,13 +5,13 @@ use std::time::Duration;
 use rehop_broker::RefusalKind;
 
 use super::{Command, Direction, Machine, Mode, Outcome, POLL, Request, STALL_LIMIT, State};
-use crate::{MigrationPhase as Phase, ProvisionError, plan::Start};
+use crate::{MigrationPhase as Phase, ProvisionError, Result, plan::Start};
 
 /// The refusals of a delete that leave the queue as it was.
 const KEPT: [RefusalKind; 2] = [RefusalKind::PreconditionFailed, RefusalKind::AccessRefused];
 
 impl Machine<'_> {
-    pub(super) fn move_the_last(&mut self, waited: Duration) -> Result<(), ProvisionError> {
+    pub(super) fn move_the_last(&mut self, waited: Duration) -> Result<()> {
         self.check_moves()?;
         if !self.transfer.mover.is_busy() {
             self.close();

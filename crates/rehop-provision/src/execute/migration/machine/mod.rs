@@ -24,7 +24,7 @@ use self::{
     room::Room,
 };
 use crate::{
-    MigrationPhase as Phase, ProvisionError,
+    MigrationPhase as Phase, ProvisionError, Result,
     plan::{Limits, Migration, Start},
     session::Depth,
 };
@@ -183,7 +183,7 @@ impl<'a> Machine<'a> {
     }
 
     /// Fails if the next step must not begin. From a delete on, nothing stops the transfer.
-    fn check(&mut self) -> Result<(), ProvisionError> {
+    fn check(&mut self) -> Result<()> {
         use State::*;
         let is_proving = match self.state {
             Starting | DeclaringHolding | Routing | Subscribing | Watching | Draining(_) => false,
@@ -203,7 +203,7 @@ impl<'a> Machine<'a> {
         }
     }
 
-    fn check_moves(&mut self) -> Result<(), ProvisionError> {
+    fn check_moves(&mut self) -> Result<()> {
         let what = format!("a message in queue {}", self.source());
         let mover = &mut self.transfer.mover;
         let unmovable = mover.unmovable.clone();
@@ -211,7 +211,7 @@ impl<'a> Machine<'a> {
         mover.failure.take().or(unmovable).map_or(Ok(()), Err)
     }
 
-    fn advance(&mut self, answer: Answer, now: Duration) -> Result<(), ProvisionError> {
+    fn advance(&mut self, answer: Answer, now: Duration) -> Result<()> {
         use State::*;
         let (direction, waited) = (self.transfer.direction, now - self.since);
         let [_, rebinding, _, deleting] = direction.phases();
@@ -316,12 +316,7 @@ impl<'a> Machine<'a> {
     }
 
     /// While the bindings stay, new messages line up behind the backlog, which keeps its order.
-    fn drain(
-        &mut self,
-        mut drain: Drain,
-        depth: Option<Depth>,
-        now: Duration,
-    ) -> Result<(), ProvisionError> {
+    fn drain(&mut self, mut drain: Drain, depth: Option<Depth>, now: Duration) -> Result<()> {
         let (counts, window) = (self.transfer.mover.counts, self.window.into());
         let drained = drain.observe(depth, counts, window, now);
         let backlog = match drained.map_err(|reason| self.not_empty(reason))? {
@@ -371,7 +366,7 @@ impl<'a> Machine<'a> {
         self.ask(State::Proving, Request::Prove);
     }
 
-    fn judge(&mut self, proof: Safety<String>, waited: Duration) -> Result<(), ProvisionError> {
+    fn judge(&mut self, proof: Safety<String>, waited: Duration) -> Result<()> {
         let transfer = &mut self.transfer;
         let is_disturbed = transfer.mover.counts.published_directly > transfer.published_directly;
         transfer.disturbed_proofs += u32::from(is_disturbed);
@@ -394,7 +389,7 @@ impl<'a> Machine<'a> {
         }
     }
 
-    fn prove_again(&mut self, reason: &str, waited: Duration) -> Result<(), ProvisionError> {
+    fn prove_again(&mut self, reason: &str, waited: Duration) -> Result<()> {
         if waited > STALL_LIMIT {
             return Err(self.not_empty(reason.to_owned()));
         }

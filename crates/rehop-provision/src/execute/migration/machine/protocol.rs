@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rehop_core::Safety;
 
-use crate::{MigrationPhase as Phase, ProvisionError, session::Depth};
+use crate::{MigrationPhase as Phase, ProvisionError, Result, session::Depth};
 
 /// The most messages under way, which is also the most that a kill can duplicate.
 pub(crate) const WINDOW: u16 = 256;
@@ -21,7 +21,7 @@ pub(crate) enum Direction {
 #[derive(Debug)]
 pub(crate) enum Event {
     /// To the one [`Request`] that is under way.
-    Answered(Result<Answer, ProvisionError>),
+    Answered(Result<Answer>),
     Mover(MoverEvent),
     /// The caller wants no further step to begin.
     Stop,

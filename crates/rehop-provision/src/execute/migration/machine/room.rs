@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use super::Command;
-use crate::{ProvisionError, plan::Limits, session::Depth};
+use crate::{ProvisionError, Result, plan::Limits, session::Depth};
 
 const POLL: Duration = Duration::from_millis(20);
 /// Others may publish to the queue too, so its depth is asked for again after this long.
@@ -12,6 +12,7 @@ const FRESH_FOR: Duration = Duration::from_millis(100);
 /// How long a full queue may be without a consumer. Those of the old queue subscribe again.
 const UNREAD_LIMIT: Duration = Duration::from_secs(45);
 
+#[derive(Default)]
 pub(super) struct Room {
     queue: String,
     limits: Limits,
@@ -34,14 +35,7 @@ impl Room {
         Self {
             queue: queue.to_owned(),
             limits,
-            is_shared: false,
-            messages: 0,
-            bytes: 0,
-            largest: 0,
-            looking: None,
-            last_depth: None,
-            trusted_at: None,
-            unread_since: None,
+            ..Self::default()
         }
     }
 
@@ -57,7 +51,7 @@ impl Room {
         in_flight: u64,
         now: Duration,
         commands: &mut Vec<Command>,
-    ) -> Result<bool, ProvisionError> {
+    ) -> Result<bool> {
         if self.limits.messages.or(self.limits.bytes).is_none() {
             return Ok(true);
         } else if self.looking.is_some() {
