@@ -79,7 +79,7 @@ impl Message {
         })
     }
 
-    /// The publisher's `message_id`, or the header that [`Queue::id_header`] names: the same
+    /// The publisher's `message_id`, or the header that [`id_header`](crate::Queue::id_header) names: the same
     /// through retries, parking and replay. None is made up, since equal bodies are not one message.
     pub fn id(&self) -> Option<&str> {
         self.0.id.as_deref()
