@@ -27,12 +27,8 @@ fn run(bytes: &mut Unstructured) -> Result<()> {
         .and_then(|policy| policy.with_attempts(bytes.int_in_range(4..=7).unwrap_or(4)))
         .expect("the policy is valid");
     let ladder = *bytes.choose(&[LadderKind::Generated, LadderKind::SingleQueue])?;
-    let kind = match bytes.arbitrary()? {
-        false => FailureKind::Transient,
-        true => FailureKind::NotBefore(Duration::from_millis(
-            bytes.arbitrary::<u64>()? >> bytes.int_in_range(0..=63)?,
-        )),
-    };
+    let wait = Duration::from_millis(bytes.arbitrary::<u64>()? >> bytes.int_in_range(0..=63)?);
+    let kind = *bytes.choose(&[FailureKind::Transient, FailureKind::NotBefore(wait), FailureKind::Defer(wait)])?;
     let (route, table) = (messages::route(bytes)?, messages::table(bytes)?);
 
     let journey = Journey::read(WORK_QUEUE, route, Some(&table));
@@ -56,6 +52,7 @@ fn assert_retries_end(decider: &Decider, journey: &Journey, kind: FailureKind) {
         Move::Nack(rung) | Move::Republish { rung, .. } => {
             assert!(left >= needed && policy.rungs().any(|known| known == rung));
         }
+        Move::Defer { rung, .. } => assert!(policy.rungs().any(|known| known == rung)),
         Move::Park(_) => {}
     };
     match decider.on_arrival(journey, now()) {

@@ -1,7 +1,7 @@
 //! Compiles and runs the Rust examples of the manual.
 
-#[doc = include_str!("../../docs/consumer.md")]
-mod consumer {}
+#[doc = include_str!("../../docs/rust.md")]
+mod rust {}
 
 #[doc = include_str!("../../README.md")]
 mod readme {}

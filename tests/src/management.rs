@@ -1,7 +1,5 @@
 //! Raw calls to the management API, independent of the client under test.
 
-use std::sync::Arc;
-
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{Client, Method, StatusCode};
 use serde_json::Value;
@@ -24,17 +22,9 @@ pub struct Management {
 impl Management {
     /// The API at `url`, which carries the credentials.
     pub fn new(url: &str, vhost: &str) -> Self {
-        // Not through a process-wide provider, which would hide its absence from the code under test.
-        #[allow(deprecated, reason = "ring is the provider that the workspace builds")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let tls = rustls::ClientConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()
-            .unwrap()
-            .with_root_certificates(rustls::RootCertStore::empty())
-            .with_no_client_auth();
         // No pool: a pooled connection dies with its runtime, or with a restarted broker.
         let client = Client::builder()
-            .tls_backend_preconfigured(tls)
+            .tls_built_in_root_certs(false)
             .no_proxy()
             .pool_max_idle_per_host(0)
             .timeout(PATIENCE)

@@ -15,6 +15,8 @@ use crate::{
 
 const REHOP: &str = "rehop";
 const CONCURRENT: &str = "rehop, 256 handlers at once";
+const FUNCTION: &str = "rehop, plain async fn";
+const BATCHES: &str = "rehop, batches of 64";
 const BATCHED: &str = "lapin, batched acks";
 const AWAITED: &str = "lapin, each ack awaited";
 const PIPELINED: &str = "lapin, pipelined republish";
@@ -29,6 +31,8 @@ pub async fn success(bench: &Bench, table: &mut Table) -> Result<()> {
     const BACKLOG: u32 = 30_000;
     let entrants = [
         (REHOP, Contender::Rehop, BACKLOG),
+        (FUNCTION, Contender::RehopFunction, BACKLOG),
+        (BATCHES, Contender::RehopBatch, BACKLOG),
         (CONCURRENT, Contender::RehopConcurrent, BACKLOG),
         (BATCHED, Contender::LapinBatched, BACKLOG),
         (AWAITED, Contender::LapinOneByOne, BACKLOG),
@@ -38,6 +42,8 @@ pub async fn success(bench: &Bench, table: &mut Table) -> Result<()> {
     race(bench, table, Fate::Succeed, &entrants).await?;
     table.compare(RATE, REHOP, BATCHED, AtLeast(0.95))?;
     table.compare(CPU, REHOP, BATCHED, AtMost(1.3))?;
+    table.compare(RATE, FUNCTION, REHOP, AtLeast(0.97))?;
+    table.compare(RATE, BATCHES, BATCHED, AtLeast(0.95))?;
     table.compare(RATE, CONCURRENT, BATCHED, None)?;
     table.compare(CPU, CONCURRENT, BATCHED, None)?;
     table.compare(RATE, REHOP, AWAITED, AtLeast(2.0))?;

@@ -17,7 +17,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
-use rehop_consumer::{Broker, Consumer, HandlerError, Queue, handler};
+use rehop_consumer::{Broker, Consumer, HandlerError, Message, Queue, handler};
 use rehop_topology::Topology;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tokio::{
@@ -35,6 +35,8 @@ use crate::{
 pub use peer::declare_hold_queue;
 
 pub const PREFETCH: u16 = 256;
+/// As many as bare lapin acks at once.
+const BATCH: u16 = 64;
 pub const QUEUE: &str = "work";
 pub const LOT: &str = "work.parked";
 const RUNG: &str = "work.retry.1.1h";
@@ -42,7 +44,11 @@ const URL: &str = "REHOP_BENCH_WORKER_URL";
 
 /// No retry comes back while a run lasts.
 pub fn topology() -> Result<Topology> {
-    Ok(format!("queues: {{{QUEUE}: {{retry: {{delays: [1h]}}}}}}").parse()?)
+    Ok(topology_file().parse()?)
+}
+
+fn topology_file() -> String {
+    format!("queues: {{{QUEUE}: {{retry: {{delays: [1h]}}}}}}")
 }
 
 #[derive(Clone, Copy, Args)]
@@ -58,6 +64,10 @@ pub enum Contender {
     Rehop,
     /// As many handlers at once as the prefetch allows.
     RehopConcurrent,
+    /// A plain `async fn` with state, one at a time.
+    RehopFunction,
+    /// A batch handler, with a verdict for each message.
+    RehopBatch,
     LapinBatched,
     LapinOneByOne,
     /// The peer's per-message handler, run concurrently.
@@ -157,6 +167,15 @@ impl Tally {
         seen
     }
 
+    fn handle(&self) -> Result<(), HandlerError> {
+        self.count();
+        match self.job.fate {
+            Fate::Succeed => Ok(()),
+            Fate::Retry => Err("the warehouse did not answer".into()),
+            Fate::Park => Err(HandlerError::permanent("there is no such customer")),
+        }
+    }
+
     async fn report(&self, stop: CancellationToken) -> Result<()> {
         let last = *self.last.wait().await;
         let Some(&(first, Ok(cpu_before))) = self.first.get() else {
@@ -192,6 +211,7 @@ pub async fn serve(job: Job) -> Result<()> {
         match job.contender {
             Contender::Rehop => rehop(&url, 1, tally, stop).await,
             Contender::RehopConcurrent => rehop(&url, PREFETCH, tally, stop).await,
+            Contender::RehopFunction | Contender::RehopBatch => function(&url, tally, stop).await,
             Contender::LapinBatched | Contender::LapinOneByOne => {
                 bare::consume(&url, tally, stop).await
             }
@@ -215,16 +235,26 @@ async fn rehop(
     stop: CancellationToken,
 ) -> Result<()> {
     let queue = Queue::from_topologies(&[topology()?], QUEUE)?;
-    let handle = handler(move |_| async move {
-        tally.count();
-        match tally.job.fate {
-            Fate::Succeed => Ok(()),
-            Fate::Retry => Err("the warehouse did not answer".into()),
-            Fate::Park => Err(HandlerError::permanent("there is no such customer")),
-        }
-    });
+    let handle = handler(move |_| async move { tally.handle() });
     let consumer = Consumer::new(Broker::new(url)?)
         .queue(queue.prefetch(PREFETCH).concurrency(concurrency), handle);
+    Ok(consumer.run_until(stop.cancelled()).await?)
+}
+
+async fn function(url: &str, tally: &'static Tally, stop: CancellationToken) -> Result<()> {
+    async fn one(tally: &'static Tally, _: Message) -> Result<()> {
+        Ok(tally.handle()?)
+    }
+    async fn several(tally: &'static Tally, batch: Vec<Message>) -> Vec<Result<(), HandlerError>> {
+        batch.iter().map(|_| tally.handle()).collect()
+    }
+    let rehop = rehop::Rehop::new(url, &topology_file())?;
+    let queue = rehop.queue(QUEUE)?.prefetch(PREFETCH);
+    let consumer = rehop.consumer().with_state(tally);
+    let consumer = match tally.job.contender {
+        Contender::RehopBatch => consumer.batch(queue, BATCH, Duration::from_millis(5), several),
+        _ => consumer.queue(queue, one),
+    };
     Ok(consumer.run_until(stop.cancelled()).await?)
 }
 

@@ -28,6 +28,8 @@ pub struct Broker {
     /// The user that a certificate or a token stands for.
     pub(crate) identity: Arc<Identity>,
     pub(crate) last_good: Arc<AtomicUsize>,
+    /// Otherwise the vhost is `/` only by default.
+    names_vhost: bool,
 }
 
 #[derive(Default)]
@@ -58,10 +60,10 @@ impl Broker {
     ///
     /// A URL with no vhost, or with only a slash after the host, means the vhost `/`.
     pub fn new(urls: &str) -> Result<Self, AddressError> {
-        let nodes = split_urls(urls, ["amqp://", "amqps://"])
+        let parsed = split_urls(urls, ["amqp://", "amqps://"])
             .into_iter()
-            .map(parse_url)
-            .collect::<Result<Vec<_>, _>>()?;
+            .map(parse_url);
+        let (nodes, named): (Vec<_>, Vec<_>) = parsed.collect::<Result<_, _>>()?;
         if nodes.iter().any(|node| node.vhost != nodes[0].vhost) {
             return Err(AddressError::MixedVhosts);
         }
@@ -71,6 +73,7 @@ impl Broker {
             token_file: None,
             identity: Arc::default(),
             last_good: Arc::default(),
+            names_vhost: named.contains(&true),
         })
     }
 
@@ -82,7 +85,26 @@ impl Broker {
         for node in &mut self.nodes {
             vhost.clone_into(&mut node.vhost);
         }
+        self.names_vhost = true;
         Ok(self)
+    }
+
+    /// The vhost, if the URL names one.
+    #[doc(hidden)]
+    pub fn named_vhost(&self) -> Option<&str> {
+        self.names_vhost.then(|| self.vhost())
+    }
+
+    /// Warns if the URL names a vhost other than this one of a topology file, which wins.
+    #[doc(hidden)]
+    pub fn warn_of_other_vhost(&self, in_file: &str) {
+        if let Some(in_url) = self.named_vhost().filter(|in_url| *in_url != in_file) {
+            tracing::warn!(
+                in_file,
+                in_url,
+                "the topology file and the URL name different vhosts; consumers and applies use the file's, senders and parking lots the URL's"
+            );
+        }
     }
 
     /// Uses these certificates on `amqps://` addresses.
@@ -194,7 +216,8 @@ pub(crate) fn split_urls<'a>(text: &'a str, schemes: [&str; 2]) -> Vec<&'a str> 
     urls
 }
 
-fn parse_url(url: &str) -> Result<AMQPUri, AddressError> {
+/// Also says whether the URL names a vhost.
+fn parse_url(url: &str) -> Result<(AMQPUri, bool), AddressError> {
     let malformed = |why: &str| AddressError::Malformed(why.to_owned());
     let rest = url
         .strip_prefix("amqp://")
@@ -210,11 +233,12 @@ fn parse_url(url: &str) -> Result<AMQPUri, AddressError> {
         return Err(malformed("it names no host"));
     }
     let mut node: AMQPUri = url.parse().map_err(AddressError::Malformed)?;
+    let names_vhost = path.starts_with('/') && !node.vhost.is_empty();
     if node.vhost.is_empty() {
         node.vhost = "/".to_owned();
     }
     node.query.heartbeat.get_or_insert(DEFAULT_HEARTBEAT);
-    Ok(node)
+    Ok((node, names_vhost))
 }
 
 #[cfg(test)]
@@ -225,6 +249,20 @@ mod tests {
     fn a_trailing_slash_means_the_default_vhost() {
         for url in ["amqp://mq", "amqp://mq/", "amqp://mq/%2f"] {
             assert_eq!(Broker::new(url).unwrap().vhost(), "/", "{url}");
+        }
+    }
+
+    #[test]
+    fn only_a_path_names_a_vhost() {
+        for (url, named) in [
+            ("amqp://mq", None),
+            ("amqp://mq/", None),
+            ("amqp://mq?heartbeat=5", None),
+            ("amqp://mq/?heartbeat=5", None),
+            ("amqp://mq/%2f", Some("/")),
+            ("amqp://mq/shop", Some("shop")),
+        ] {
+            assert_eq!(Broker::new(url).unwrap().named_vhost(), named, "{url}");
         }
     }
 

@@ -127,9 +127,11 @@ impl Connection {
                 opened => return opened,
             };
             let is_out_of_numbers = matches!(error.kind(), lapin::ErrorKind::ChannelsLimitReached);
-            if Refusal::of(&error).is_some() && passed < self.channel_max() {
+            let is_used_up = Refusal::of(&error).is_some()
+                || matches!(error.kind(), lapin::ErrorKind::InvalidChannelState(..));
+            if is_used_up && passed < self.channel_max() {
                 // lapin never reuses the number of a channel that a refusal has closed, and
-                // answers for that number with the old refusal.
+                // answers for that number with that channel's last error.
                 passed += 1;
             } else if is_out_of_numbers && started.elapsed() < CHANNEL_CLOSE_TIME {
                 sleep(CHANNEL_CLOSE_TIME / 50).await;
@@ -137,6 +139,17 @@ impl Connection {
                 return Err(error);
             }
         }
+    }
+
+    /// Makes a request on this channel whose refusal is an answer, and no error to log.
+    pub(crate) async fn ask<T>(
+        &self,
+        channel: &Channel,
+        request: impl AsyncFnOnce(Channel) -> lapin::Result<T>,
+    ) -> lapin::Result<T> {
+        (self.socket.refusals)
+            .expect(channel.id(), request(channel.clone()))
+            .await
     }
 
     pub(crate) async fn confirming_channel(&self) -> Result<Channel, lapin::Error> {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use reqwest::{Certificate, Client, Identity, StatusCode, redirect};
+use reqwest::{Certificate, Client, ClientBuilder, Identity, StatusCode, redirect};
 use url::{Host, Url};
 
 use crate::{Chain, Tls};
@@ -32,13 +32,9 @@ pub enum WebhookError {
 
 /// A client for one server. It follows no redirect, which would take credentials elsewhere.
 pub(crate) fn client(url: &Url, tls: &Tls) -> reqwest::Result<Client> {
-    // reqwest takes the process's provider, and panics where there is none.
-    #[allow(
-        deprecated,
-        reason = "ring lacks post-quantum key exchange; AMQP uses it too"
-    )]
-    let _already_installed = rustls::crypto::ring::default_provider().install_default();
     let mut builder = Client::builder()
+        // An application may turn on another backend, which would become the default.
+        .use_rustls_tls()
         .user_agent(concat!("rehop/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(CONNECT_LIMIT)
         // The broker closes a connection that is idle for 5 s, which a request could race.
@@ -49,10 +45,11 @@ pub(crate) fn client(url: &Url, tls: &Tls) -> reqwest::Result<Client> {
     }
     if url.scheme() == "http" {
         // Plain HTTP works on a machine that has no certificate store.
-        return builder.tls_certs_only([]).build();
+        return builder.tls_built_in_root_certs(false).build();
     }
     if let Some(pem) = &tls.ca_pem {
-        builder = builder.tls_certs_merge(Certificate::from_pem_bundle(pem.as_bytes())?);
+        let roots = Certificate::from_pem_bundle(pem.as_bytes())?.into_iter();
+        builder = roots.fold(builder, ClientBuilder::add_root_certificate);
     }
     if let Some(identity) = &tls.identity {
         let pem = format!("{}\n{}", identity.certificate_pem, identity.key_pem);

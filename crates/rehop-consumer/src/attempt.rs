@@ -1,123 +1,173 @@
 //! One attempt at a message: the call of its handler, in its span, and the verdict on it.
 
-use std::{
-    any::Any,
-    panic::AssertUnwindSafe,
-    time::{Instant, SystemTime},
-};
+use std::time::{Duration, Instant};
 
-use futures::FutureExt;
 use rehop_core::{FailureKind, Move, ParkReason, duration, text::escape};
-use tower::{Service, ServiceExt};
+use tower::Service;
 use tracing::{Instrument, Span, field};
 
 use crate::{
     HandlerError, Message, Queue,
     engine::Engine,
-    queue::run_hook,
+    handler_error::Kind,
+    handling::{self, Outcome},
+    queue::{Observation, run_hook},
     verdict::{Fate, Verdict},
 };
 
 /// Calls the handler, unless the message's past forbids that, and decides what follows.
-pub(crate) async fn judge<S>(engine: &Engine, service: S, message: &Message) -> Verdict
+pub(crate) async fn judge<S>(engine: &Engine, mut service: S, message: &Message) -> Verdict
 where
     S: Service<Message, Response = (), Error: Into<HandlerError>>,
 {
-    let Engine { queue, meters, .. } = engine;
-    let verdict = |fate, handler_time| Verdict {
-        fate,
-        is_spared: false,
-        failure: None,
-        handler_time,
+    if let Some(verdict) = without_call(&engine.queue, message) {
+        return verdict;
+    }
+    let span = span(&engine.queue, message);
+    let attempt = async {
+        // Waiting for a rate limit or a buffer is not the message's fault, so it is not timed.
+        if let Err(error) = handling::ready(&mut service).await {
+            return (Err(error), Duration::ZERO);
+        }
+        let call = async { service.call(message.clone()).await.map_err(Into::into) };
+        let (outcome, time) = timed(engine, call).await;
+        (
+            outcome.map_err(|error| handling::blame(&mut service, error)),
+            time,
+        )
     };
+    let (outcome, time) = attempt.instrument(span.clone()).await;
+    conclude(engine, message, outcome, time, || span)
+}
+
+/// The verdict on a message whose handler is not to be called.
+pub(crate) fn without_call(queue: &Queue, message: &Message) -> Option<Verdict> {
     // The broker would deliver for ever a message that always outlasts the consumer timeout.
-    if message.uncounted_returns() > queue.delivery_limit.into() {
-        return verdict(Fate::Move(Move::Park(ParkReason::DeliveryLimit)), None);
-    }
-    let (decider, journey) = (&queue.decider, message.journey());
-    if let Some(next) = decider.on_arrival_with_clock(journey, SystemTime::now) {
-        return verdict(Fate::Move(next), None);
-    }
-
-    let span = span(queue, message);
-    let (started, in_flight) = (Instant::now(), meters.in_flight());
-    let outcome = call(queue, service, message, &span).await;
-    let handler_time = started.elapsed();
-    drop(in_flight);
-    meters.attempt.record(message.attempt());
-    meters.handler_time.record(handler_time);
-
-    let Err(error) = outcome else {
-        meters.succeeded.increment(1);
-        engine.add_success(message);
-        return verdict(Fate::Ack, Some(handler_time));
+    let next = match message.uncounted_returns() > queue.delivery_limit.into() {
+        true => Move::Park(ParkReason::DeliveryLimit),
+        false => (queue.decider).on_arrival_with_clock(message.journey(), || queue.clock.now())?,
     };
-    let (class, text) = (&error.failure.class, error.text_for_log());
-    let Some(kind) = error.kind else {
-        meters.count("discarded", class);
-        tracing::info!(
-            queue = queue.name,
-            id = message.id(),
-            why = text,
-            "discarded"
-        );
-        engine.add_success(message);
-        return verdict(Fate::Discard, Some(handler_time));
+    let verdict = Verdict {
+        span: span(queue, message),
+        ..Verdict::new(Fate::Move(next), None)
     };
-    span.record("error.type", &*escape(class));
-    span.record("otel.status_code", "ERROR");
-    tracing::warn!(
-        queue = queue.name,
-        id = message.id(),
-        attempt = message.attempt(),
-        class,
-        error = %escape(text),
-        "attempt failed"
-    );
-    let next = decider.on_failure(journey, kind, SystemTime::now());
+    Some(observed(queue, message, verdict))
+}
+
+/// Makes one call of a handler, in which panics and timeouts are failures.
+pub(crate) async fn timed<T>(
+    engine: &Engine,
+    call: impl Future<Output = Result<T, HandlerError>>,
+) -> (Result<T, HandlerError>, Duration) {
+    let Engine { queue, meters, .. } = engine;
+    let (started, _in_flight) = (Instant::now(), meters.in_flight());
+    let outcome = tokio::time::timeout(queue.timeout, handling::without_panic(call)).await;
+    let time = started.elapsed();
+    meters.handler_time.record(time);
+    let outcome = outcome.unwrap_or_else(|_| {
+        let limit = duration::format(queue.timeout);
+        let text = format!("the handler did not finish within {limit}");
+        Err(HandlerError::new(FailureKind::Transient, "Timeout", &text))
+    });
+    (outcome, time)
+}
+
+/// The verdict on a message whose handler has ended in this way.
+pub(crate) fn conclude(
+    engine: &Engine,
+    message: &Message,
+    outcome: Outcome,
+    time: Duration,
+    span: impl FnOnce() -> Span,
+) -> Verdict {
+    let Engine { queue, meters, .. } = engine;
+    let verdict = match outcome {
+        Ok(()) => {
+            meters.succeeded.increment(1);
+            engine.add_success(message);
+            Verdict::new(Fate::Ack, Some(time))
+        }
+        Err(error) => {
+            let span = span();
+            let verdict = span.in_scope(|| follow_error(engine, message, error, time, &span));
+            Verdict { span, ..verdict }
+        }
+    };
+    if verdict.handler_time.is_some() {
+        meters.attempt.record(message.attempt());
+    }
+    observed(queue, message, verdict)
+}
+
+fn follow_error(
+    engine: &Engine,
+    message: &Message,
+    error: HandlerError,
+    time: Duration,
+    span: &Span,
+) -> Verdict {
+    let (queue, id) = (&engine.queue, message.id());
+    let error = queue.classify_error(error);
+    let (class, text) = (&error.failure.class, escape(error.text_for_log()));
+    let decide = |kind| {
+        queue
+            .decider
+            .on_failure(message.journey(), kind, queue.clock.now())
+    };
+    let (fate, is_spared) = match error.kind() {
+        Kind::ServiceFailed { was_called } => {
+            engine.fail_service(&error);
+            return Verdict::new(Fate::Unhandled, was_called.then_some(time));
+        }
+        Kind::Discard => {
+            engine.meters.count("discarded", class);
+            tracing::info!(queue = queue.name, id, why = &*text, "discarded");
+            engine.add_success(message);
+            (Fate::Discard, false)
+        }
+        Kind::Failure(kind @ FailureKind::Defer(wait)) => {
+            tracing::debug!(
+                queue = queue.name,
+                id,
+                ?wait,
+                class,
+                why = &*text,
+                "deferred"
+            );
+            (Fate::Move(decide(kind)), false)
+        }
+        Kind::Failure(kind) => {
+            span.record("error.type", &*escape(class));
+            span.record("otel.status_code", "ERROR");
+            let attempt = message.attempt();
+            tracing::warn!(queue = queue.name, id, attempt, class, error = %text, "attempt failed");
+            let next = decide(kind);
+            let is_spared =
+                engine.add_failure(message, matches!(next, Move::Park(_)), &error.failure);
+            (Fate::Move(next), is_spared)
+        }
+    };
     Verdict {
-        is_spared: engine.add_failure(message, matches!(next, Move::Park(_)), &error.failure),
-        failure: Some(error.failure),
-        ..verdict(Fate::Move(next), Some(handler_time))
+        is_spared,
+        error: Some(error),
+        ..Verdict::new(fate, Some(time))
     }
 }
 
-/// Turns panics and timeouts into failures.
-async fn call<S>(
-    queue: &Queue,
-    mut service: S,
-    message: &Message,
-    span: &Span,
-) -> Result<(), HandlerError>
-where
-    S: Service<Message, Response = (), Error: Into<HandlerError>>,
-{
-    let attempt = async {
-        // Waiting for a rate limit or a buffer is not the message's fault, so it is not timed.
-        service.ready().await.map_err(Into::into)?;
-        match tokio::time::timeout(queue.timeout, service.call(message.clone())).await {
-            Ok(outcome) => outcome.map_err(Into::into),
-            Err(_) => {
-                let text = format!(
-                    "the handler did not finish within {}",
-                    duration::format(queue.timeout)
-                );
-                Err(HandlerError::new(FailureKind::Transient, "Timeout", &text))
-            }
-        }
-    };
-    let outcome = AssertUnwindSafe(attempt)
-        .catch_unwind()
-        .instrument(span.clone())
-        .await;
-    outcome.unwrap_or_else(|panic| {
-        let text = panic_text(&*panic);
-        Err(HandlerError::new(FailureKind::Transient, "Panic", text))
-    })
+fn observed(queue: &Queue, message: &Message, verdict: Verdict) -> Verdict {
+    if let Some(observer) = &queue.observer {
+        let observation = Observation::Judged {
+            was_called: verdict.handler_time.is_some(),
+            failure: verdict.failure(),
+            wait: verdict.wait(),
+        };
+        observer(message, observation);
+    }
+    verdict
 }
 
 /// The span of one attempt, with OpenTelemetry's messaging attributes.
-fn span(queue: &Queue, message: &Message) -> Span {
+pub(crate) fn span(queue: &Queue, message: &Message) -> Span {
     let span = tracing::info_span!(
         "process",
         otel.name = %format_args!("process {}", queue.name),
@@ -147,10 +197,4 @@ fn is_traceparent(text: &str) -> bool {
         && text
             .bytes()
             .all(|byte| byte == b'-' || byte.is_ascii_hexdigit())
-}
-
-fn panic_text(panic: &(dyn Any + Send)) -> &str {
-    let text = panic.downcast_ref::<&str>().copied();
-    text.or_else(|| panic.downcast_ref::<String>().map(String::as_str))
-        .unwrap_or("the handler panicked")
 }

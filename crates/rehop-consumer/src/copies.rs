@@ -1,6 +1,6 @@
 //! The copies of a message: where each goes, and with which headers.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use lapin::types::FieldTable;
 use rehop_broker::Outgoing;
@@ -8,15 +8,35 @@ use rehop_core::{Failure, FailureRecord, Names, Rung, headers};
 
 use crate::{Message, Queue, hand_written::Exit, queue::Ladder};
 
-pub(crate) fn for_rung(
+pub(crate) fn for_retry(
     queue: &Queue,
     message: &Message,
     rung: Rung,
     failure: Option<&Failure>,
     due: Option<SystemTime>,
 ) -> Outgoing {
-    let (journey, names) = (message.journey(), Names::of(&queue.name));
-    let table = journey.retry_headers(message.headers(), failure, due, SystemTime::now());
+    let due = due.map(|due| queue.clock.due_after(rung, due));
+    let table =
+        (message.journey()).retry_headers(message.headers(), failure, due, SystemTime::now());
+    for_rung(queue, message, rung, table)
+}
+
+pub(crate) fn for_deferral(
+    queue: &Queue,
+    message: &Message,
+    rung: Rung,
+    due: SystemTime,
+    total: Duration,
+) -> Outgoing {
+    let due = queue.clock.due_after(rung, due);
+    let table = message
+        .journey()
+        .defer_headers(message.headers(), due, total);
+    for_rung(queue, message, rung, table)
+}
+
+fn for_rung(queue: &Queue, message: &Message, rung: Rung, table: FieldTable) -> Outgoing {
+    let names = Names::of(&queue.name);
     match (&queue.ladder, rung.number() - 1) {
         (Ladder::HandWritten(own), _) => through(&own.retry, message, table),
         (_, 0) => copy(&names.first_retry_exchange(), None, message, table),

@@ -1,25 +1,29 @@
 //! What all messages of one queue share: its settings, meters, state and halt window.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
+use lapin::message::Delivery;
 use rehop_broker::Broker;
-use rehop_core::{Failure, HaltCount, HaltPolicy, HaltWindow};
+use rehop_core::{Failure, HaltCount, HaltPolicy, HaltWindow, text::escape};
 
 use crate::{
-    Error, Halt, Handle, Message, Queue, State,
+    Error, Halt, Handle, HandlerError, Message, Queue, State,
     handle::Status,
+    message::{Outbox, Source},
     meters::Meters,
     preflight,
     queue::{Ladder, run_hook},
 };
 
-#[derive(Debug)]
 pub(crate) struct Engine {
     pub(crate) queue: Queue,
     pub(crate) consumer_name: String,
     pub(crate) meters: Meters,
     pub(crate) status: Status,
+    source: Arc<Source>,
     breaker: Option<Mutex<Breaker>>,
+    /// Why the handler's service takes no more calls.
+    service_failure: OnceLock<Failure>,
 }
 
 /// A halt window that stays tripped until it is reset.
@@ -31,15 +35,40 @@ struct Breaker {
 }
 
 impl Engine {
-    pub(crate) fn new(queue: Queue, consumer_name: &str, handle: Handle) -> Self {
+    pub(crate) fn new(queue: Queue, consumer_name: &str, handle: Handle, outbox: Outbox) -> Self {
         let meters = Meters::new(&queue.name);
         Self {
             status: Status::new(handle, &queue.name, meters.held.clone()),
             breaker: queue.halt.map(Breaker::new).map(Mutex::new),
             consumer_name: consumer_name.to_owned(),
+            source: queue.source(outbox),
+            service_failure: OnceLock::new(),
             meters,
             queue,
         }
+    }
+
+    pub(crate) fn message(&self, delivery: Delivery) -> Message {
+        Message::new(&self.source, delivery)
+    }
+
+    pub(crate) fn fail_service(&self, error: &HandlerError) {
+        let failure = Failure::new(&error.failure.class, error.text_for_log());
+        if self.service_failure.set(failure).is_ok() {
+            let (queue, error) = (&self.queue.name, escape(error.text_for_log()));
+            tracing::error!(queue, %error, "the handler's service has failed");
+            self.status.set(State::Stopped);
+        }
+    }
+
+    /// An error once the handler's service has failed.
+    pub(crate) fn check_service(&self) -> Result<(), Error> {
+        self.service_failure.get().map_or(Ok(()), |failure| {
+            Err(Error::ServiceFailed {
+                queue: self.queue.name.clone(),
+                failure: failure.clone(),
+            })
+        })
     }
 
     /// How a connection with this job shows in the broker's list.
@@ -119,6 +148,12 @@ impl Engine {
     }
 }
 
+impl std::fmt::Debug for Engine {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.queue.fmt(f)
+    }
+}
+
 impl Breaker {
     fn new(policy: HaltPolicy) -> Self {
         Self {
@@ -135,6 +170,14 @@ pub(crate) fn resolve(queue: &Queue, broker: &Broker) -> Result<Broker, Error> {
         Some("the concurrency is 0; it must be at least 1")
     } else if queue.full_prefetch() < queue.concurrency {
         Some("the prefetch is below the concurrency; raise it, or leave it unset")
+    } else if queue.batch_size == 0 {
+        Some("the size of a batch is 0; it must be at least 1")
+    } else if u32::from(queue.full_prefetch()) < queue.most_active() {
+        Some(
+            "the prefetch, at most 65535, is below the size of a batch times the concurrency; lower those, or leave the prefetch unset",
+        )
+    } else if queue.rate_limit == Some(0) {
+        Some("the rate limit is 0; to take no messages, call `Handle::pause`")
     } else if queue.timeout.is_zero() {
         Some("the timeout is 0, so every attempt would fail")
     } else if matches!(&queue.ladder, Ladder::HandWritten(own) if own.is_circular(&queue.name)) {
@@ -151,7 +194,10 @@ pub(crate) fn resolve(queue: &Queue, broker: &Broker) -> Result<Broker, Error> {
             queue: queue.name.clone(),
             problem,
         }),
-        (None, Some(vhost)) => Ok(broker.clone().with_vhost(vhost)?),
+        (None, Some(vhost)) => {
+            broker.warn_of_other_vhost(vhost);
+            Ok(broker.clone().with_vhost(vhost)?)
+        }
         (None, None) => Ok(broker.clone()),
     }
 }

@@ -1,4 +1,5 @@
 use rehop_broker::{AddressError, ConnectError};
+use rehop_core::{Failure, text::escape};
 
 use crate::Halt;
 
@@ -99,6 +100,16 @@ pub enum Error {
     /// Too many messages failed. The delivery is not settled: close the channel to give it back.
     #[error("{0}")]
     Halted(Halt),
+    /// The handler is a tower service whose `poll_ready` has failed, so it takes no more calls. No
+    /// attempt was spent on that.
+    #[error("the handler of queue \"{queue}\" can take no more messages, so consuming has stopped: {}", escape(&failure.text))]
+    #[non_exhaustive]
+    ServiceFailed {
+        /// The work queue.
+        queue: String,
+        /// The service's error.
+        failure: Failure,
+    },
     /// Signals cannot be listened for.
     #[error("cannot listen for signals")]
     Signals(#[source] std::io::Error),

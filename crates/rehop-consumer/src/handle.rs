@@ -7,7 +7,7 @@ use tokio::sync::watch;
 
 use crate::Halt;
 
-/// Watches and steers a running consumer: for readiness probes, and to resume after a halt.
+/// Watches and steers a running consumer: for readiness probes, to pause, and to resume.
 #[derive(Debug, Clone, Default)]
 pub struct Handle {
     queues: watch::Sender<BTreeMap<String, Slot>>,
@@ -32,12 +32,15 @@ pub enum State {
     Probing(Halt),
     /// It is shutting down, or has done so.
     Stopped,
+    /// [`Handle::pause`] was called. Handlers that were running may not have finished yet.
+    Paused,
 }
 
 #[derive(Debug)]
 struct Slot {
     state: State,
     hold: Option<String>,
+    is_paused: bool,
     is_resume_wanted: bool,
 }
 
@@ -74,10 +77,22 @@ impl Handle {
             .collect()
     }
 
-    /// Ends a queue's halt, with an empty window. Returns whether it was halted.
+    /// Takes no more of a queue's messages until [`resume`](Self::resume). Running handlers finish,
+    /// and all else goes back to the queue with no attempt spent. Returns whether the queue is known.
+    pub fn pause(&self, queue: &str) -> bool {
+        self.queues.send_if_modified(|queues| {
+            queues
+                .get_mut(queue)
+                .map(|slot| slot.is_paused = true)
+                .is_some()
+        })
+    }
+
+    /// Ends a queue's pause, or else its halt, with an empty window. Returns whether it had either.
     pub fn resume(&self, queue: &str) -> bool {
         self.queues
             .send_if_modified(|queues| match queues.get_mut(queue) {
+                Some(slot) if slot.is_paused => std::mem::take(&mut slot.is_paused),
                 Some(slot) if matches!(slot.state, State::Halted(_) | State::Probing(_)) => {
                     slot.is_resume_wanted = true;
                     true
@@ -91,6 +106,7 @@ impl Handle {
         let slot = Slot {
             state: State::Starting,
             hold: None,
+            is_paused: false,
             is_resume_wanted: false,
         };
         self.queues
@@ -101,6 +117,8 @@ impl Handle {
 impl Slot {
     fn shown(&self) -> State {
         match (&self.state, &self.hold) {
+            (State::Stopped, _) => State::Stopped,
+            _ if self.is_paused => State::Paused,
             (State::Consuming, Some(why)) => State::Holding(why.clone()),
             (state, _) => state.clone(),
         }
@@ -140,8 +158,19 @@ impl Status {
         self.held.load(Ordering::Relaxed) > 0
     }
 
+    /// Waits until it neither holds a message nor is paused.
     pub(crate) async fn released(&self) {
-        self.wait(|slot| slot.hold.is_none()).await;
+        self.wait(|slot| slot.hold.is_none() && !slot.is_paused)
+            .await;
+    }
+
+    pub(crate) fn is_paused(&self) -> bool {
+        let queues = self.handle.queues.borrow();
+        queues.get(&self.queue).is_some_and(|slot| slot.is_paused)
+    }
+
+    pub(crate) async fn paused(&self) {
+        self.wait(|slot| slot.is_paused).await;
     }
 
     pub(crate) async fn halted(&self) {

@@ -1,5 +1,6 @@
 use std::{
     fmt,
+    panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
     sync::Arc,
     task::{Context, Poll},
 };
@@ -47,7 +48,10 @@ impl tower::Service<Message> for Handler {
     }
 
     fn call(&mut self, message: Message) -> Self::Future {
-        (self.0)(message)
+        // A panic here, as in a decoder, would end a `Buffer`'s worker. In the future it is the
+        // message's own.
+        catch_unwind(AssertUnwindSafe(|| (self.0)(message)))
+            .unwrap_or_else(|panic| async { resume_unwind(panic) }.boxed())
     }
 }
 

@@ -14,11 +14,11 @@ use tower::{Layer, Service};
 
 use crate::{
     Action, Error, Handle, HandlerError, Message, Queue, State, attempt,
-    engine::{self, Engine, default_consumer_name},
+    engine::{self, default_consumer_name},
     mover::Mover,
     nack_guard::{NackGuard, Scope},
     preflight,
-    verdict::Settlement,
+    verdict::{Fate, Settlement},
 };
 
 /// The middleware as a tower layer, for an application that consumes on its own lapin channel.
@@ -41,7 +41,6 @@ use crate::{
 /// ```
 #[derive(Debug, Clone)]
 pub struct RetryLayer {
-    engine: Arc<Engine>,
     mover: Arc<Mover>,
     handle: Handle,
     guard: Arc<NackGuard>,
@@ -49,7 +48,7 @@ pub struct RetryLayer {
 
 /// A handler inside a [`RetryLayer`]: a service that takes a lapin delivery and settles it.
 ///
-/// While a rung or the parking lot is unreachable, its calls wait. After an error the delivery is
+/// While a rung or the parking lot is unreachable, or the queue is paused, its calls wait. After an error the delivery is
 /// unsettled, and closing the channel gives it back.
 #[derive(Debug, Clone)]
 pub struct Retry<S> {
@@ -62,6 +61,12 @@ impl RetryLayer {
     /// layer's own, so that a broker alarm does not stop the application's acks.
     pub async fn connect(broker: &Broker, queue: Queue) -> Result<Self, Error> {
         let broker = engine::resolve(&queue, broker)?;
+        if queue.rate_limit.is_some() {
+            return Err(Error::Setting {
+                queue: queue.name,
+                problem: "`RetryLayer` takes no rate limit; put tower's around it",
+            });
+        }
         let name = default_consumer_name();
         let connection = broker
             .connect(&format!("{name} checks {}", queue.name))
@@ -72,11 +77,10 @@ impl RetryLayer {
 
         let handle = Handle::default();
         handle.add(&queue.name);
-        let engine = Arc::new(Engine::new(queue, &name, handle.clone()));
-        engine.status.set(State::Consuming);
+        let mover = Arc::new(Mover::new(queue, &name, handle.clone(), &broker, None));
+        mover.engine.status.set(State::Consuming);
         Ok(Self {
-            mover: Arc::new(Mover::new(engine.clone(), &broker)),
-            engine,
+            mover,
             handle,
             guard: NackGuard::new(&broker, Scope::Layer),
         })
@@ -91,11 +95,10 @@ impl RetryLayer {
     where
         S: Service<Message, Response = (), Error: Into<HandlerError>>,
     {
-        let Self { engine, mover, .. } = &self;
+        let (mover, engine) = (&self.mover, &self.mover.engine);
         let received = tokio::time::Instant::now();
-        if engine.status.is_holding() {
-            engine.status.released().await;
-        }
+        engine.status.released().await;
+        engine.check_service()?;
         if let Some(halt) = engine.halt() {
             if !engine.status.take_resume() {
                 return Err(Error::Halted(halt));
@@ -104,8 +107,11 @@ impl RetryLayer {
             engine.status.set(State::Consuming);
         }
         let acker = delivery.acker.clone();
-        let message = engine.queue.message(delivery);
+        let message = engine.message(delivery);
         let verdict = attempt::judge(engine, handler, &message).await;
+        if matches!(verdict.fate, Fate::Unhandled) {
+            engine.check_service()?;
+        }
         let (settlement, action) = mover
             .carry_out(&verdict, &message, &self.guard, received)
             .await;
@@ -147,7 +153,7 @@ where
     type Error = Error;
     type Future = BoxFuture<'static, Result<Action, Error>>;
 
-    /// Always ready: each call waits for its own clone of the handler, whose error fails the attempt.
+    /// Always ready: each call waits for its own clone of the handler. If that fails, so does the call.
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
         Poll::Ready(Ok(()))
     }

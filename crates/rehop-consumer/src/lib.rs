@@ -32,6 +32,9 @@
 
 mod attachment;
 mod attempt;
+mod batch;
+mod classify;
+mod clock;
 mod copies;
 mod engine;
 mod error;
@@ -40,12 +43,16 @@ mod hand_written;
 mod handle;
 mod handler;
 mod handler_error;
+#[doc(hidden)]
+pub mod handling;
 mod layer;
 mod message;
 mod meters;
 mod mover;
 mod nack_guard;
 mod obstacle;
+#[doc(hidden)]
+pub mod offline;
 mod preflight;
 mod queue;
 mod receipts;
@@ -54,6 +61,7 @@ mod signals;
 pub mod testing;
 mod verdict;
 
+pub use classify::{Classify, Treatment};
 pub use error::Error;
 pub use halt::Halt;
 pub use hand_written::HandWritten;
@@ -62,7 +70,11 @@ pub use handler::{Handler, handler, json_handler};
 pub use handler_error::{HandlerError, ResultExt};
 pub use layer::{Retry, RetryLayer};
 pub use message::Message;
+#[doc(hidden)]
+pub use message::Outbox;
 pub use queue::Queue;
+#[doc(hidden)]
+pub use queue::{Observation, Observer};
 pub use rehop_broker::{Broker, Tls, lapin};
 pub use rehop_core::{
     Death, DeathReason, Failure, FailureRecord, HaltCount, HaltPolicy, ParkReason, RetryPolicy,

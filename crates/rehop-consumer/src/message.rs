@@ -1,12 +1,14 @@
-use std::{fmt, sync::Arc};
+use std::{fmt, panic::AssertUnwindSafe, sync::Arc};
 
+use futures::future::BoxFuture;
 use lapin::{
     BasicProperties,
     message::Delivery,
     types::{AMQPValue, FieldTable},
 };
-use rehop_core::{Death, DeathReason, FailureKind, Journey, Route, headers};
-use serde::de::DeserializeOwned;
+use rehop_broker::{Envelope, SendError};
+use rehop_core::{Death, DeathReason, FailureKind, Journey, LadderKind, Route, headers};
+use serde::{Serialize, de::DeserializeOwned};
 
 use crate::HandlerError;
 
@@ -20,18 +22,26 @@ struct Parts {
     properties: BasicProperties,
     journey: Journey,
     id: Option<String>,
-    attempts: u32,
+    source: Arc<Source>,
     delivery_tag: u64,
     is_redelivered: bool,
 }
 
+/// Sends a follow-up, and gives its id once a queue has it.
+pub type Outbox =
+    Box<dyn Fn(Envelope) -> BoxFuture<'static, Result<String, SendError>> + Send + Sync>;
+
+/// What the messages of one queue share.
+pub(crate) struct Source {
+    pub(crate) queue: String,
+    pub(crate) id_header: Option<String>,
+    pub(crate) attempts: u32,
+    pub(crate) ladder: LadderKind,
+    pub(crate) outbox: AssertUnwindSafe<Outbox>,
+}
+
 impl Message {
-    pub(crate) fn new(
-        queue: &str,
-        id_header: Option<&str>,
-        attempts: u32,
-        delivery: Delivery,
-    ) -> Self {
+    pub(crate) fn new(source: &Arc<Source>, delivery: Delivery) -> Self {
         let Delivery {
             delivery_tag,
             exchange,
@@ -42,7 +52,7 @@ impl Message {
             ..
         } = delivery;
         let table = properties.headers().as_ref();
-        let id = match id_header {
+        let id = match source.id_header.as_deref() {
             None => properties.message_id().as_ref().map(ToString::to_string),
             Some(name) => table
                 .and_then(|table| table.inner().get(name))
@@ -52,11 +62,15 @@ impl Message {
                         .or_else(|| Some(headers::as_integer(value)?.to_string()))
                 }),
         };
+        let mut journey = Journey::read(&source.queue, Route::new(exchange, routing_key), table);
+        if let Some(table) = table {
+            journey.restart_if_moved_back(table, source.ladder);
+        }
         Self(Arc::new(Parts {
-            journey: Journey::read(queue, Route::new(exchange, routing_key), table),
+            journey,
             body: Arc::new(data),
             id: id.filter(|id| !id.is_empty()),
-            attempts,
+            source: source.clone(),
             properties,
             delivery_tag,
             is_redelivered: redelivered,
@@ -95,7 +109,7 @@ impl Message {
 
     /// Whether a failure now parks the message.
     pub fn is_last_attempt(&self) -> bool {
-        self.attempt() >= self.0.attempts
+        self.attempt() >= self.0.source.attempts
     }
 
     /// The work queue.
@@ -136,6 +150,31 @@ impl Message {
     /// How often it was replayed from the parking lot.
     pub fn replays(&self) -> u32 {
         self.journey().replays()
+    }
+
+    /// Publishes a message that follows from this one, and gives its id once a queue has it.
+    ///
+    /// Unless it has its own, it gets this message's trace and correlation id, or else this
+    /// message's id as its correlation id. Each attempt that gets this far publishes it again.
+    pub async fn follow_up(&self, envelope: Envelope) -> Result<String, SendError> {
+        (self.0.source.outbox.0)(envelope.following(self.properties())).await
+    }
+
+    /// As [`follow_up`](Self::follow_up), for a value as JSON.
+    pub async fn follow_up_json(
+        &self,
+        exchange: &str,
+        routing_key: &str,
+        body: &(impl Serialize + ?Sized),
+    ) -> Result<String, SendError> {
+        self.follow_up(Envelope::json(exchange, routing_key, body))
+            .await
+    }
+
+    /// Whether it has come back from a rung.
+    #[doc(hidden)]
+    pub fn is_from_rung(&self) -> bool {
+        self.journey().is_from_rung()
     }
 
     pub(crate) fn with_body(self, body: Vec<u8>) -> Self {
@@ -218,7 +257,10 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::{Action, Queue, RetryPolicy, handler, testing::TestMessage};
+    use crate::{
+        Action, Queue, RetryPolicy, handler,
+        testing::{TestMessage, accept_all},
+    };
 
     #[test]
     fn returns_are_told_from_laps_on_every_version() {
@@ -236,7 +278,8 @@ mod tests {
             }
             let mut delivery = Delivery::mock(1, "".into(), "".into(), is_redelivered, Vec::new());
             delivery.properties = BasicProperties::default().with_headers(table);
-            let message = Message::new("orders", None, 1, delivery);
+            let source = Queue::new("orders", RetryPolicy::none()).source(accept_all());
+            let message = Message::new(&source, delivery);
             (message.may_have_crashed(), message.uncounted_returns())
         };
         let (counted, acquired) = ("x-delivery-count", "x-acquired-count");

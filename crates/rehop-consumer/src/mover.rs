@@ -5,12 +5,14 @@ use std::{
     time::Duration,
 };
 
-use rehop_broker::{Broker, Chain, Copied, Outgoing, PublishError, Publisher, RefusalKind, Retry};
+use rehop_broker::{
+    Broker, Chain, Copied, Outgoing, PublishError, Publisher, RefusalKind, Retry, Sender,
+};
 use rehop_core::{Names, Receipt, Safety};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::{
-    Action, Message, copies,
+    Action, Handle, Message, Outbox, Queue, copies,
     engine::Engine,
     nack_guard::NackGuard,
     obstacle::Obstacle,
@@ -22,9 +24,10 @@ const LOOK_AGAIN: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub(crate) struct Mover {
-    engine: Arc<Engine>,
+    pub(crate) engine: Arc<Engine>,
     publisher: Publisher,
     pub(crate) receipts: Receipts,
+    follow_ups: Sender,
     /// Why retries are copied, as last logged.
     obstacle: Mutex<Option<Obstacle>>,
 }
@@ -37,12 +40,30 @@ struct Guarded<'a> {
 }
 
 impl Mover {
-    pub(crate) fn new(engine: Arc<Engine>, broker: &Broker) -> Self {
+    /// Makes the queue's engine too. `outbox` takes follow-ups in place of the broker.
+    pub(crate) fn new(
+        queue: Queue,
+        consumer_name: &str,
+        handle: Handle,
+        broker: &Broker,
+        outbox: Option<Outbox>,
+    ) -> Self {
+        let name = format!("{consumer_name} follows up on {}", queue.name);
+        let follow_ups = Sender::new(broker.clone(), &name);
+        let sender = follow_ups.clone();
+        let outbox = outbox.unwrap_or_else(|| {
+            Box::new(move |envelope| {
+                let sender = sender.clone();
+                Box::pin(async move { sender.send(envelope).await })
+            })
+        });
+        let engine = Arc::new(Engine::new(queue, consumer_name, handle, outbox));
         let publisher = |job| Publisher::new(broker.clone(), &engine.connection_name(job));
         let receipt_exchange = Names::of(&engine.queue.name).receipt_exchange();
         Self {
             publisher: publisher("moves"),
             receipts: Receipts::new(publisher("reports on"), receipt_exchange),
+            follow_ups,
             obstacle: Mutex::default(),
             engine,
         }
@@ -70,7 +91,9 @@ impl Mover {
     }
 
     pub(crate) async fn close(&self) {
-        tokio::join!(self.publisher.close(), self.receipts.close());
+        // Only a handler that was dropped leaves a follow-up unconfirmed.
+        let follow_ups = timeout(LOOK_AGAIN, self.follow_ups.close());
+        let _ = tokio::join!(self.publisher.close(), self.receipts.close(), follow_ups);
     }
 
     fn log_change(&self, safety: &Safety<Obstacle>) {

@@ -1,15 +1,43 @@
-use std::{fmt, sync::Arc, time::Duration};
+use std::{
+    fmt,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+    time::Duration,
+};
 
-use lapin::message::Delivery;
-use rehop_core::{Decider, FailureRecord, HaltPolicy, LadderKind, RetryPolicy};
+use rehop_core::{Decider, Failure, FailureRecord, HaltPolicy, LadderKind, RetryPolicy};
 
 #[cfg(feature = "topology")]
 use crate::Error;
-use crate::{Halt, HandWritten, Message};
+use crate::{
+    Classify, Halt, HandWritten, HandlerError, Message,
+    classify::{Classifier, classifier},
+    clock::Clock,
+    message::{Outbox, Source},
+};
 
 type ParkHook = Arc<dyn Fn(&Message, &FailureRecord) + Send + Sync>;
 type HaltHook = Arc<dyn Fn(&Halt) + Send + Sync>;
 type SpanHook = Arc<dyn Fn(&tracing::Span, &Message) + Send + Sync>;
+
+/// Is told what happens to each message.
+pub type Observer = Arc<dyn Fn(&Message, Observation<'_>) + Send + Sync>;
+
+/// What has happened to one delivery.
+#[derive(Debug)]
+pub enum Observation<'a> {
+    /// It has its verdict.
+    Judged {
+        /// Whether the handler got it.
+        was_called: bool,
+        /// The handler's error.
+        failure: Option<&'a Failure>,
+        /// The delay of the rung that it goes to.
+        wait: Option<Duration>,
+    },
+    /// The parking lot has it.
+    Parked(&'a FailureRecord),
+}
 
 /// A work queue, and how its messages are handled.
 #[derive(Clone)]
@@ -27,6 +55,12 @@ pub struct Queue {
     pub(crate) on_park: Option<ParkHook>,
     pub(crate) on_halt: Option<HaltHook>,
     pub(crate) on_span: Option<SpanHook>,
+    pub(crate) rate_limit: Option<u32>,
+    /// The most messages in one call.
+    pub(crate) batch_size: u16,
+    classifiers: Vec<Classifier>,
+    pub(crate) clock: Clock,
+    pub(crate) observer: Option<Observer>,
 }
 
 #[derive(Debug, Clone)]
@@ -43,10 +77,9 @@ impl Queue {
     /// The queue of this name in a topology file or folder, with its vhost, retries and halt.
     #[cfg(feature = "topology")]
     pub fn from_file(path: impl AsRef<std::path::Path>, name: &str) -> Result<Self, Error> {
-        Self::from_topologies(
-            &rehop_model::Loader::new().path(path.as_ref()).load_all()?,
-            name,
-        )
+        let audience = rehop_model::Audience::Consumer(vec![name.to_owned()]);
+        let loader = rehop_model::Loader::new().path(path).for_audience(audience);
+        Self::from_topologies(&loader.load_all()?, name)
     }
 
     /// As [`from_file`](Self::from_file), from what is already loaded: one topology for each vhost.
@@ -99,6 +132,11 @@ impl Queue {
             on_park: None,
             on_halt: None,
             on_span: None,
+            rate_limit: None,
+            batch_size: 1,
+            classifiers: Vec::new(),
+            clock: Clock::System,
+            observer: None,
         }
     }
 
@@ -138,6 +176,23 @@ impl Queue {
         Self { timeout, ..self }
     }
 
+    /// Hands the handler at most this many messages a second, evenly spaced, retries included. The
+    /// limit is this consumer's alone, and waiting for it counts toward no timeout.
+    #[must_use]
+    pub fn rate_limit(self, per_second: u32) -> Self {
+        Self {
+            rate_limit: Some(per_second),
+            ..self
+        }
+    }
+
+    /// Treats and classes errors of this type as their [`Classify`] says.
+    #[must_use]
+    pub fn classify<E: Classify>(mut self) -> Self {
+        self.classifiers.push(classifier::<E>());
+        self
+    }
+
     /// Stops consuming when too many messages fail.
     #[must_use]
     pub fn halt(self, policy: HaltPolicy) -> Self {
@@ -147,7 +202,8 @@ impl Queue {
         }
     }
 
-    /// Parks a message whose handler asks to wait longer than this; 24 hours by default.
+    /// Parks a message whose handler asks to wait longer than this, at once or in all its deferrals
+    /// together; 24 hours by default.
     #[must_use]
     pub fn longest_wait(self, wait: Duration) -> Self {
         Self {
@@ -193,14 +249,63 @@ impl Queue {
         }
     }
 
-    pub(crate) fn full_prefetch(&self) -> u16 {
-        self.prefetch
-            .unwrap_or(self.concurrency.saturating_mul(2).max(16))
+    /// The work queue's name.
+    #[doc(hidden)]
+    pub fn name(&self) -> &str {
+        &self.name
     }
 
-    pub(crate) fn message(&self, delivery: Delivery) -> Message {
-        let attempts = self.decider.policy().attempts();
-        Message::new(&self.name, self.id_header.as_deref(), attempts, delivery)
+    /// The vhost that its topology file names.
+    #[doc(hidden)]
+    pub fn vhost(&self) -> Option<&str> {
+        self.vhost.as_deref()
+    }
+
+    /// For the test kit: it does not halt, and only laps on the ladder make time pass.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn under_test(self, observer: Observer) -> Self {
+        Self {
+            vhost: None,
+            halt: None,
+            rate_limit: None,
+            clock: Clock::Laps,
+            observer: Some(observer),
+            ..self
+        }
+    }
+
+    /// The most messages that handlers have at once.
+    pub(crate) fn most_active(&self) -> u32 {
+        u32::from(self.concurrency) * u32::from(self.batch_size)
+    }
+
+    pub(crate) fn full_prefetch(&self) -> u16 {
+        let twice = self.most_active().saturating_mul(2).max(16);
+        self.prefetch
+            .unwrap_or(twice.try_into().unwrap_or(u16::MAX))
+    }
+
+    pub(crate) fn source(&self, outbox: Outbox) -> Arc<Source> {
+        Arc::new(Source {
+            queue: self.name.clone(),
+            id_header: self.id_header.clone(),
+            attempts: self.decider.policy().attempts(),
+            ladder: match self.ladder {
+                Ladder::HandWritten(_) => LadderKind::SingleQueue,
+                _ => LadderKind::Generated,
+            },
+            outbox: AssertUnwindSafe(outbox),
+        })
+    }
+
+    /// An application's `Classify` must not decide a message's fate by a panic.
+    pub(crate) fn classify_error(&self, error: HandlerError) -> HandlerError {
+        if self.classifiers.is_empty() {
+            return error;
+        }
+        let classify = AssertUnwindSafe(|| error.clone().classified(&self.classifiers));
+        catch_unwind(classify).unwrap_or(error)
     }
 }
 
@@ -217,7 +322,7 @@ impl fmt::Debug for Queue {
 
 /// Runs an application's hook, whose panic must not decide a message's fate.
 pub(crate) fn run_hook(hook: impl FnOnce()) {
-    if std::panic::catch_unwind(std::panic::AssertUnwindSafe(hook)).is_err() {
+    if catch_unwind(AssertUnwindSafe(hook)).is_err() {
         tracing::error!("a hook panicked");
     }
 }

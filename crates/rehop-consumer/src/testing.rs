@@ -22,17 +22,15 @@ use lapin::{
     message::Delivery,
     types::{AMQPValue, FieldTable, ShortString},
 };
-use rehop_broker::{Outgoing, PublishError};
-use rehop_core::{Receipt, headers};
+use rehop_core::headers;
 use tower::Service;
 
 use crate::{
-    Action, Handle, HandlerError, Message, Queue, attempt,
-    engine::Engine,
-    verdict::{Smaller, Transport},
+    Action, Handle, HandlerError, Message, Queue, attempt, engine::Engine, message::Outbox,
+    offline::Accepting,
 };
 
-/// A message made for a test. Names and ids are cut to AMQP's 255 bytes.
+/// A message made for a test. Names and ids are cut to AMQP's 255 bytes, and its follow-ups go nowhere.
 #[derive(Debug, Clone)]
 pub struct TestMessage {
     body: Vec<u8>,
@@ -100,7 +98,7 @@ impl TestMessage {
         }
         let mut delivery = Delivery::mock(1, self.exchange, self.routing_key, false, self.body);
         delivery.properties = self.properties.with_headers(self.headers);
-        queue.message(delivery)
+        Message::new(&queue.source(accept_all()), delivery)
     }
 
     /// Runs the handler as the middleware would, with the queue's timeout, and says what would be
@@ -113,25 +111,15 @@ impl TestMessage {
         let mut queue = queue.clone();
         queue.halt = None;
         queue.on_park = None;
-        let engine = Engine::new(queue, "test", Handle::default());
+        let engine = Engine::new(queue, "test", Handle::default(), accept_all());
         let verdict = attempt::judge(&engine, handler, &message).await;
-        verdict.carry_out(&message, &engine, &Accepting).await.1
+        verdict
+            .carry_out(&message, &engine, &Accepting::default())
+            .await
+            .1
     }
 }
 
-/// A broker whose ladder is whole, and which takes every copy.
-struct Accepting;
-
-impl Transport for Accepting {
-    async fn may_nack(&self) -> bool {
-        true
-    }
-
-    async fn await_safe_nack(&self, _: &PublishError) {}
-
-    async fn publish(&self, _: Outgoing, _: Smaller<'_>) -> Result<(), PublishError> {
-        Ok(())
-    }
-
-    fn report(&self, _: Receipt) {}
+pub(crate) fn accept_all() -> Outbox {
+    Box::new(|envelope| Box::pin(std::future::ready(envelope.send_through(|_| Ok(())))))
 }

@@ -4,9 +4,14 @@
 use std::time::{Duration, SystemTime};
 
 use rehop_broker::{Chain, Outgoing, PublishError};
-use rehop_core::{Failure, FailureRecord, Move, ParkReason, Receipt, ReceiptOutcome, Rung};
+use rehop_core::{Failure, FailureRecord, Move, ParkReason, Receipt, ReceiptOutcome, text::escape};
+use tracing::{Instrument, Span};
 
-use crate::{Message, copies, engine::Engine, queue::run_hook};
+use crate::{
+    HandlerError, Message, copies,
+    engine::Engine,
+    queue::{Observation, run_hook},
+};
 
 /// Where requeueing this often has not parked a message, the queue has no delivery limit.
 const MAX_REQUEUES: u64 = 1000;
@@ -25,6 +30,8 @@ pub enum Action {
     Park(Box<FailureRecord>),
     /// No copy of it can be published, so it was nacked, and the broker moves it on.
     LeftToBroker,
+    /// It was deferred, and waits first on the rung with this delay.
+    Defer(Duration),
 }
 
 /// A message's fate, decided but not yet carried out.
@@ -34,9 +41,11 @@ pub(crate) struct Verdict {
     /// It failed during a halt, so it stays in the queue with no attempt spent, in place of its fate.
     pub(crate) is_spared: bool,
     /// The error of the attempt that has just been made.
-    pub(crate) failure: Option<Failure>,
+    pub(crate) error: Option<HandlerError>,
     /// `None` where the handler was not called.
     pub(crate) handler_time: Option<Duration>,
+    /// The message's, for what is logged while it is moved.
+    pub(crate) span: Span,
 }
 
 #[derive(Debug)]
@@ -44,6 +53,8 @@ pub(crate) enum Fate {
     Ack,
     Discard,
     Move(Move),
+    /// The handler's service has failed. The message stays in the queue, and the consumer stops.
+    Unhandled,
 }
 
 /// What to tell the broker about a delivery.
@@ -84,6 +95,30 @@ struct Interpreter<'a, T> {
 }
 
 impl Verdict {
+    pub(crate) fn new(fate: Fate, handler_time: Option<Duration>) -> Self {
+        Self {
+            fate,
+            is_spared: false,
+            error: None,
+            handler_time,
+            span: Span::none(),
+        }
+    }
+
+    pub(crate) fn failure(&self) -> Option<&Failure> {
+        Some(&self.error.as_ref()?.failure)
+    }
+
+    /// The delay of the rung that it goes to.
+    pub(crate) fn wait(&self) -> Option<Duration> {
+        match self.fate {
+            Fate::Move(
+                Move::Nack(rung) | Move::Republish { rung, .. } | Move::Defer { rung, .. },
+            ) => Some(rung.delay()),
+            _ => None,
+        }
+    }
+
     /// Whether an ack and the receipt are all that it takes to carry it out.
     pub(crate) fn is_success(&self) -> bool {
         matches!(self.fate, Fate::Ack | Fate::Discard)
@@ -94,13 +129,15 @@ impl Verdict {
         let mark = message.journey().replay()?.clone();
         let outcome = match self.fate {
             _ if self.is_spared => ReceiptOutcome::Halted,
+            Fate::Unhandled => return None,
             Fate::Ack => ReceiptOutcome::Succeeded,
             Fate::Discard => ReceiptOutcome::Discarded,
             Fate::Move(Move::Park(_)) => ReceiptOutcome::Parked,
             Fate::Move(_) if self.handler_time.is_none() => return None,
             Fate::Move(_) => ReceiptOutcome::Retrying,
         };
-        let (time, failure) = (self.handler_time.unwrap_or_default(), self.failure.clone());
+        let time = self.handler_time.unwrap_or_default();
+        let failure = self.failure().filter(|_| !self.is_success()).cloned();
         Some(Receipt::new(
             mark,
             outcome,
@@ -127,7 +164,13 @@ impl Verdict {
             _ if self.is_spared => (Settlement::Requeue, Action::Retry(Duration::ZERO)),
             Fate::Ack => (Settlement::Ack, Action::Ack),
             Fate::Discard => (Settlement::Ack, Action::Discard),
-            Fate::Move(next) => interpreter.move_on(next).await,
+            Fate::Move(next) => {
+                interpreter
+                    .move_on(next)
+                    .instrument(self.span.clone())
+                    .await
+            }
+            Fate::Unhandled => (Settlement::Requeue, Action::Retry(Duration::ZERO)),
         };
         if let Some(receipt) = self.receipt(message) {
             transport.report(receipt);
@@ -138,9 +181,24 @@ impl Verdict {
 
 impl<T: Transport> Interpreter<'_, T> {
     async fn move_on(&self, next: &Move) -> (Settlement, Action) {
+        let (queue, message, failure) = (&self.engine.queue, self.message, self.verdict.failure());
         let moved = match *next {
-            Move::Nack(rung) => self.retry(rung, None, true).await,
-            Move::Republish { rung, not_before } => self.retry(rung, not_before, false).await,
+            Move::Nack(rung) => {
+                let copy = || copies::for_retry(queue, message, rung, failure, None);
+                self.wait(Action::Retry(rung.delay()), true, copy).await
+            }
+            Move::Republish { rung, not_before } => {
+                let copy = || copies::for_retry(queue, message, rung, failure, not_before);
+                self.wait(Action::Retry(rung.delay()), false, copy).await
+            }
+            Move::Defer {
+                rung,
+                not_before,
+                total,
+            } => {
+                let copy = || copies::for_deferral(queue, message, rung, not_before, total);
+                self.wait(Action::Defer(rung.delay()), false, copy).await
+            }
             Move::Park(ref reason) => self.park(reason.clone()).await,
         };
         let (settlement, action) = match moved {
@@ -150,10 +208,10 @@ impl<T: Transport> Interpreter<'_, T> {
                 (self.leave_to_broker(next, &error), Action::LeftToBroker)
             }
         };
-        let failure = self.verdict.failure.as_ref();
         let (outcome, failure) = match &action {
             Action::Park(record) => ("parked", Some(&record.failure)),
             Action::LeftToBroker => ("unpublishable", failure),
+            Action::Defer(_) => ("deferred", failure),
             _ if failure.is_some() => ("retried", failure),
             _ => ("waited", None),
         };
@@ -162,17 +220,20 @@ impl<T: Transport> Interpreter<'_, T> {
         (settlement, action)
     }
 
-    async fn retry(&self, rung: Rung, due: Option<SystemTime>, prefers_nack: bool) -> Moved {
-        let action = Action::Retry(rung.delay());
+    /// Takes the message to a rung.
+    async fn wait(
+        &self,
+        action: Action,
+        prefers_nack: bool,
+        copy: impl FnOnce() -> Outgoing,
+    ) -> Moved {
         let may_nack = self.transport.may_nack().await;
         if may_nack && prefers_nack {
             return Ok((Settlement::Nack, action));
         }
-        let failure = self.verdict.failure.as_ref();
-        let copy = copies::for_rung(&self.engine.queue, self.message, rung, failure, due);
         let mut lean = Some(copies::lean);
         let smaller = &mut |whole: &Outgoing| Some(lean.take()?(whole));
-        match self.transport.publish(copy, smaller).await {
+        match self.transport.publish(copy(), smaller).await {
             // With no room for its count of attempts, it cannot be retried. The lot needs none.
             Err(PublishError::HeadersTooLarge { .. }) if !may_nack => {
                 self.park(ParkReason::Malformed).await
@@ -185,7 +246,7 @@ impl<T: Transport> Interpreter<'_, T> {
         let (message, queue) = (self.message, &self.engine.queue);
         let record = message.journey().failure_record(
             reason,
-            self.verdict.failure.clone(),
+            self.verdict.failure().cloned(),
             &self.engine.consumer_name,
             SystemTime::now(),
         );
@@ -198,14 +259,24 @@ impl<T: Transport> Interpreter<'_, T> {
             _ => None,
         };
         self.transport.publish(copy, smaller).await?;
+        // What an earlier attempt has recorded was logged then, and may quote a body.
+        let error = self
+            .verdict
+            .error
+            .as_ref()
+            .map(|it| escape(it.text_for_log()));
         tracing::error!(
             queue = record.queue,
             id = message.id(),
             reason = %record.reason,
             attempts = record.attempts,
             class = record.failure.class,
+            error = error.map(display),
             "parked"
         );
+        if let Some(observer) = &queue.observer {
+            observer(message, Observation::Parked(&record));
+        }
         if let Some(hook) = &queue.on_park {
             run_hook(|| hook(message, &record));
         }

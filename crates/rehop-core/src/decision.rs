@@ -1,6 +1,6 @@
 use std::time::{Duration, SystemTime};
 
-use crate::{Journey, ParkReason, RetryPolicy, Rung};
+use crate::{Journey, LadderKind, ParkReason, RetryPolicy, Rung};
 
 /// Decides what happens to a message before and after its handler is called.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -8,16 +8,6 @@ pub struct Decider {
     policy: RetryPolicy,
     ladder: LadderKind,
     longest_wait: Duration,
-}
-
-/// How the broker routes a rejected message.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum LadderKind {
-    /// rehop's ladder, where the routing key picks the rung.
-    Generated,
-    /// One waiting queue that takes every rejection.
-    SingleQueue,
 }
 
 /// How a failed attempt may be followed up.
@@ -28,6 +18,8 @@ pub enum FailureKind {
     Transient,
     /// A retry may help, but not before this long.
     NotBefore(Duration),
+    /// It is too early: wait at least this long, and spend no attempt.
+    Defer(Duration),
     /// No retry can help.
     Permanent,
     /// The body cannot be decoded.
@@ -46,12 +38,21 @@ pub enum Move {
         /// The due time that the handler asked for. The rung may be too short, or missing.
         not_before: Option<SystemTime>,
     },
+    /// The same with no attempt spent.
+    Defer {
+        /// The first rung to wait on.
+        rung: Rung,
+        /// The due time that the handler asked for.
+        not_before: SystemTime,
+        /// This wait and the earlier ones together.
+        total: Duration,
+    },
     /// Publish a copy to the parking lot, wait for the confirm, then ack.
     Park(ParkReason),
 }
 
 impl Decider {
-    /// The longest "not before" that is honoured unless another is set.
+    /// The longest wait that is honoured unless another is set.
     const DEFAULT_LONGEST_WAIT: Duration = Duration::from_secs(24 * 3600);
 
     /// The clocks of two consumers may differ by this much.
@@ -107,12 +108,12 @@ impl Decider {
             .duration_since(now)
             .ok()
             .filter(|left| !left.is_zero())?;
-        if left > self.longest_wait + Self::CLOCK_SLACK
-            && self.rung_of_at_least(left - Self::CLOCK_SLACK).is_none()
-        {
+        if self.is_too_long(left.saturating_sub(Self::CLOCK_SLACK)) {
             return Some(Move::Park(ParkReason::Malformed));
         }
-        self.wait(left, now)
+        let (rung, _) = self.lap(left, now)?;
+        let not_before = Some(due);
+        Some(Move::Republish { rung, not_before })
     }
 
     /// Where a message goes whose attempt has just failed.
@@ -121,34 +122,35 @@ impl Decider {
             .failed_attempts
             .unwrap_or(u32::MAX)
             .saturating_add(1);
-        let next = match kind {
-            FailureKind::Permanent => return Move::Park(ParkReason::Permanent),
-            FailureKind::Undecodable => return Move::Park(ParkReason::Undecodable),
-            _ if failed >= self.policy.attempts() => None,
-            FailureKind::NotBefore(wait)
-                if wait > self.longest_wait && self.rung_of_at_least(wait).is_none() =>
-            {
-                return Move::Park(ParkReason::WaitTooLong);
+        let own = self.policy.rungs().take(failed as usize).next_back();
+        let own = own.filter(|_| failed < self.policy.attempts());
+        match (kind, own) {
+            (FailureKind::Permanent, _) => Move::Park(ParkReason::Permanent),
+            (FailureKind::Undecodable, _) => Move::Park(ParkReason::Undecodable),
+            (FailureKind::Defer(wait), _) => self
+                .defer(journey, wait, now)
+                .unwrap_or(Move::Park(ParkReason::WaitTooLong)),
+            (_, None) => Move::Park(ParkReason::Exhausted),
+            (FailureKind::NotBefore(wait), _) if self.is_too_long(wait) => {
+                Move::Park(ParkReason::WaitTooLong)
             }
-            FailureKind::NotBefore(wait) => self.wait(wait, now),
-            FailureKind::Transient => {
-                self.policy
-                    .rungs()
-                    .take(failed as usize)
-                    .next_back()
-                    .map(|rung| {
-                        if journey.is_safe_to_nack && self.rung_after_nack(journey) == Some(rung) {
-                            Move::Nack(rung)
-                        } else {
-                            Move::Republish {
-                                rung,
-                                not_before: None,
-                            }
-                        }
-                    })
+            (FailureKind::NotBefore(wait), Some(own)) => {
+                // A short wait must not use the attempts up sooner than plain failures would.
+                let longer = self.lap(wait, now).filter(|_| wait > own.delay());
+                let (rung, due) = longer.unwrap_or((own, now + wait));
+                let not_before = Some(due);
+                Move::Republish { rung, not_before }
             }
-        };
-        next.unwrap_or(Move::Park(ParkReason::Exhausted))
+            (FailureKind::Transient, Some(rung)) => {
+                match journey.is_safe_to_nack && self.rung_after_nack(journey) == Some(rung) {
+                    true => Move::Nack(rung),
+                    false => Move::Republish {
+                        rung,
+                        not_before: None,
+                    },
+                }
+            }
+        }
     }
 
     /// Whether nacking this message, again and again, would never bring it to the parking lot.
@@ -175,22 +177,33 @@ impl Decider {
         }
     }
 
-    fn rung_of_at_least(&self, wait: Duration) -> Option<Rung> {
-        self.policy.rungs().find(|rung| rung.delay() >= wait)
+    fn is_too_long(&self, wait: Duration) -> bool {
+        wait > self.longest_wait && self.policy.delays().iter().all(|delay| wait > *delay)
     }
 
-    fn wait(&self, wait: Duration, now: SystemTime) -> Option<Move> {
-        if let Some(rung) = self.rung_of_at_least(wait) {
-            return Some(Move::Republish {
-                rung,
-                not_before: Some(now + wait),
-            });
+    /// `None` if the waits add up to too much, or there is no rung to wait on.
+    fn defer(&self, journey: &Journey, wait: Duration, now: SystemTime) -> Option<Move> {
+        // Each counts as one lap at least, so that waits of no length come to an end too.
+        let shortest = *self.policy.delays().iter().min()?;
+        let total = journey.deferred.saturating_add(wait.max(shortest));
+        if self.is_too_long(total) {
+            return None;
         }
-        let rung = self.policy.rungs().max_by_key(|rung| rung.delay())?;
-        // The header holds whole milliseconds, and must not round down.
-        Some(Move::Republish {
+        let (rung, not_before) = self.lap(wait, now)?;
+        Some(Move::Defer {
             rung,
-            not_before: Some(now + wait + Duration::from_millis(1)),
+            not_before,
+            total,
         })
+    }
+
+    /// The longest rung that fits into a wait, or else the shortest, and when the wait ends.
+    fn lap(&self, wait: Duration, now: SystemTime) -> Option<(Rung, SystemTime)> {
+        let fitting = self.policy.rungs().filter(|rung| rung.delay() <= wait);
+        let rung = (fitting.max_by_key(|rung| rung.delay()))
+            .or_else(|| self.policy.rungs().min_by_key(|rung| rung.delay()))?;
+        // The header rounds down to a millisecond, which only a rung of the full length makes up for.
+        let rounding = Duration::from_nanos(if rung.delay() < wait { 999_999 } else { 0 });
+        Some((rung, now + wait + rounding))
     }
 }

@@ -22,6 +22,8 @@ pub const HISTORY: &str = "rehop-history";
 pub const FIRST_FAILED_AT: &str = "rehop-first-failed-at";
 /// The earliest time for the next attempt.
 pub const NOT_BEFORE: &str = "rehop-not-before";
+/// The milliseconds that the handler has deferred the message for, all waits together.
+pub(crate) const DEFERRED: &str = "rehop-deferred";
 /// The class of the latest recorded error.
 pub const ERROR_CLASS: &str = "rehop-error-class";
 /// The text of the latest recorded error.

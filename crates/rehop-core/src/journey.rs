@@ -1,9 +1,10 @@
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use amq_protocol_types::FieldTable;
 
 use crate::{
-    Death, DeathReason, Failure, MAX_NAME_BYTES, Names, ReplayMark, Route, death, headers,
+    Death, DeathReason, Failure, LadderKind, MAX_NAME_BYTES, Names, ReplayMark, Route, death,
+    headers,
 };
 
 /// What a message's headers say of its past on one work queue.
@@ -20,6 +21,8 @@ pub struct Journey {
     earlier_deaths: usize,
     pub(crate) first_failed_at: Option<SystemTime>,
     pub(crate) not_before: Option<SystemTime>,
+    /// All that its handler has deferred it for.
+    pub(crate) deferred: Duration,
     pub(crate) last_failure: Option<Failure>,
     pub(crate) replays: u32,
     pub(crate) replay: Option<ReplayMark>,
@@ -44,6 +47,7 @@ impl Journey {
             earlier_deaths: 0,
             first_failed_at: None,
             not_before: None,
+            deferred: Duration::ZERO,
             last_failure: None,
             replays: 0,
             replay: None,
@@ -57,6 +61,29 @@ impl Journey {
             }
         }
         journey
+    }
+
+    /// Takes a message that comes from the parking lot with its old headers, as the management UI
+    /// and the shovel move it, for one that was replayed. Only for a delivery from the work queue.
+    pub fn restart_if_moved_back(&mut self, table: &FieldTable, ladder: LadderKind) {
+        let is_ours = |name| headers::text(table, name) == Some(&self.queue);
+        // One that comes back by the ladder has last died on a rung.
+        let was_parked_by_broker = ladder == LadderKind::Generated
+            && self.after_rung.is_none()
+            && is_ours("x-last-death-queue");
+        if was_parked_by_broker {
+            self.failed_attempts = Some(0);
+            self.earlier_deaths = self.history.len();
+        } else if is_ours(headers::QUEUE) && table.contains_key(headers::PARKED_AT) {
+            self.failed_attempts = death::rejections(table, &self.queue).map(saturate);
+        } else {
+            return;
+        }
+        self.replays = self.replays.saturating_add(1);
+        (self.first_failed_at, self.not_before) = (None, None);
+        (self.deferred, self.last_failure, self.replay) = (Duration::ZERO, None, None);
+        // Only a copy leaves the old headers behind.
+        self.is_safe_to_nack = false;
     }
 
     /// The work queue.
@@ -98,6 +125,11 @@ impl Journey {
     /// The replay that last sent it back.
     pub fn replay(&self) -> Option<&ReplayMark> {
         self.replay.as_ref()
+    }
+
+    /// Whether it has come back from a rung of a generated ladder.
+    pub fn is_from_rung(&self) -> bool {
+        self.after_rung.is_some()
     }
 
     pub(crate) fn has_passed_delivery_limit(&self) -> bool {
@@ -163,6 +195,8 @@ impl Journey {
         self.first_failed_at =
             headers::time(table, headers::FIRST_FAILED_AT).or(self.first_failed_at);
         self.not_before = headers::time(table, headers::NOT_BEFORE);
+        self.deferred =
+            Duration::from_millis(headers::count(table, headers::DEFERRED).unwrap_or(0));
         self.last_failure = Failure::read(table);
         self.replays = headers::count(table, headers::REPLAYS).map_or(0, saturate);
         self.replay = ReplayMark::read(table);

@@ -51,10 +51,11 @@ pub use version::{BrokerVersion, VersionError};
 // Hidden items are for rehop's other crates, and may change in any release.
 #[doc(hidden)]
 pub use {
-    decision::{Decider, FailureKind, LadderKind, Move},
+    decision::{Decider, FailureKind, Move},
     halt::HaltWindow,
     journey::Journey,
     names::MAX_NAME_BYTES,
+    policy::LadderKind,
     receipt::{Receipt, ReceiptOutcome, ReplayMark},
     safety::Safety,
 };

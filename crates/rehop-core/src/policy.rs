@@ -16,6 +16,16 @@ pub struct Rung {
     delay: Duration,
 }
 
+/// How the broker routes a rejected message.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum LadderKind {
+    /// rehop's ladder, where the routing key picks the rung.
+    Generated,
+    /// One waiting queue that takes every rejection.
+    SingleQueue,
+}
+
 /// Why delays and attempts make no policy.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]

@@ -4,7 +4,7 @@
 //! republish a 4.x broker starts that header afresh while a 3.x broker counts on, so only this
 //! makes the sum mean the same on both.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use amq_protocol_types::{AMQPValue, FieldArray, FieldTable};
 
@@ -37,6 +37,20 @@ impl Journey {
         if let Some(due) = not_before {
             headers::put_time(&mut table, headers::NOT_BEFORE, due);
         }
+        put_deferred(&mut table, self.deferred);
+        table
+    }
+
+    /// The headers of a copy that waits until `due` with no attempt spent, for `total` in all.
+    pub fn defer_headers(
+        &self,
+        original: Option<&FieldTable>,
+        due: SystemTime,
+        total: Duration,
+    ) -> FieldTable {
+        let mut table = self.requeue_headers(original);
+        headers::put_time(&mut table, headers::NOT_BEFORE, due);
+        put_deferred(&mut table, total);
         table
     }
 
@@ -54,6 +68,7 @@ impl Journey {
         if let Some(failure) = &self.last_failure {
             failure.write(&mut table);
         }
+        put_deferred(&mut table, self.deferred);
         table
     }
 
@@ -155,6 +170,12 @@ impl Journey {
             }
         }
         table
+    }
+}
+
+fn put_deferred(table: &mut FieldTable, total: Duration) {
+    if !total.is_zero() {
+        headers::put_count(table, headers::DEFERRED, total.as_millis());
     }
 }
 

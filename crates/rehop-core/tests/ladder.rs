@@ -122,7 +122,8 @@ impl Model {
             .with_longest_wait(Duration::from_secs(60));
         let mut calls = Vec::new();
         for _ in 0..10_000 {
-            let journey = Journey::read(QUEUE, self.route.clone(), Some(&self.headers));
+            let mut journey = Journey::read(QUEUE, self.route.clone(), Some(&self.headers));
+            journey.restart_if_moved_back(&self.headers, LadderKind::Generated);
             let mut failure = None;
             let next = decider.on_arrival(&journey, self.now).unwrap_or_else(|| {
                 failure = Some(Failure::new("Class", "text"));
@@ -141,6 +142,15 @@ impl Model {
                         not_before,
                         self.now,
                     );
+                    self.is_freshly_published = true;
+                    rung
+                }
+                Move::Defer {
+                    rung,
+                    not_before,
+                    total,
+                } => {
+                    self.headers = journey.defer_headers(Some(&self.headers), not_before, total);
                     self.is_freshly_published = true;
                     rung
                 }
@@ -164,6 +174,10 @@ fn policies() -> impl Strategy<Value = RetryPolicy> {
             .with_attempts(attempts)
             .unwrap()
     })
+}
+
+fn shortest(policy: &RetryPolicy) -> Duration {
+    *policy.delays().iter().min().unwrap()
 }
 
 fn failures() -> impl Strategy<Value = Vec<FailureKind>> {
@@ -223,6 +237,9 @@ fn forged_headers() -> impl Strategy<Value = FieldTable> {
         headers::HISTORY,
         headers::NOT_BEFORE,
         headers::FIRST_FAILED_AT,
+        headers::PARKED_AT,
+        "x-last-death-queue",
+        "rehop-deferred",
         headers::REPLAYS,
         headers::EXCHANGE,
         headers::ROUTING_KEY,
@@ -242,9 +259,13 @@ proptest! {
             prop_assert_eq!(calls.len() as u32, policy.attempts());
             for (index, pair) in calls.windows(2).enumerate() {
                 let gap = pair[1].duration_since(pair[0]).unwrap();
+                let own = policy.delays()[index.min(policy.delays().len() - 1)];
                 match kinds[index % kinds.len()] {
-                    FailureKind::NotBefore(wait) => prop_assert!(gap >= wait),
-                    _ => prop_assert_eq!(gap, policy.delays()[index.min(policy.delays().len() - 1)]),
+                    FailureKind::NotBefore(wait) => {
+                        let least = wait.max(own);
+                        prop_assert!((least..=least + shortest(&policy)).contains(&gap));
+                    }
+                    _ => prop_assert_eq!(gap, own),
                 }
             }
             prop_assert_eq!((record.reason, record.attempts, record.first_failed_at), (ParkReason::Exhausted, policy.attempts(), calls[0]));
@@ -255,6 +276,27 @@ proptest! {
             prop_assert_eq!(parked.replays(), replays);
             model.headers = parked.replay_headers(Some(&model.headers), &ReplayMark::new("run", 0));
             (model.route, model.is_freshly_published) = (Route::new("orders.return", "order.created"), true);
+        }
+    }
+
+    #[test]
+    fn deferring_spends_no_attempt_and_ends_at_the_longest_wait(policy in policies(), millis in 0..30_000u64, counts_on: bool) {
+        let (wait, shortest) = (Duration::from_millis(millis), shortest(&policy));
+        let (calls, record) = Model::new(policy, counts_on, FieldTable::default()).run(&[FailureKind::Defer(wait)]);
+        prop_assert_eq!(calls.len() as u128, 60_000 / wait.max(shortest).as_millis() + 1);
+        for pair in calls.windows(2) {
+            prop_assert!((wait..=wait + shortest).contains(&pair[1].duration_since(pair[0]).unwrap()));
+        }
+        prop_assert_eq!((record.reason, record.attempts), (ParkReason::WaitTooLong, 1));
+    }
+
+    #[test]
+    fn a_message_that_is_moved_back_gets_its_attempts_again(policy in policies(), kinds in failures(), counts_on: bool) {
+        let mut model = Model::new(policy.clone(), counts_on, FieldTable::default());
+        for moves in 0..3 {
+            prop_assert_eq!(model.run(&kinds).0.len() as u32, policy.attempts());
+            prop_assert_eq!(headers::count(&model.headers, headers::REPLAYS).unwrap_or(0), moves);
+            (model.route, model.is_freshly_published) = (Route::new("", QUEUE), true);
         }
     }
 

@@ -50,7 +50,8 @@ pub use file::{
 };
 #[doc(hidden)]
 pub use file::{
-    Allowance, Origin, Parent, Role, TriageFault, TriageFaultKind, arguments, report::closest,
+    Allowance, Audience, Origin, Parent, Role, TriageFault, TriageFaultKind, arguments,
+    report::closest,
 };
 pub use policy::{
     DeadLetterStrategy, Overflow, Policies, PolicyChoice, QueueSettings, SetBy, Setting,

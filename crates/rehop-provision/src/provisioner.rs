@@ -105,6 +105,14 @@ impl Provisioner {
         self
     }
 
+    /// Only adds what is missing. What differs on the broker stays as it is, with a note.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_additions_only(mut self) -> Self {
+        self.options.only_adds = true;
+        self
+    }
+
     /// How long to wait for another apply in the same vhost.
     #[must_use]
     pub fn with_lock_timeout(mut self, lock_timeout: Duration) -> Self {
@@ -163,6 +171,9 @@ impl Provisioner {
 
     async fn enter(&self, topology: &Topology, asks_much: bool) -> Result<VhostClients> {
         self.options.validate(topology)?;
+        if let Some(vhost) = topology.vhost() {
+            self.broker.warn_of_other_vhost(vhost);
+        }
         let broker = self.broker_for(topology)?;
         let opening = async {
             match asks_much {
@@ -366,8 +377,12 @@ impl PreparedApply<'_> {
         let broker = provisioner.broker_for(self.topology)?;
         self.clients.session = Some(AdminSession::open_wide(&broker, session::NAME).await?);
         provisioner.lock(&mut self.clients).await?;
+        let options = ApplyOptions {
+            only_adds: provisioner.options.only_adds,
+            ..ApplyOptions::default()
+        };
         let mut plan = provisioner
-            .plan_at(&self.clients, self.topology, ApplyOptions::default())
+            .plan_at(&self.clients, self.topology, options)
             .await?;
         plan.steps.splice(..0, first.steps.into_iter().take(1));
         Ok(plan)

@@ -14,7 +14,7 @@ use crate::workspace::{bare_cargo, root};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const CLI: &str = "rehop-cli";
-const LIBRARIES: [&str; 9] = [
+const LIBRARIES: [&str; 10] = [
     "rehop-core",
     "rehop-model",
     "rehop-broker",
@@ -24,6 +24,7 @@ const LIBRARIES: [&str; 9] = [
     "rehop-consumer",
     "rehop-parking",
     "rehop-monitor",
+    "rehop",
 ];
 
 /// Fails every attempt, and ends once the message is parked.

@@ -245,3 +245,46 @@ async fn one_process_serves_several_queues_with_ids_from_a_header() {
         [Some("m-7".to_owned()), None]
     );
 }
+
+#[tokio::test]
+async fn a_parked_message_that_is_moved_back_by_hand_gets_its_attempts_again() {
+    let (shop, calls) = (
+        Shop::new("retry: {delays: [10ms, 20ms]}").await,
+        Calls::default(),
+    );
+    // The first time, the broker parks it: the consumer only nacks.
+    shop.order("one").await;
+    let channel = shop.channel().await;
+    let mut deliveries = channel
+        .basic_consume(
+            "orders".into(),
+            "".into(),
+            Default::default(),
+            Default::default(),
+        )
+        .await
+        .unwrap();
+    for _ in 0..3 {
+        let delivery = futures::StreamExt::next(&mut deliveries)
+            .await
+            .unwrap()
+            .unwrap();
+        delivery.acker.nack(Default::default()).await.unwrap();
+    }
+    let mut parked = shop.take("orders.parked").await;
+    channel.close(200, "done".into()).await.unwrap();
+
+    let service = shop.serve(shop.orders(), calls.failing());
+    for _ in 0..3 {
+        shop.publish_with("", "orders", &parked.data, parked.properties)
+            .await;
+        let record;
+        (parked, record) = shop.parked().await;
+        assert_eq!(
+            (record.attempts, record.origin.routing_key.as_str()),
+            (3, "order.created")
+        );
+    }
+    service.stop().await;
+    assert_eq!(calls.attempts(), [1, 2, 3].repeat(3));
+}

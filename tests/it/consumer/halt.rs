@@ -7,7 +7,7 @@ use std::{
 };
 
 use rehop_consumer::{HandlerError, State};
-use rehop_tests::{PATIENCE, eventually_within, header, until};
+use rehop_tests::{PATIENCE, eventually_within, header, persistent, until};
 
 use super::support::{Calls, Shop, number, numbers, sorted};
 
@@ -233,4 +233,67 @@ async fn counting_only_parks_tolerates_retries_and_a_call_resumes() {
     shop.wait_for_depth("orders.parked", 2).await;
     service.ready().await;
     service.stop().await;
+}
+
+#[tokio::test]
+async fn probes_of_a_full_queue_park_nothing() {
+    let keys =
+        "max_length: 10, delivery_limit: 4, halt: {above: 0%, window: 10, probe_after: 10ms}";
+    let (shop, calls) = (Shop::new(keys).await, Calls::default());
+    let is_down = Arc::new(AtomicBool::new(true));
+    let down = is_down.clone();
+    let outage = calls.handler(move |_| {
+        if down.load(Ordering::SeqCst) {
+            Err("down".into())
+        } else {
+            Ok(())
+        }
+    });
+    let service = shop.serve(shop.orders(), outage);
+    let sender = shop
+        .rehop()
+        .sender("test")
+        .with_timeout(std::time::Duration::from_millis(20));
+    until("many probes", async || {
+        while sender
+            .send(rehop::Envelope::new("", "orders", "1"))
+            .await
+            .is_ok()
+        {}
+        calls.len() > 60
+    })
+    .await;
+    is_down.store(false, Ordering::SeqCst);
+    service.ready().await;
+    shop.wait_for_depth("orders", 0).await;
+    service.stop().await;
+    assert_eq!(shop.depth("orders.parked").await, 0);
+}
+
+#[tokio::test]
+async fn a_bad_message_of_the_highest_priority_does_not_keep_the_halt_up() {
+    for kind in [
+        "type: quorum",
+        "type: classic, max_priority: 9",
+        "single_active_consumer: true",
+    ] {
+        let shop = Shop::new(&format!(
+            "{kind}, halt: {{above: 0%, window: 10, probe_after: 20ms}}"
+        ))
+        .await;
+        shop.order_with("0", persistent().with_priority(9)).await;
+        shop.number_orders(1..6).await;
+        let calls = Calls::default();
+        let service = shop.serve(
+            shop.orders(),
+            validating(&calls, Arc::new(BTreeSet::from([0]))),
+        );
+        assert_eq!(number(&shop.parked().await.0.data), 0, "{kind}");
+        until("the good ones", async || {
+            calls.sorted_numbers().ends_with(&[1, 2, 3, 4, 5])
+        })
+        .await;
+        service.stop().await;
+        assert_eq!(shop.depth("orders.parked").await, 0);
+    }
 }

@@ -4,7 +4,9 @@ use std::{
     time::Instant,
 };
 
+use futures::TryFutureExt;
 use lapin::{BasicProperties, message::Delivery};
+use rehop::Rehop;
 use rehop_consumer::{
     Broker, Consumer, Error, FailureRecord, Handle, Handler, HandlerError, Message, Queue, State,
     handler,
@@ -58,6 +60,10 @@ impl Shop {
 
     pub(super) fn serve(&self, queue: Queue, handler: Handler) -> Service {
         Service::on(self.broker(), queue, handler)
+    }
+
+    pub(super) fn rehop(&self) -> Rehop {
+        Rehop::from_file(self.url(), self.folder().join(FILE)).unwrap()
     }
 
     /// `rehop consume orders` around a shell script.
@@ -123,6 +129,17 @@ impl Service {
             task: tokio::spawn(consumer.run_until(stop.clone().cancelled_owned())),
             stop,
         }
+    }
+
+    /// Of the crate `rehop`.
+    pub(super) fn run<S: Clone + Send + Sync + 'static>(consumer: rehop::Consumer<S>) -> Self {
+        let (stop, handle) = (CancellationToken::new(), consumer.handle());
+        let running = consumer.run_until(stop.clone().cancelled_owned());
+        let task = tokio::spawn(running.map_err(|error| match error {
+            rehop::Error::Consumer(error) => error,
+            other => panic!("{other}"),
+        }));
+        Self { handle, stop, task }
     }
 
     pub(super) async fn ready(&self) {

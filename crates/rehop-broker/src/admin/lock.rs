@@ -177,7 +177,9 @@ impl Admin {
         request: impl AsyncFnOnce(Channel) -> lapin::Result<T>,
     ) -> Result<T> {
         let channel = self.take_channel(control).await?;
-        let answer = self.answer(action, request(channel.clone())).await;
+        let answer = self
+            .answer(action, self.connection.ask(&channel, request))
+            .await;
         let is_refused = answer.as_ref().is_err_and(|it| it.refusal().is_some());
         if answer.is_ok() {
             control.channel = Some(channel);

@@ -142,7 +142,9 @@ impl Admin {
             return self.request_on(&mut control, action, request).await;
         }
         let channel = self.channel().await?;
-        let answer = self.answer(action, request(channel.clone())).await?;
+        let answer = self
+            .answer(action, self.connection.ask(&channel, request))
+            .await?;
         self.idle().push(channel);
         Ok(answer)
     }
@@ -162,7 +164,7 @@ impl Admin {
                 (connection, channel)
             }
         };
-        let answer = self.answer(action, request(channel.clone())).await;
+        let answer = self.answer(action, connection.ask(&channel, request)).await;
         match answer {
             Ok(_) => *second = Some((connection, channel)),
             Err(_) => connection.close().await,

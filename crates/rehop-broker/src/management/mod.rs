@@ -131,6 +131,15 @@ impl Management {
         self.http.change(request.body(serde_json::json!({}))).await
     }
 
+    /// Deletes the vhost with all that it holds.
+    #[doc(hidden)]
+    pub async fn delete_vhost(&self) -> Result<()> {
+        let request = self.read("delete the vhost", "vhosts", &[]);
+        self.http
+            .change(request.write(Method::DELETE, Access::Administrator))
+            .await
+    }
+
     /// One queue with its statistics, or `None` if it does not exist.
     #[doc(hidden)]
     pub async fn queue(&self, name: &str) -> Result<Option<QueueInfo>> {

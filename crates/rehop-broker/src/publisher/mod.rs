@@ -174,6 +174,22 @@ impl IntoFuture for Pending {
 }
 
 impl PublishError {
+    /// What a broker would answer where no queue takes this message.
+    #[doc(hidden)]
+    pub fn no_route(message: &crate::Outgoing, has_exchange: bool) -> Self {
+        let (exchange, routing_key) = (message.exchange.clone(), message.routing_key.clone());
+        match has_exchange {
+            true => Self::Unroutable {
+                exchange,
+                routing_key,
+            },
+            false => Self::Refused(Refusal {
+                kind: crate::RefusalKind::NotFound,
+                text: format!("NOT_FOUND - no exchange '{exchange}'"),
+            }),
+        }
+    }
+
     /// Whether the fault is in this one message, so that sending it again cannot work.
     #[doc(hidden)]
     pub fn is_about_the_message(&self) -> bool {

@@ -5,6 +5,7 @@ use lapin::{
     types::{AMQPValue, ShortString},
 };
 use rehop_core::{headers, schedule::Cascade};
+use serde::Serialize;
 
 use super::{SendError, TraceContext, trace};
 use crate::{Outgoing, PublishError, outgoing::PERSISTENT};
@@ -19,7 +20,8 @@ pub struct Envelope {
     message: Outgoing,
     schedule: Option<(Cascade, When)>,
     may_be_unroutable: bool,
-    too_long: Option<&'static str>,
+    /// The first reason why it cannot be sent.
+    fault: Option<SendError>,
 }
 
 /// A message for a scheduler, which still needs its time.
@@ -54,8 +56,20 @@ impl Envelope {
             message: Outgoing::new(exchange, routing_key, body.into()),
             schedule: None,
             may_be_unroutable: false,
-            too_long: None,
+            fault: None,
         }
+    }
+
+    /// A message whose body is this value as JSON.
+    pub fn json(
+        exchange: impl Into<String>,
+        routing_key: impl Into<String>,
+        body: &(impl Serialize + ?Sized),
+    ) -> Self {
+        let body = serde_json::to_vec(body).map_err(|error| SendError::NotJson(error.to_string()));
+        let fault = body.as_ref().err().cloned();
+        let envelope = Self::new(exchange, routing_key, body.unwrap_or_default());
+        Self { fault, ..envelope }.with_content_type("application/json")
     }
 
     /// A message for a scheduler's target. Go on with [`after`](Unscheduled::after) or
@@ -100,6 +114,16 @@ impl Envelope {
         )
     }
 
+    /// Sets the `type` property, which says what kind of message it is.
+    pub fn with_type(self, kind: &str) -> Self {
+        self.with_short("a type", kind, BasicProperties::with_type)
+    }
+
+    /// Sets the id that ties it to the other messages of one piece of work.
+    pub fn with_correlation_id(self, id: &str) -> Self {
+        self.with_short("a correlation id", id, BasicProperties::with_correlation_id)
+    }
+
     /// Makes the message a part of this trace.
     pub fn with_trace_context(self, context: &TraceContext) -> Self {
         context.headers().fold(self, |envelope, (name, value)| {
@@ -115,6 +139,39 @@ impl Envelope {
         }
     }
 
+    /// Unless it has its own, it gets the trace and the correlation id of a message with these
+    /// properties. That message's id stands in for a correlation id.
+    #[doc(hidden)]
+    pub fn following(mut self, cause: &BasicProperties) -> Self {
+        let id = cause
+            .correlation_id()
+            .as_ref()
+            .or(cause.message_id().as_ref());
+        if let (None, Some(id)) = (self.message.properties.correlation_id(), id) {
+            self = self.with_correlation_id(id.as_str());
+        }
+        match cause.headers().as_ref().and_then(TraceContext::read) {
+            Some(trace) if !self.is_traced() => self.with_trace_context(&trace),
+            _ => self,
+        }
+    }
+
+    /// The message as it would be sent now, with a fresh id unless it has one.
+    #[doc(hidden)]
+    pub fn preview(&self) -> Result<Outgoing, SendError> {
+        self.clone().seal()?.outgoing()
+    }
+
+    /// Sends it through something that stands in for the broker, and returns its id.
+    #[doc(hidden)]
+    pub fn send_through(
+        self,
+        publish: impl FnOnce(Outgoing) -> Result<(), PublishError>,
+    ) -> Result<String, SendError> {
+        let sealed = self.seal()?;
+        sealed.judge(publish(sealed.outgoing()?))
+    }
+
     pub(super) fn is_traced(&self) -> bool {
         self.message
             .properties
@@ -128,10 +185,10 @@ impl Envelope {
             mut message,
             schedule,
             may_be_unroutable,
-            too_long,
+            fault,
         } = self;
-        if let Some(what) = too_long {
-            return Err(SendError::TooLong(what));
+        if let Some(fault) = fault {
+            return Err(fault);
         }
         let mut properties = message.properties;
         let due = match schedule {
@@ -174,7 +231,7 @@ impl Envelope {
     ) -> Self {
         match ShortString::try_new(text) {
             Ok(text) => self.message.properties = set(self.message.properties, text),
-            Err(_) => self.too_long = Some(what),
+            Err(_) => self.fault = self.fault.or(Some(SendError::TooLong(what))),
         }
         self
     }

@@ -82,6 +82,9 @@ pub enum SendError {
     /// A header's name, its id or its content type is longer than AMQP allows.
     #[error("{0} is at most 255 bytes long")]
     TooLong(&'static str),
+    /// Its body cannot be written as JSON, for this reason.
+    #[error("the body cannot be written as JSON: {0}")]
+    NotJson(String),
     /// The last try failed for this reason, but a queue may have the message from an earlier one.
     #[error("an earlier try was not confirmed, and the last one failed")]
     AfterUnconfirmed(#[source] Box<SendError>),

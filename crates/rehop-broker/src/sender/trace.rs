@@ -1,5 +1,9 @@
+use lapin::types::FieldTable;
+use rehop_core::headers::text;
+
 pub(super) const PARENT_HEADER: &str = "traceparent";
 const STATE_HEADER: &str = "tracestate";
+const MAX_BYTES: usize = 512;
 
 /// A W3C trace context, which travels in the headers `traceparent` and `tracestate`.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -47,6 +51,13 @@ impl TraceContext {
             state: Some(tracestate.into()).filter(|state| !state.is_empty()),
             ..self
         }
+    }
+
+    /// A publisher chose these values, so a state that is longer than W3C asks for is left out.
+    pub(super) fn read(headers: &FieldTable) -> Option<Self> {
+        let short = |name| text(headers, name).filter(|value| value.len() <= MAX_BYTES);
+        let context = Self::new(short(PARENT_HEADER)?).ok()?;
+        Some(context.with_state(short(STATE_HEADER).unwrap_or_default()))
     }
 
     pub(super) fn headers(&self) -> impl Iterator<Item = (&'static str, &str)> {

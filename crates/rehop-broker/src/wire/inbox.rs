@@ -83,7 +83,7 @@ impl Inbox {
                 }
             } else if kind == METHOD {
                 self.spool.method(channel, payload, &socket.bodies);
-                inspect_method(payload, socket);
+                inspect_method(channel, payload, socket);
                 self.unreadable_key = sanitize::routing_key(payload);
             } else if kind == CONTENT_HEADER {
                 socket.backlog.add_header(channel, payload);
@@ -128,7 +128,7 @@ fn recognize(first_bytes: [u8; 3], socket: &SocketControl) {
     });
 }
 
-fn inspect_method(method: &mut [u8], socket: &SocketControl) {
+fn inspect_method(channel: u16, method: &mut [u8], socket: &SocketControl) {
     match method {
         // connection.start: the protocol's version, then the server's properties.
         [0, 10, 0, 10, _, _, properties @ ..] => {
@@ -145,7 +145,12 @@ fn inspect_method(method: &mut [u8], socket: &SocketControl) {
             }
         }
         // channel.close: the broker has refused something.
-        [0, 20, 0, 40, ..] => drop(socket.refused_channels.fetch_add(1, Ordering::Release)),
+        [0, 20, 0, 40, close @ ..] => {
+            socket.refused_channels.fetch_add(1, Ordering::Release);
+            socket.refusals.take(channel, close);
+        }
+        // connection.close-ok
+        [0, 10, 0, 51] => socket.is_closed.store(true, Ordering::Release),
         // connection.tune: the most channels, the largest frame, the heartbeat.
         [0, 10, 0, 30, _, _, a, b, c, d, _, _] if socket.purpose == Purpose::Consuming => {
             let _ = socket

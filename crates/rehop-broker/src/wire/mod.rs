@@ -5,6 +5,7 @@ mod backlog;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 mod inbox;
+mod refusals;
 mod runtime;
 mod sanitize;
 mod spool;
@@ -31,6 +32,7 @@ use rehop_core::BrokerVersion;
 use backlog::Backlog;
 pub use backlog::ReadLimit;
 use inbox::Inbox;
+use refusals::Refusals;
 use spool::Bodies;
 pub use spool::Body;
 
@@ -77,6 +79,9 @@ pub(crate) struct SocketControl {
     /// What the broker offered, where lapin was told [`WIDE_FRAME`].
     broker_frame_max: OnceLock<u32>,
     is_cut: AtomicBool,
+    /// The broker has agreed to close. lapin would log the end of the stream, or a cut, as an error.
+    is_closed: AtomicBool,
+    pub(crate) refusals: Refusals,
     backlog: Backlog,
     pub(crate) has_sanitized: AtomicBool,
     /// How many channels the broker has closed.
@@ -119,8 +124,10 @@ impl SocketControl {
     }
 
     pub(crate) fn cut(&self) {
-        self.is_cut.store(true, Ordering::Release);
-        self.reader.wake();
+        if !self.is_closed.load(Ordering::Acquire) {
+            self.is_cut.store(true, Ordering::Release);
+            self.reader.wake();
+        }
     }
 
     fn check(&self) -> io::Result<()> {
@@ -174,7 +181,7 @@ impl AsyncRead for Wire {
             if taken > 0 || buffer.is_empty() {
                 return Poll::Ready(Ok(taken));
             }
-            if socket.backlog.is_full() {
+            if socket.backlog.is_full() || socket.is_closed.load(Ordering::Acquire) {
                 return Poll::Pending;
             }
             match ready!(Pin::new(&mut *stream).poll_read(cx, inbox.room()))? {

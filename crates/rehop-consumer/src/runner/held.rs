@@ -1,6 +1,9 @@
 //! A message that has been delivered, and is not settled.
 
-use std::io;
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    io,
+};
 
 use rehop_broker::Body;
 use rehop_core::Receipt;
@@ -48,6 +51,12 @@ impl Delivery for Held {
 
     fn returns(&self) -> u64 {
         self.message.delivery_count().unwrap_or(0)
+    }
+
+    fn fingerprint(&self) -> u64 {
+        let (mut hasher, message) = (DefaultHasher::new(), &self.message);
+        (message.id(), message.routing_key(), message.body()).hash(&mut hasher);
+        hasher.finish()
     }
 
     fn receipt(&self, verdict: &Verdict) -> Option<Receipt> {

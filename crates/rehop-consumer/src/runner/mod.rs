@@ -16,11 +16,12 @@ use tokio_util::sync::CancellationToken;
 use tower::{Service, ServiceExt, util::BoxCloneService};
 
 use crate::{
-    Error, Handle, HandlerError, Message, Queue, Signals,
-    engine::{self, Engine, default_consumer_name},
+    Error, Handle, HandlerError, Message, Outbox, Queue, Signals,
+    engine::{self, default_consumer_name},
+    handling::{self, Handling},
     mover::Mover,
 };
-use session::{BoxedHandler, Context};
+use session::Context;
 
 /// The bytes of bodies in memory that wait for a handler, shared out among the queues.
 const WAITING_BYTES: usize = 8 << 20;
@@ -33,7 +34,7 @@ pub struct Consumer {
     name: String,
     shutdown_timeout: Duration,
     start_timeout: Duration,
-    queues: Vec<(Queue, BoxedHandler)>,
+    queues: Vec<(Queue, Handling, Option<Outbox>)>,
     handle: Handle,
     repeated_queue: Option<String>,
 }
@@ -54,19 +55,43 @@ impl Consumer {
 
     /// Adds a queue and its handler: a [`Handler`](crate::Handler), or any tower service.
     #[must_use]
-    pub fn queue<S>(mut self, queue: Queue, handler: S) -> Self
+    pub fn queue<S>(self, queue: Queue, handler: S) -> Self
     where
         S: Service<Message, Response = (), Error: Into<HandlerError>, Future: Send + 'static>
             + Clone
             + Send
             + 'static,
     {
+        let service = BoxCloneService::new(handler.map_err(Into::into));
+        self.add(queue, Handling::Each(handling::always(service)), None)
+    }
+
+    /// Adds a queue. `outbox` takes its handlers' follow-ups in place of the broker.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn add(mut self, mut queue: Queue, handling: Handling, outbox: Option<Outbox>) -> Self {
         if !self.handle.add(&queue.name) {
             self.repeated_queue = Some(queue.name.clone());
         }
-        self.queues
-            .push((queue, BoxCloneService::new(handler.map_err(Into::into))));
+        queue.batch_size = handling.limits().size;
+        self.queues.push((queue, handling, outbox));
         self
+    }
+
+    /// The queues that were added, if they are fit to run.
+    #[doc(hidden)]
+    pub fn queues(&self) -> Result<impl Iterator<Item = (&Queue, &Handling)>, Error> {
+        match &self.repeated_queue {
+            Some(queue) => Err(Error::Setting {
+                queue: queue.clone(),
+                problem: "it was added twice; raise its concurrency instead",
+            }),
+            None if self.queues.is_empty() => Err(Error::NoQueues),
+            None => Ok(self
+                .queues
+                .iter()
+                .map(|(queue, handling, _)| (queue, handling))),
+        }
     }
 
     /// The name in failure records and in the broker's list of connections. By default it is the
@@ -99,7 +124,7 @@ impl Consumer {
         }
     }
 
-    /// For readiness probes, and to resume after a halt.
+    /// For readiness probes, to pause, and to resume.
     pub fn handle(&self) -> Handle {
         self.handle.clone()
     }
@@ -113,46 +138,39 @@ impl Consumer {
     /// Runs until `stop` completes, such as a token's `cancelled()`, and then shuts down gracefully.
     ///
     /// It fails only at the start. Once every queue has been found, it rides out whatever happens,
-    /// unless the address comes to lead to LavinMQ.
+    /// unless the address comes to lead to LavinMQ, or a handler's [service fails](Error::ServiceFailed).
     pub async fn run_until(self, stop: impl Future<Output = ()>) -> Result<(), Error> {
-        if let Some(queue) = self.repeated_queue {
-            return Err(Error::Setting {
-                queue,
-                problem: "it was added twice; raise its concurrency instead",
-            });
-        }
-        if self.queues.is_empty() {
-            return Err(Error::NoQueues);
-        }
+        self.queues().map(drop)?;
         let token = CancellationToken::new();
         let (count, mut queues) = (self.queues.len(), Vec::new());
-        for (queue, handler) in self.queues {
+        for (queue, handling, outbox) in self.queues {
             let broker = engine::resolve(&queue, &self.broker)?;
-            let engine = Arc::new(Engine::new(queue, &self.name, self.handle.clone()));
-            let context = Context {
-                mover: Arc::new(Mover::new(engine.clone(), &broker)),
-                engine,
+            let mover = Mover::new(queue, &self.name, self.handle.clone(), &broker, outbox);
+            queues.push(Context {
+                engine: mover.engine.clone(),
+                mover: Arc::new(mover),
+                handling,
+                last_probe: Default::default(),
                 broker,
                 stop: token.clone(),
                 shutdown_timeout: self.shutdown_timeout,
                 waiting_bytes: WAITING_BYTES / count,
                 active_bytes: ACTIVE_BYTES / count,
-            };
-            queues.push((context, handler));
+            });
         }
 
         let mut stop = std::pin::pin!(stop);
         let starts: Vec<_> = queues
             .iter()
-            .map(|(context, _)| supervisor::start(context, self.start_timeout))
+            .map(|context| supervisor::start(context, self.start_timeout))
             .collect();
         let connections = tokio::select! {
             connections = try_join_all(starts) => connections?,
             () = &mut stop => return Ok(()),
         };
         let mut running = JoinSet::new();
-        for ((context, handler), connection) in queues.into_iter().zip(connections) {
-            running.spawn(supervisor::run(context, handler, connection));
+        for (context, connection) in queues.into_iter().zip(connections) {
+            running.spawn(supervisor::run(context, connection));
         }
         let mut outcome = Ok(());
         loop {

@@ -1,6 +1,14 @@
 //! One channel's life. It carries out the commands of the [`Machine`], and decides nothing.
 
-use std::{io, pin::pin, sync::Arc, time::Duration};
+use std::{
+    io,
+    pin::pin,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
 
 use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
 use rehop_broker::{Broker, Chain, Connection};
@@ -9,7 +17,6 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
-use tower::util::BoxCloneService;
 
 use super::{
     held::Held,
@@ -17,23 +24,25 @@ use super::{
     subscription::{Subscription, settle},
 };
 use crate::{
-    Error, HandlerError, Message, State, attempt,
+    Error, State, batch,
     engine::Engine,
+    handling::Handling,
     mover::Mover,
     nack_guard::{NackGuard, Scope},
     preflight,
-    verdict::{Settlement, Verdict},
+    verdict::Verdict,
 };
 
 /// The time that a session has, after its deadline, to settle and close before it is cut.
 pub(super) const CLOSING_GRACE: Duration = Duration::from_secs(5);
 
-pub(super) type BoxedHandler = BoxCloneService<Message, (), HandlerError>;
-
 /// What the sessions of one queue have in common.
 pub(super) struct Context {
     pub(super) engine: Arc<Engine>,
     pub(super) mover: Arc<Mover>,
+    pub(super) handling: Handling,
+    /// The fingerprint of the last probe that failed.
+    pub(super) last_probe: AtomicU64,
     pub(super) broker: Broker,
     pub(super) stop: CancellationToken,
     pub(super) shutdown_timeout: Duration,
@@ -45,21 +54,15 @@ pub(super) struct Context {
 
 struct Session<'a> {
     context: &'a Context,
-    handler: BoxedHandler,
     connection: &'a Connection,
     subscription: Subscription,
     guard: Arc<NackGuard>,
-    /// Each gives a time as well, which spares a look at the clock.
-    running: JoinSet<io::Result<(Event<Held>, Duration)>>,
+    running: JoinSet<io::Result<Event<Held>>>,
     moving: JoinSet<io::Result<Event<Held>>>,
     trouble: Option<Error>,
 }
 
-pub(super) async fn run(
-    context: &Context,
-    handler: BoxedHandler,
-    connection: &Connection,
-) -> Result<Ending, Error> {
+pub(super) async fn run(context: &Context, connection: &Connection) -> Result<Ending, Error> {
     let Engine { queue, status, .. } = &*context.engine;
     let subscription = Subscription::open(connection, &queue.name)
         .await
@@ -67,9 +70,14 @@ pub(super) async fn run(
     let halt = context.engine.halt();
     let probe_after = halt.as_ref().map(|halt| halt.policy.probe_after());
     status.set(halt.map_or(State::Consuming, State::Probing));
-    let machine = Machine::new(Settings {
+    let mut machine = Machine::new(Settings {
         concurrency: queue.concurrency,
         prefetch: queue.full_prefetch(),
+        batch: context.handling.limits(),
+        interval: queue
+            .rate_limit
+            .map_or(Duration::ZERO, |rate| Duration::from_secs(1) / rate),
+        last_probe: context.last_probe.load(Ordering::Relaxed),
         active_bytes: context.active_bytes,
         delivery_limit: queue.delivery_limit,
         shutdown_timeout: context.shutdown_timeout,
@@ -78,7 +86,6 @@ pub(super) async fn run(
     });
     let mut session = Session {
         context,
-        handler,
         connection,
         subscription,
         guard: NackGuard::new(&context.broker, Scope::Subscription),
@@ -86,15 +93,19 @@ pub(super) async fn run(
         moving: JoinSet::new(),
         trouble: None,
     };
-    let ending = session.drive(machine).await;
+    let ending = session.drive(&mut machine).await;
+    context
+        .last_probe
+        .store(machine.last_probe(), Ordering::Relaxed);
     session.trouble.map_or(Ok(ending), Err)
 }
 
 impl Session<'_> {
-    async fn drive(&mut self, mut machine: Machine<Held>) -> Ending {
+    async fn drive(&mut self, machine: &mut Machine<Held>) -> Ending {
         let Context { engine, stop, .. } = self.context;
         let (channel, started) = (self.subscription.channel.clone(), Instant::now());
         let mut stopped = pin!(stop.cancelled().fuse());
+        let mut paused = pin!(engine.status.paused().fuse());
         let mut settling = FuturesUnordered::new();
         let (mut timer, mut wake_at) = (pin!(sleep(Duration::ZERO)), None);
         let mut answer = None;
@@ -106,18 +117,15 @@ impl Session<'_> {
                 timer.as_mut().reset(started + deadline);
                 wake_at = Some(deadline);
             }
-            let mut time = None;
             let event = match answer.take() {
                 Some(answer) => answer,
                 None => tokio::select! {
                     biased;
                     () = &mut stopped => Event::Stop,
+                    () = &mut paused => Event::Pause,
                     Some(sent) = settling.next() => Event::Settled(Result::is_ok(&sent)),
                     Some(judged) = self.running.join_next() => match judged {
-                        Ok(Ok((event, at))) => {
-                            time = Some(at);
-                            event
-                        }
+                        Ok(Ok(event)) => event,
                         failed => self.explain(Task::Handler, failed),
                     },
                     Some(moved) = self.moving.join_next() => match moved {
@@ -127,7 +135,7 @@ impl Session<'_> {
                     next = self.subscription.next() => match next {
                         Ok(Some(delivery)) => {
                             let body = self.connection.take_body(&channel, delivery.delivery_tag);
-                            Event::Delivered(Held::new(engine.queue.message(delivery), body))
+                            Event::Delivered(Held::new(engine.message(delivery), body))
                         }
                         Ok(None) => Event::Cancelled,
                         Err(error) => self.lose(error),
@@ -139,17 +147,16 @@ impl Session<'_> {
                     () = engine.status.resume_wanted(), if machine.is_probing() => Event::Resume,
                 },
             };
-            let now = time.unwrap_or_else(|| started.elapsed());
             machine.set_holding(engine.status.is_holding());
-            for command in machine.step(event, now) {
+            for command in machine.step(event, started.elapsed()) {
                 match command {
-                    Command::Run(held) => answer = self.start_handler(held, now),
+                    Command::Run(held) => answer = self.start_handler(held),
                     Command::Move(held, verdict) => self.start_move(held, verdict),
                     Command::SendToBack(held) => self.send_to_back(held),
                     Command::Abort(task) => self.abort(task),
                     Command::Settle(frames) => settling.push(settle(&channel, frames)),
                     Command::Report(receipt) => self.context.mover.receipts.send(receipt),
-                    Command::Widen(prefetch) => answer = self.widen(prefetch).await,
+                    Command::Resubscribe(prefetch) => answer = self.resubscribe(prefetch).await,
                     Command::Cancel => answer = self.cancel().await,
                     Command::LookForQueue => answer = Some(self.look_for_queue().await),
                     Command::EndHalt => {
@@ -169,16 +176,19 @@ impl Session<'_> {
         }
     }
 
-    fn start_handler(&mut self, held: Held, now: Duration) -> Option<Event<Held>> {
+    fn start_handler(&mut self, held: Vec<Held>) -> Option<Event<Held>> {
         if !self.subscription.is_connected() {
             return Some(Event::NotRun(held));
         }
-        let (engine, handler) = (self.context.engine.clone(), self.handler.clone());
+        let (engine, handling) = (self.context.engine.clone(), self.context.handling.clone());
         self.running.spawn(async move {
-            let message = held.load().await?;
-            let verdict = attempt::judge(&engine, handler, &message).await;
-            let ended = now + verdict.handler_time.unwrap_or_default();
-            Ok((Event::Judged(Held::new(message, None), verdict), ended))
+            let mut messages = Vec::with_capacity(held.len());
+            for held in held {
+                messages.push(held.load().await?);
+            }
+            let verdicts = batch::judge(&engine, &handling, &messages).await;
+            let held = messages.into_iter().map(|message| Held::new(message, None));
+            Ok(Event::Judged(held.zip(verdicts).collect()))
         });
         None
     }
@@ -197,12 +207,15 @@ impl Session<'_> {
     fn send_to_back(&mut self, held: Held) {
         let mover = self.context.mover.clone();
         self.moving.spawn(async move {
-            if let Ok(message) = held.load().await
-                && timeout(CLOSING_GRACE / 2, mover.send_to_back(&message)).await == Ok(true)
-            {
-                return Ok(Event::Moved(Held::new(message, None), Settlement::Ack));
-            }
-            Ok(Event::Unfinished(Task::Move))
+            let Ok(message) = held.load().await else {
+                return Ok(Event::Unfinished(Task::Move));
+            };
+            let sent = timeout(CLOSING_GRACE / 2, mover.send_to_back(&message)).await;
+            let held = Held::new(message, None);
+            Ok(match sent {
+                Ok(true) => Event::SentToBack(held),
+                _ => Event::NotSentToBack(held),
+            })
         });
     }
 
@@ -222,10 +235,10 @@ impl Session<'_> {
         }
     }
 
-    async fn widen(&mut self, prefetch: u16) -> Option<Event<Held>> {
+    async fn resubscribe(&mut self, prefetch: u16) -> Option<Event<Held>> {
         // The queue may be replaced between the two subscriptions.
         self.guard = NackGuard::new(&self.context.broker, Scope::Subscription);
-        let error = self.subscription.widen(prefetch).await.err()?;
+        let error = self.subscription.resubscribe(prefetch).await.err()?;
         Some(self.lose(Some(error)))
     }
 

@@ -35,7 +35,7 @@ impl Subscription {
     }
 
     /// A consumer's prefetch is fixed, so this replaces it.
-    pub(super) async fn widen(&mut self, prefetch: u16) -> Result<(), lapin::Error> {
+    pub(super) async fn resubscribe(&mut self, prefetch: u16) -> Result<(), lapin::Error> {
         self.cancel().await?;
         self.consumer = consume(&self.channel, self.consumer.queue(), prefetch).await?;
         Ok(())

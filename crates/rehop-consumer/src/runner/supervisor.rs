@@ -1,4 +1,4 @@
-//! Keeps one queue consumed: a new session after each loss, and the wait during a halt.
+//! Keeps one queue consumed: a new session after each loss, and the wait during a halt or a pause.
 
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::{
     halt_sign,
     machine::Ending,
-    session::{self, BoxedHandler, CLOSING_GRACE, Context},
+    session::{self, CLOSING_GRACE, Context},
 };
 use crate::{Error, State, engine::Engine, preflight};
 
@@ -32,13 +32,9 @@ pub(super) async fn start(context: &Context, patience: Duration) -> Result<Conne
     }
 }
 
-pub(super) async fn run(
-    context: Context,
-    handler: BoxedHandler,
-    first: Connection,
-) -> Result<(), Error> {
+pub(super) async fn run(context: Context, first: Connection) -> Result<(), Error> {
     let outcome = tokio::select! {
-        outcome = supervise(&context, handler, first) => outcome,
+        outcome = supervise(&context, first) => outcome,
         never = halt_sign::show(&context.engine, &context.broker) => match never {},
     };
     context.engine.status.set(State::Stopped);
@@ -46,18 +42,15 @@ pub(super) async fn run(
     outcome
 }
 
-async fn supervise(
-    context: &Context,
-    handler: BoxedHandler,
-    first: Connection,
-) -> Result<(), Error> {
+async fn supervise(context: &Context, first: Connection) -> Result<(), Error> {
     let Context { engine, stop, .. } = context;
     let (mut started, mut backoff) = (Instant::now(), Backoff::default());
-    let mut outcome = consume(context, handler.clone(), first).await;
+    let mut outcome = consume(context, first).await;
     if matches!(outcome, Err(Error::NotPermitted { .. })) {
         return outcome;
     }
     while !stop.is_cancelled() {
+        engine.check_service()?;
         if started.elapsed() > STEADY {
             backoff = Backoff::default();
         } else if !matches!(outcome, Ok(()) | Err(Error::Connect(_))) {
@@ -73,6 +66,7 @@ async fn supervise(
         let reconnect = async {
             sleep(pause.unwrap_or_default()).await;
             sit_out_halt(engine).await;
+            engine.status.released().await;
             connect(context).await
         };
         let Some(connected) = stop.run_until_cancelled(reconnect).await else {
@@ -82,13 +76,13 @@ async fn supervise(
         outcome = match connected {
             Ok(connection) => {
                 engine.meters.reconnects.increment(pause.is_some().into());
-                consume(context, handler.clone(), connection).await
+                consume(context, connection).await
             }
             Err(error @ Error::Connect(ConnectError::LavinMq { .. })) => return Err(error),
             Err(error) => Err(error),
         };
     }
-    Ok(())
+    engine.check_service()
 }
 
 async fn connect(context: &Context) -> Result<Connection, Error> {
@@ -103,19 +97,18 @@ async fn connect(context: &Context) -> Result<Connection, Error> {
     Ok(connection)
 }
 
-async fn consume(
-    context: &Context,
-    handler: BoxedHandler,
-    connection: Connection,
-) -> Result<(), Error> {
+async fn consume(context: &Context, connection: Connection) -> Result<(), Error> {
     let Context { engine, stop, .. } = context;
     let CutOnDrop(connection) = &CutOnDrop(connection);
     let sessions = async move {
-        if engine.halt().is_none() {
+        if engine.halt().is_none() && !engine.status.is_paused() {
             tracing::info!(queue = engine.queue.name, "consuming");
         }
         let outcome = loop {
-            match session::run(context, handler.clone(), connection).await {
+            if engine.status.is_paused() || engine.check_service().is_err() {
+                break Ok(());
+            }
+            match session::run(context, connection).await {
                 Ok(Ending::Renew) if !stop.is_cancelled() && engine.halt().is_none() => {}
                 outcome => break outcome.map(drop),
             }

@@ -1,7 +1,7 @@
 use std::{path::Path, str::FromStr};
 
 use super::{
-    LoadError, Mistake, Topology,
+    Audience, LoadError, Mistake, Topology,
     input::{self, Input},
     report::Report,
     resolve,
@@ -25,6 +25,7 @@ use super::{
 pub struct Loader {
     inputs: Vec<Input>,
     variables: Variables,
+    audience: Audience,
 }
 
 impl Loader {
@@ -64,6 +65,13 @@ impl Loader {
         self
     }
 
+    /// Does without the variables of what this audience does not use.
+    #[doc(hidden)]
+    pub fn for_audience(mut self, audience: Audience) -> Self {
+        self.audience = audience;
+        self
+    }
+
     /// One topology for each vhost, ordered by vhost. There is at least one.
     pub fn load_all(&self) -> Result<Vec<Topology>, LoadError> {
         let mut report = Report::default();
@@ -76,7 +84,7 @@ impl Loader {
                 .map_err(|mistake| report.push(mistake));
             whole &= nodes.is_ok();
             for node in nodes.iter().flatten() {
-                let document = Document::from_node(node, &mut report);
+                let document = Document::from_node(&self.audience.trim(node, &[]), &mut report);
                 whole &= document.is_some();
                 documents.extend(document);
             }

@@ -18,6 +18,7 @@ mod resolve;
 mod syntax;
 #[cfg(test)]
 mod tests;
+mod unneeded;
 mod variables;
 mod yaml;
 
@@ -27,3 +28,4 @@ pub use location::Location;
 pub use model::*;
 #[cfg(feature = "schema")]
 pub use syntax::json_schema;
+pub use unneeded::Audience;

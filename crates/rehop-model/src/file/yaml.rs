@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use serde_saphyr::granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, Tag};
+use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, Tag};
 
 use super::{
     Location, Mistake, limits,

@@ -1,5 +1,6 @@
 //! Every decision of an apply, made from a topology and what was observed, with no I/O.
 
+mod additions;
 mod bindings;
 mod declarations;
 mod input;
@@ -34,6 +35,8 @@ const NO_STATISTICS: &str = "the broker gives no statistics, so nothing can prov
 pub(crate) struct ApplyOptions {
     pub(crate) prune: bool,
     pub(crate) migrate: bool,
+    /// Not even changing is allowed.
+    pub(crate) only_adds: bool,
 }
 
 /// A plan that has not been reviewed yet, and may have been made without the counts that it needs.
@@ -104,6 +107,9 @@ impl Draft<'_> {
         let Self { input, mut builder } = self;
         builder.plan.steps.sort_by_key(|step| step.stage);
         review::review(&input, &mut builder);
+        if input.options.only_adds {
+            additions::keep_only(&input, &mut builder);
+        }
         Plan {
             vhost: input.observed.vhost.clone(),
             cluster: input.observed.cluster.clone(),

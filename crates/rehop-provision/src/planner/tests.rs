@@ -9,6 +9,7 @@ use super::*;
 const EVERYTHING: ApplyOptions = ApplyOptions {
     prune: true,
     migrate: true,
+    only_adds: false,
 };
 
 /// A vhost in memory.
@@ -199,13 +200,34 @@ proptest! {
     })]
 
     #[test]
+    fn another_version_that_starts_up_only_adds_and_changes_no_delay(old in any_topology(), new in any_topology()) {
+        let adding = ApplyOptions { only_adds: true, ..ApplyOptions::default() };
+        let (old, new) = (topology(&old), topology(&new));
+        let mut vhost = Vhost::default();
+        vhost.apply(&topology(THEIRS), ApplyOptions::default());
+        vhost.apply(&new, adding);
+        prop_assert!(!vhost.plan(&new, EVERYTHING).has_drift());
+
+        let before = vhost.objects.clone();
+        let plan = vhost.apply(&old, adding);
+        let after = &vhost.objects;
+        prop_assert!(before.bindings.is_subset(&after.bindings), "{plan}");
+        prop_assert!(before.queues.iter().all(|(name, it)| after.queues.get(name) == Some(it)));
+        prop_assert!(before.policies.iter().all(|(name, it)| after.policies.get(name) == Some(it)));
+        prop_assert!(old.work_queues().all(|queue| after.queues.contains_key(&queue.names().parked_queue())));
+        let second = vhost.plan(&new, ApplyOptions::default());
+        prop_assert!(second.steps.iter().all(|step| step.stage != Stage::Switches), "{plan}{second}");
+        prop_assert!(vhost.plan(&old, adding).steps.is_empty());
+    }
+
+    #[test]
     fn after_an_apply_only_old_queues_are_left_to_remove(
         history in vec((any_topology(), any_busy(), any::<bool>()), 1..4),
     ) {
         let mut vhost = Vhost::default();
         vhost.apply(&topology(THEIRS), ApplyOptions::default());
         for (yaml, busy, prune) in &history {
-            let (topology, options) = (topology(yaml), ApplyOptions { prune: *prune, migrate: true });
+            let (topology, options) = (topology(yaml), ApplyOptions { prune: *prune, ..EVERYTHING });
             let is_first = vhost.objects.queues.len() == 2;
             vhost.busy.clone_from(busy);
             vhost.apply(&topology, options);
@@ -360,7 +382,7 @@ fn a_queue_that_was_deleted_with_its_holding_queue_is_simply_created() {
             &wanted,
             ApplyOptions {
                 prune: false,
-                migrate: true,
+                ..EVERYTHING
             },
         );
     }

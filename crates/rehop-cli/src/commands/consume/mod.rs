@@ -107,7 +107,11 @@ impl Command {
 
 impl Consume {
     async fn run(self) -> Result {
-        let topologies = topology_args::load_all(&self.files)?;
+        let audience = rehop_model::Audience::Consumer(self.queues.clone());
+        let loader = topology_args::loader(&self.files)?.for_audience(audience);
+        let topologies = loader
+            .load_all()
+            .map_err(|error| topology_args::report(&error))?;
         let program = Arc::new(Program::find(&self.program)?);
         let hooks = Hooks::new(self.on_park.as_ref(), self.on_halt.as_ref())?;
         let stop = terminal::stop_on_signal()?;

@@ -78,9 +78,8 @@ impl<D: Delivery> Machine<D> {
         if !matches!(self.phase, Phase::Closing(_)) {
             self.phase = Phase::Revoked;
         }
-        self.waiting.clear();
+        self.waiting.drain();
         self.spared.clear();
-        self.to_back.clear();
         if self.is_holding {
             self.commands.push_back(Command::Abort(Task::Move));
         }
@@ -89,7 +88,7 @@ impl<D: Delivery> Machine<D> {
     pub(super) fn lose(&mut self) {
         self.end_in_time(Phase::Lost);
         self.phase = Phase::Lost;
-        self.waiting.clear();
+        self.waiting.drain();
         self.settler.stop();
         // The broker has the originals back, so a copy would be a duplicate.
         self.commands.push_back(Command::Abort(Task::Move));
@@ -153,19 +152,23 @@ impl<D: Delivery> Machine<D> {
     }
 
     /// Closing returns the rest in order, but counts against each. Those that have come back often
-    /// get a fresh count instead, so that restarts and halts never park them.
+    /// get a fresh count instead, so that restarts and halts never park them. So do failed probes.
     fn send_worn_to_back(&mut self) {
         let limit = u64::from(self.settings.delivery_limit);
-        let held = self.spared.drain(..).chain(self.waiting.drain(..));
-        let worn = held.filter(|it| it.returns() >= limit / 2);
-        let (on_disk, in_memory) = self.to_back.drain(..).chain(worn).partition(D::is_on_disk);
+        let is_worn = |it: &D| it.returns() >= limit / 2;
+        let spared = self
+            .spared
+            .drain(..)
+            .filter(|it| self.has_probed || is_worn(it));
+        let waiting = self.waiting.drain().into_iter().filter(is_worn);
+        let (on_disk, in_memory) = spared.chain(waiting).partition(D::is_on_disk);
         self.to_back = on_disk;
         for delivery in in_memory {
             self.send_to_back(delivery);
         }
     }
 
-    fn send_to_back(&mut self, delivery: D) {
+    pub(super) fn send_to_back(&mut self, delivery: D) {
         self.occupy(Task::Move, delivery.bytes());
         self.commands.push_back(Command::SendToBack(delivery));
     }

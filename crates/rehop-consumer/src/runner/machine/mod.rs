@@ -6,24 +6,22 @@
 //! widens it once the head of the queue is a message that was never returned.
 
 mod ending;
+mod probing;
 mod protocol;
 mod settler;
 #[cfg(test)]
 mod simulation;
+mod waiting;
 
 use std::{collections::VecDeque, time::Duration};
 
-use self::{ending::Closing, settler::Settler};
+use self::{ending::Closing, settler::Settler, waiting::Waiting};
 pub(super) use self::{
     protocol::*,
     settler::{Frame, Frames},
 };
-use crate::verdict::{Settlement, Verdict};
+use crate::verdict::{Fate, Settlement, Verdict};
 
-/// This many probes in a row must succeed to end a halt, unless the queue runs empty first.
-const PROBES_TO_RESUME: u32 = 10;
-/// The least time without a delivery in which a probing consumer takes the queue for empty.
-const QUIET: Duration = Duration::from_secs(2);
 /// When a queue is replaced, a channel can keep a subscription that the queue never serves: on 3.13
 /// if it comes back at once, and in a cluster around a node's restart. Nothing shows that, so a
 /// subscription that is idle this long is renewed.
@@ -39,11 +37,16 @@ pub(super) struct Machine<D> {
     subscription: Subscription,
     /// The prefetch is still one.
     is_narrow: bool,
+    /// The tag of the last delivery to this subscription: while it is narrow, the only one that it holds.
+    slot: Option<u64>,
+    has_probed: bool,
+    /// While probes that failed are held, when to make the next.
+    next_probe: Option<Duration>,
     idle_check: Duration,
     /// Something was delivered since the last idle check.
     was_busy: bool,
     is_holding: bool,
-    waiting: VecDeque<D>,
+    waiting: Waiting<D>,
     /// Those that failed during a halt.
     spared: Vec<D>,
     /// Those that go to the back of the queue before the channel closes.
@@ -95,16 +98,23 @@ impl<D: Delivery> Machine<D> {
             deadline: None,
             subscription: Subscription::Open,
             is_narrow: true,
+            slot: None,
+            has_probed: false,
+            next_probe: None,
             idle_check: IDLE_LIMIT,
             was_busy: false,
             is_holding: false,
-            waiting: VecDeque::new(),
+            waiting: Waiting::new(&settings),
             spared: Vec::new(),
             to_back: VecDeque::new(),
             running: 0,
             moving: 0,
             active_bytes: 0,
-            settler: Settler::new(settings.prefetch.saturating_sub(settings.concurrency)),
+            settler: Settler::new(
+                settings
+                    .prefetch
+                    .saturating_sub(settings.concurrency.saturating_mul(settings.batch.size)),
+            ),
             ending: Ending::Done,
             commands: VecDeque::new(),
             settings,
@@ -127,10 +137,18 @@ impl<D: Delivery> Machine<D> {
     /// When to step with [`Event::Woken`], if nothing else happens first.
     pub(super) fn deadline(&self) -> Option<Duration> {
         let idle_check = self.is_taking().then_some(self.idle_check);
-        [self.deadline, idle_check, self.settler.deadline()]
-            .into_iter()
-            .flatten()
-            .min()
+        // A call that is overdue waits for memory, not for a time.
+        let next_start = self.next_start().filter(|at| *at > self.now);
+        [
+            self.deadline,
+            idle_check,
+            next_start,
+            self.next_probe,
+            self.settler.deadline(),
+        ]
+        .into_iter()
+        .flatten()
+        .min()
     }
 
     /// While a message is held because it cannot be moved, no other is handled.
@@ -147,17 +165,26 @@ impl<D: Delivery> Machine<D> {
             Event::Delivered(delivery) => self.take(delivery),
             Event::Cancelled => self.follow_cancel(),
             Event::QueueIs(presence) => self.follow_look(presence),
-            Event::Judged(delivery, verdict) => {
-                self.release(Task::Handler, delivery.bytes());
-                self.follow_verdict(delivery, verdict);
+            Event::Judged(judged) => self.follow_verdicts(judged),
+            Event::NotRun(batch) => self.release(Task::Handler, batch.iter().map(D::bytes).sum()),
+            Event::SentToBack(delivery) => self.follow_copy(&delivery),
+            Event::NotSentToBack(delivery) => {
+                self.release(Task::Move, delivery.bytes());
+                match self.phase {
+                    Phase::Consuming | Phase::Draining => self.waiting.push(delivery, self.now),
+                    Phase::Probing { .. } => self.hold_probe(delivery),
+                    _ => {}
+                }
             }
-            Event::NotRun(delivery) => self.release(Task::Handler, delivery.bytes()),
             Event::Moved(delivery, settlement) => {
                 self.release(Task::Move, delivery.bytes());
                 self.settler.add(delivery.tag(), settlement, self.now);
             }
-            // These happen only once no more handlers start, so their bytes no longer matter.
-            Event::Unfinished(task) => self.release(task, 0),
+            // After these no more handlers start, so their bytes no longer matter.
+            Event::Unfinished(task) => {
+                self.release(task, 0);
+                self.end(Phase::Halting);
+            }
             Event::Broken(task) => {
                 self.release(task, 0);
                 self.lose();
@@ -167,12 +194,17 @@ impl<D: Delivery> Machine<D> {
             Event::Settled(false) => self.settler.stop(),
             Event::Lost => self.lose(),
             Event::Stop => self.stop(),
+            Event::Pause => self.end(Phase::Halting),
             Event::Resume if self.is_probing() => self.end_halt(),
             Event::Resume | Event::Woken => {}
         }
     }
 
     fn follow_time(&mut self) {
+        if self.next_probe.take_if(|at| *at <= self.now).is_some() {
+            self.probe_again();
+        }
+        self.watch_for_quiet();
         if self.deadline.take_if(|at| *at <= self.now).is_some() {
             match self.phase {
                 Phase::Probing { .. } => self.end_halt(),
@@ -182,7 +214,8 @@ impl<D: Delivery> Machine<D> {
         if self.is_taking() && self.idle_check <= self.now {
             self.idle_check = self.now + IDLE_LIMIT;
             // A probe that is waiting out a quiet queue would start again from no successes.
-            let is_unused = self.is_idle() && self.waiting.is_empty() && self.deadline.is_none();
+            let is_empty = self.waiting.is_empty() && self.spared.is_empty();
+            let is_unused = self.is_idle() && is_empty && self.deadline.is_none();
             if !std::mem::take(&mut self.was_busy) && is_unused {
                 self.ending = Ending::Renew;
                 self.stop();
@@ -202,52 +235,96 @@ impl<D: Delivery> Machine<D> {
 
     fn take(&mut self, delivery: D) {
         self.was_busy = true;
-        if self.is_probing() {
-            self.deadline = None;
-        }
-        // With one handler, widening waits until it is done: replacing the consumer may make
-        // another one the single active consumer, and the two must not overlap.
-        if self.settings.concurrency > 1 {
+        self.slot = Some(delivery.tag());
+        // With one message at a time, widening waits until it is done: replacing the consumer may
+        // make another one the single active consumer, and the two must not overlap.
+        if self.settings.concurrency > 1 || self.settings.batch.size > 1 {
             self.widen_after(&delivery);
         }
-        self.waiting.push_back(delivery);
+        self.waiting.push(delivery, self.now);
     }
 
-    /// `delivery` is the one message that the narrow subscription may hold. While it is unsettled
-    /// no other is on its way, so none is dropped with the old subscription.
     fn widen_after(&mut self, delivery: &D) {
-        let may_widen = self.is_narrow && self.phase == Phase::Consuming;
+        let is_alone =
+            self.slot == Some(delivery.tag()) && self.running == 0 && self.waiting.is_empty();
+        let may_widen = self.is_narrow && is_alone && self.phase == Phase::Consuming;
         if may_widen && self.settings.prefetch > 1 && !delivery.may_have_crashed() {
             self.is_narrow = false;
-            self.commands
-                .push_back(Command::Widen(self.settings.prefetch));
+            self.resubscribe(self.settings.prefetch);
         }
     }
 
-    fn next_to_run(&mut self) -> Option<D> {
-        let may_run = (self.is_taking() || self.phase == Phase::Draining) && !self.is_holding;
-        if !may_run || self.running >= self.settings.concurrency.into() {
-            return None;
-        }
-        let (active, most) = (self.active_bytes, self.settings.active_bytes);
-        let fits = |next: &mut D| active == 0 || active + next.bytes() <= most;
-        let next = self.waiting.pop_front_if(fits)?;
-        self.occupy(Task::Handler, next.bytes());
+    /// Only while the slot's delivery is unsettled: no other is on its way then, so none is dropped
+    /// with the old subscription.
+    fn resubscribe(&mut self, prefetch: u16) {
+        self.slot = None;
+        self.commands.push_back(Command::Resubscribe(prefetch));
+    }
+
+    /// When the next call is due, if a handler is free for it.
+    fn next_start(&self) -> Option<Duration> {
+        let is_free = match self.phase {
+            Phase::Probing { .. } => self.is_idle() && self.next_probe.is_none(),
+            // Probes that were held may be suspects.
+            Phase::Consuming | Phase::Draining if self.is_narrow => self.is_idle(),
+            Phase::Consuming | Phase::Draining => self.running < self.settings.concurrency.into(),
+            _ => false,
+        };
+        // A narrow subscription would never fill a batch.
+        let is_complete = self.is_narrow || self.phase == Phase::Draining;
+        self.waiting
+            .due(is_complete)
+            .filter(|_| is_free && !self.is_holding)
+    }
+
+    fn next_to_run(&mut self) -> Option<Vec<D>> {
+        self.next_start().filter(|at| *at <= self.now)?;
+        let (next, bytes) = (self.waiting).take(
+            self.is_narrow,
+            self.active_bytes,
+            self.settings.active_bytes,
+            self.now,
+        )?;
+        self.occupy(Task::Handler, bytes);
         Some(next)
     }
 
+    fn follow_verdicts(&mut self, judged: Vec<(D, Option<Verdict>)>) {
+        self.release(Task::Handler, judged.iter().map(|(it, _)| it.bytes()).sum());
+        let mut undecided = Vec::new();
+        for (delivery, verdict) in judged {
+            match verdict {
+                Some(verdict) => self.follow_verdict(delivery, verdict),
+                None => undecided.push(delivery),
+            }
+        }
+        if self.is_taking() || matches!(self.phase, Phase::Draining | Phase::Halting) {
+            self.waiting.halve(undecided);
+        }
+    }
+
     fn follow_verdict(&mut self, delivery: D, mut verdict: Verdict) {
-        let phase = self.phase;
-        match phase {
+        let was_called = verdict.handler_time.is_some();
+        if !was_called {
+            self.waiting.refund();
+        }
+        let is_probe = self.phase == Phase::Probing { successes: 0 };
+        match self.phase {
             Phase::Lost | Phase::Closing(_) => return,
             Phase::Revoked if !verdict.is_success() => return,
-            _ if verdict.is_spared => self.end(Phase::Halting),
+            // If it may have ended the service, it goes back as after a crash, with that counted.
+            _ if matches!(verdict.fate, Fate::Unhandled) => {
+                self.spared.extend((!was_called).then_some(delivery));
+                return self.end(Phase::Halting);
+            }
+            // Others have just succeeded, so the fault is this message's own. Spared for ever, it
+            // would keep a quiet queue halted.
+            Phase::Probing { successes: 1.. } if verdict.is_spared => {
+                verdict.is_spared = false;
+                self.end(Phase::Halting);
+            }
+            _ if verdict.is_spared && !is_probe => self.end(Phase::Halting),
             _ => self.widen_after(&delivery),
-        }
-        // Others have just succeeded, so the fault is this message's own. Spared for ever, it would
-        // keep a quiet queue halted.
-        if let Phase::Probing { successes: 1.. } = phase {
-            verdict.is_spared = false;
         }
         if !verdict.is_success() && !verdict.is_spared {
             self.occupy(Task::Move, delivery.bytes());
@@ -256,31 +333,23 @@ impl<D: Delivery> Machine<D> {
         if let Some(receipt) = delivery.receipt(&verdict) {
             self.commands.push_back(Command::Report(receipt));
         }
-        match phase {
-            // The next probe gets another message.
-            Phase::Probing { .. } if verdict.is_spared => self.to_back.push_back(delivery),
-            _ if verdict.is_spared => self.spared.push(delivery),
-            _ => self.ack(&delivery),
+        if !verdict.is_spared {
+            self.settler.add(delivery.tag(), Settlement::Ack, self.now);
+            self.follow_successful_probe();
+        } else if is_probe {
+            self.follow_failed_probe(delivery);
+        } else {
+            self.spared.push(delivery);
         }
     }
 
-    fn ack(&mut self, delivery: &D) {
+    /// A copy has taken its place. If it was a probe, the next session gets another message.
+    fn follow_copy(&mut self, delivery: &D) {
+        self.release(Task::Move, delivery.bytes());
         self.settler.add(delivery.tag(), Settlement::Ack, self.now);
-        let Phase::Probing { successes } = &mut self.phase else {
-            return;
-        };
-        *successes += 1;
-        if *successes == PROBES_TO_RESUME {
-            return self.end_halt();
+        if self.is_probing() {
+            self.end(Phase::Halting);
         }
-        let pause = self.settings.probe_after;
-        self.deadline = pause.and_then(|pause| self.now.checked_add(pause.max(QUIET)));
-    }
-
-    fn end_halt(&mut self) {
-        self.phase = Phase::Consuming;
-        self.deadline = None;
-        self.commands.push_back(Command::EndHalt);
     }
 
     fn occupy(&mut self, task: Task, bytes: usize) {

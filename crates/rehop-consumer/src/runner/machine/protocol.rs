@@ -6,6 +6,7 @@ use rehop_core::{BrokerVersion, Receipt};
 
 use super::settler::Frames;
 use crate::{
+    handling::BatchLimits,
     preflight::Presence,
     verdict::{Settlement, Verdict},
 };
@@ -20,6 +21,8 @@ pub(crate) trait Delivery {
     fn may_have_crashed(&self) -> bool;
     /// How often its queue has taken it back.
     fn returns(&self) -> u64;
+    /// The same for its copies, and for few other messages.
+    fn fingerprint(&self) -> u64;
     fn receipt(&self, verdict: &Verdict) -> Option<Receipt>;
 }
 
@@ -27,12 +30,17 @@ pub(crate) trait Delivery {
 pub(crate) struct Settings {
     pub(crate) concurrency: u16,
     pub(crate) prefetch: u16,
+    pub(crate) batch: BatchLimits,
+    /// The time that each message takes of the rate limit.
+    pub(crate) interval: Duration,
     /// The most bytes of bodies that are being handled or moved. One body always fits.
     pub(crate) active_bytes: usize,
     pub(crate) delivery_limit: u32,
     pub(crate) shutdown_timeout: Duration,
     /// `None` unless the queue is halted, and the session probes.
     pub(crate) probe_after: Option<Duration>,
+    /// The fingerprint of the last probe that failed.
+    pub(crate) last_probe: u64,
     pub(crate) version: Option<BrokerVersion>,
 }
 
@@ -43,12 +51,17 @@ pub(crate) enum Event<D> {
     Cancelled,
     /// The answer to [`Command::LookForQueue`], if the broker gave one.
     QueueIs(Option<Presence>),
-    Judged(D, Verdict),
+    /// Those with no verdict failed together, and any one of them may be the cause.
+    Judged(Vec<(D, Option<Verdict>)>),
     /// The answer to [`Command::Run`] on a closed channel: lapin hands over what it had buffered
     /// before it reports the loss.
-    NotRun(D),
+    NotRun(Vec<D>),
     /// It is safe to settle this delivery in this way.
     Moved(D, Settlement),
+    /// The queue has confirmed its copy, so it is safe to ack.
+    SentToBack(D),
+    /// The queue may be full.
+    NotSentToBack(D),
     /// A task was aborted or gave up, and its delivery stays unsettled.
     Unfinished(Task),
     /// A task panicked or could not read its body. Only a new channel gives its delivery back.
@@ -58,6 +71,7 @@ pub(crate) enum Event<D> {
     /// The channel is gone, or a request on it has failed.
     Lost,
     Stop,
+    Pause,
     /// The application wants the halt to end.
     Resume,
     /// The time has come that [`Machine::deadline`](super::Machine::deadline) gave.
@@ -68,8 +82,8 @@ pub(crate) enum Event<D> {
 /// [`Task`] leads to exactly one event, at any later time.
 #[derive(Debug)]
 pub(crate) enum Command<D> {
-    /// Starts a [`Task::Handler`].
-    Run(D),
+    /// Starts a [`Task::Handler`] for one message or one batch.
+    Run(Vec<D>),
     /// Starts a [`Task::Move`] that carries the verdict out.
     Move(D, Verdict),
     /// Starts a [`Task::Move`] that tries once to copy it to the back of its queue.
@@ -78,7 +92,7 @@ pub(crate) enum Command<D> {
     Settle(Frames),
     Report(Receipt),
     /// Replaces the subscription by one with this prefetch. A failure answers [`Event::Lost`].
-    Widen(u16),
+    Resubscribe(u16),
     /// Cancels the subscription. A failure answers [`Event::Lost`].
     Cancel,
     /// Asks whether the queue still exists. From here on no nack is safe.
@@ -99,7 +113,7 @@ pub(crate) enum Task {
 /// How a session ended, if not by a loss.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Ending {
-    /// By a shutdown, a halt or the broker's cancel.
+    /// By a shutdown, a halt, a pause or the broker's cancel.
     Done,
     /// It was idle, and another should follow on the same connection.
     Renew,

@@ -1,7 +1,7 @@
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use super::{Delay, Origin, Scheduler, WorkQueue};
-use crate::objects::{ExchangeKind, ObjectName, Objects};
+use crate::objects::{Exchange, ExchangeKind, ObjectName, Objects, Value};
 
 /// What topology files say about one vhost.
 #[derive(Debug, Clone, Default)]
@@ -70,6 +70,49 @@ impl Topology {
     /// Everything that the broker should hold: ladders, timers and owner marks included.
     pub fn objects(&self) -> &Objects {
         &self.objects
+    }
+
+    /// The same for a test: in no vhost of its own, and with its external exchanges declared.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn standing_alone(mut self) -> Self {
+        self.vhost = None;
+        for (name, kind) in self
+            .external_exchanges
+            .extract_if(.., |name, _| !name.starts_with("amq."))
+        {
+            let exchange = Exchange::new(kind.unwrap_or(ExchangeKind::Topic));
+            self.objects.exchanges.insert(name, exchange);
+        }
+        self
+    }
+
+    /// How long this queue holds each message, if it is a rung or a timer's wait queue.
+    #[doc(hidden)]
+    pub fn wait_of(&self, queue: &str) -> Option<Duration> {
+        self.origin(&ObjectName::Queue(queue.to_owned()))
+            .filter(|origin| origin.role.waits())?;
+        let ttl = self
+            .objects
+            .queues
+            .get(queue)?
+            .arguments
+            .get("x-message-ttl")?;
+        Some(Duration::from_millis(ttl.as_integer()?.try_into().ok()?))
+    }
+
+    /// The same names and policies, but its rungs and wait queues hold messages for other times.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_waits(&self, change: impl Fn(Duration) -> Duration) -> Self {
+        let mut changed = self.clone();
+        for (name, queue) in &mut changed.objects.queues {
+            if let Some(wait) = self.wait_of(name) {
+                let ttl = Value::Integer(change(wait).as_millis().try_into().unwrap_or(i64::MAX));
+                queue.arguments.insert("x-message-ttl".to_owned(), ttl);
+            }
+        }
+        changed
     }
 
     /// Why this object exists, and where the files ask for it.

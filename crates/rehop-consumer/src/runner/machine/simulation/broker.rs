@@ -161,6 +161,10 @@ impl Delivery for Entry {
         self.returns
     }
 
+    fn fingerprint(&self) -> u64 {
+        self.message as u64 + 1
+    }
+
     fn receipt(&self, _: &Verdict) -> Option<Receipt> {
         None
     }

@@ -14,13 +14,22 @@ use self::{
     process::Process,
 };
 use super::{Command, Event, Machine, Settings};
-use crate::verdict::{Fate, Verdict};
+use crate::{
+    handling::BatchLimits,
+    verdict::{Fate, Verdict},
+};
 
 const SCHEDULES: u64 = 10_000;
 const MOST_SESSIONS: u32 = 200;
 const SETTINGS: Settings = Settings {
     concurrency: 1,
     prefetch: 16,
+    batch: BatchLimits {
+        size: 1,
+        wait: Duration::ZERO,
+    },
+    interval: Duration::ZERO,
+    last_probe: 0,
     active_bytes: 100,
     delivery_limit: DELIVERY_LIMIT as u32,
     shutdown_timeout: Duration::from_secs(20),
@@ -39,6 +48,9 @@ struct World {
     /// How many more calls fail, whatever their message.
     outage: u32,
     is_halted: bool,
+    /// It refuses every copy of a probe.
+    is_full: bool,
+    last_probe: u64,
 }
 
 struct Message {
@@ -75,6 +87,8 @@ impl World {
             faults_left: random.u32(..=4),
             outage: 0,
             is_halted: false,
+            is_full: random.u8(..5) == 0,
+            last_probe: 0,
             random,
             broker,
             messages,
@@ -96,20 +110,27 @@ fn run(seed: u64) {
     let mut world = World::new(seed);
     let random = &mut world.random;
     let concurrency = random.u16(1..=4);
+    let size = [1, 1, 2, 5][random.usize(..4)];
     let settings = Settings {
         concurrency,
-        prefetch: concurrency + [0, 1, 8, 16][random.usize(..4)],
+        batch: BatchLimits {
+            size,
+            wait: Duration::from_millis(random.u64(..3) * 50),
+        },
+        interval: Duration::from_millis([0, 0, 1, 100][random.usize(..4)]),
+        prefetch: concurrency * size + [0, 1, 8, 16][random.usize(..4)],
         shutdown_timeout: Duration::from_millis([0, 3, 20_000, 20_000][random.usize(..4)]),
         version: Some(BrokerVersion::new(4, random.choice([2, 3]).unwrap(), 0)),
         ..SETTINGS
     };
     let pause = Duration::from_secs(random.u64(1..60));
     for _ in 0..MOST_SESSIONS {
-        let probe_after = world.is_halted.then_some(pause);
+        let (probe_after, last_probe) = (world.is_halted.then_some(pause), world.last_probe);
         Process::new(
             &mut world,
             Settings {
                 probe_after,
+                last_probe,
                 ..settings
             },
         )
@@ -149,13 +170,11 @@ fn a_success_and_an_empty_queue_end_a_halt_however_rare_the_probes() {
         ..SETTINGS
     });
     let probe = World::new(0).broker.ready[0];
-    let success = Verdict {
-        fate: Fate::Ack,
-        is_spared: false,
-        failure: None,
-        handler_time: None,
-    };
-    for event in [Event::Delivered(probe), Event::Judged(probe, success)] {
+    let success = Some(Verdict::new(Fate::Ack, Some(Duration::ZERO)));
+    for event in [
+        Event::Delivered(probe),
+        Event::Judged(vec![(probe, success)]),
+    ] {
         machine.step(event, Duration::ZERO).for_each(drop);
     }
     loop {

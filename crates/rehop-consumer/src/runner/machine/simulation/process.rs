@@ -24,14 +24,17 @@ pub(super) struct Process<'a> {
     sending: Option<Vec<Frame>>,
     /// Each delivery that no frame has covered, and the settlement that is safe for it by now.
     unsettled: BTreeMap<u64, (Entry, Option<Settlement>)>,
-    unjudged: usize,
+    /// The time that the handlers' calls have taken of the rate limit.
+    rate_spent: Duration,
     /// The machine knows of a halt, a loss, or that the queue has its messages back.
     may_not_run: bool,
     /// The machine knows that the queue has its messages back.
     is_revoked: bool,
     /// The queue was deleted, so what the machine holds are the only copies.
     was_deleted: bool,
-    may_end_halt: bool,
+    is_probing: bool,
+    has_succeeded: bool,
+    is_resumed: bool,
     is_stopped: bool,
     /// Whether the session gave up waiting.
     is_overdue: bool,
@@ -40,7 +43,8 @@ pub(super) struct Process<'a> {
 
 struct Job {
     work: Work,
-    entry: Entry,
+    /// Only a handler has several.
+    entries: Vec<Entry>,
     state: JobState,
 }
 
@@ -71,11 +75,13 @@ impl<'a> Process<'a> {
             jobs: Vec::new(),
             sending: None,
             unsettled: BTreeMap::new(),
-            unjudged: 0,
+            rate_spent: Duration::ZERO,
             may_not_run: false,
             is_revoked: false,
             was_deleted: false,
-            may_end_halt: false,
+            is_probing: settings.probe_after.is_some(),
+            has_succeeded: false,
+            is_resumed: false,
             is_stopped: false,
             is_overdue: false,
             has_ended: false,
@@ -99,6 +105,7 @@ impl<'a> Process<'a> {
                 }
             }
             if self.has_ended {
+                self.world.last_probe = machine.last_probe();
                 return;
             }
         }
@@ -153,7 +160,7 @@ impl<'a> Process<'a> {
     fn fault(&mut self) -> Option<Event<Entry>> {
         let world = &mut *self.world;
         let broker = &mut world.broker;
-        match world.random.u8(..12) {
+        match world.random.u8(..13) {
             0 => self.has_ended = true,
             1 => broker.close(),
             2 | 3 if !self.is_stopped => {
@@ -189,6 +196,7 @@ impl<'a> Process<'a> {
                 return Some(Event::Woken);
             }
             8 => return Some(Event::Resume),
+            10 => return Some(Event::Pause),
             9 => return Some(Event::Broken(self.jobs.pop()?.work.task())),
             _ => world.outage = world.random.u32(1..5),
         }
@@ -196,13 +204,21 @@ impl<'a> Process<'a> {
     }
 
     fn finish(&mut self, job: Job) -> Option<Event<Entry>> {
-        let (Job { work, entry, state }, world) = (&job, &mut *self.world);
+        let (
+            Job {
+                work,
+                entries,
+                state,
+            },
+            world,
+        ) = (&job, &mut *self.world);
+        let entry = entries[0];
         // A task may have finished before its abort.
         if *state == JobState::Aborted && !world.one_in(4) {
             return Some(Event::Unfinished(work.task()));
         }
         let settlement = match work {
-            Work::Handler => return self.judge(*entry),
+            Work::Handler => return self.judge_all(entries),
             Work::Move if *state == JobState::Running && world.one_in(4) => {
                 self.jobs.push(Job {
                     state: JobState::Holding,
@@ -216,24 +232,38 @@ impl<'a> Process<'a> {
                 world.messages[entry.message].has_ended = true;
                 Settlement::Ack
             }
-            Work::SendToBack if world.has_fault(4) => return Some(Event::Unfinished(Task::Move)),
+            Work::SendToBack if world.has_fault(4) || world.is_full && world.is_halted => {
+                return Some(Event::NotSentToBack(entry));
+            }
             Work::Move | Work::SendToBack => {
-                world.broker.publish(*entry);
+                world.broker.publish(entry);
                 Settlement::Ack
             }
         };
         self.unsettled.get_mut(&entry.tag).unwrap().1 = Some(settlement);
-        Some(Event::Moved(*entry, settlement))
+        Some(match work {
+            Work::SendToBack => Event::SentToBack(entry),
+            _ => Event::Moved(entry, settlement),
+        })
     }
 
-    fn judge(&mut self, entry: Entry) -> Option<Event<Entry>> {
+    fn judge_all(&mut self, batch: &[Entry]) -> Option<Event<Entry>> {
+        if batch.iter().any(|it| self.world.killer == Some(it.message)) {
+            self.has_ended = true;
+            return None;
+        }
+        let fails_whole = batch.len() > 1 && self.world.one_in(3);
+        let judged = batch
+            .iter()
+            .map(|&it| (it, (!fails_whole).then(|| self.judge(it))));
+        Some(Event::Judged(judged.collect()))
+    }
+
+    fn judge(&mut self, entry: Entry) -> Verdict {
         let world = &mut *self.world;
         let message = &mut world.messages[entry.message];
         let mut fate = Fate::Move(Move::Park(ParkReason::Permanent));
-        if world.killer == Some(entry.message) {
-            self.has_ended = true;
-            return None;
-        } else if world.outage > 0 {
+        if world.outage > 0 {
             world.outage -= 1;
             world.is_halted = true;
         } else if message.failures_left > 0 {
@@ -242,13 +272,10 @@ impl<'a> Process<'a> {
             (fate, message.has_ended) = (Fate::Ack, true);
             self.unsettled.get_mut(&entry.tag).unwrap().1 = Some(Settlement::Ack);
         }
-        let verdict = Verdict {
+        Verdict {
             is_spared: world.is_halted && matches!(fate, Fate::Move(_)),
-            fate,
-            failure: None,
-            handler_time: None,
-        };
-        Some(Event::Judged(entry, verdict))
+            ..Verdict::new(fate, Some(Duration::ZERO))
+        }
     }
 
     /// Keeps track of what the machine has been told.
@@ -256,13 +283,15 @@ impl<'a> Process<'a> {
         match event {
             Event::Delivered(entry) => {
                 self.unsettled.insert(entry.tag, (*entry, None));
-                self.unjudged += 1;
             }
-            Event::Judged(_, verdict) => {
-                self.unjudged -= 1;
-                self.may_not_run |= verdict.is_spared;
-                self.may_end_halt |= verdict.is_success();
+            Event::Judged(judged) => {
+                for verdict in judged.iter().flat_map(|(_, verdict)| verdict) {
+                    let is_failed_probe = self.is_probing && !self.has_succeeded;
+                    self.may_not_run |= verdict.is_spared && !is_failed_probe;
+                    self.has_succeeded |= verdict.is_success();
+                }
             }
+            Event::Pause | Event::Unfinished(_) => self.may_not_run = true,
             Event::Lost | Event::Broken(_) => {
                 self.world.broker.close();
                 self.may_not_run = true;
@@ -271,32 +300,35 @@ impl<'a> Process<'a> {
                 (self.is_revoked, self.may_not_run) = (true, true)
             }
             Event::Stop => self.is_stopped = true,
-            Event::Resume => self.may_end_halt = true,
+            Event::Resume => self.is_resumed = true,
             _ => {}
         }
     }
 
     /// Returns the command's answer.
     fn perform(&mut self, command: Command<Entry>) -> Option<Event<Entry>> {
-        if matches!(command, Command::Widen(_) | Command::Cancel) && self.world.has_fault(20) {
+        if matches!(command, Command::Resubscribe(_) | Command::Cancel) && self.world.has_fault(20)
+        {
             return Some(Event::Lost);
         }
         let broker = &mut self.world.broker;
         match command {
             Command::Run(entry) if !broker.is_open => return Some(Event::NotRun(entry)),
-            Command::Widen(_) | Command::Cancel if !broker.is_open => return Some(Event::Lost),
-            Command::Run(entry) => {
-                self.check_run(entry);
-                self.start(Work::Handler, entry);
+            Command::Resubscribe(_) | Command::Cancel if !broker.is_open => {
+                return Some(Event::Lost);
+            }
+            Command::Run(batch) => {
+                self.check_run(&batch);
+                self.start(Work::Handler, batch);
             }
             Command::Move(entry, verdict) => {
                 assert!(
                     !verdict.is_spared && !verdict.is_success(),
                     "a move is for a failure"
                 );
-                self.start(Work::Move, entry);
+                self.start(Work::Move, vec![entry]);
             }
-            Command::SendToBack(entry) => self.start(Work::SendToBack, entry),
+            Command::SendToBack(entry) => self.start(Work::SendToBack, vec![entry]),
             Command::Abort(task) => {
                 self.is_overdue |= task == Task::Handler;
                 let jobs = self.jobs.iter_mut().filter(|job| job.work.task() == task);
@@ -311,7 +343,7 @@ impl<'a> Process<'a> {
                 );
             }
             Command::Report(_) => {}
-            Command::Widen(prefetch) => {
+            Command::Resubscribe(prefetch) => {
                 let is_delivery = |it| matches!(it, Inbound::Delivery(_));
                 assert!(
                     !broker.inbound.drain(..).any(is_delivery),
@@ -319,13 +351,11 @@ impl<'a> Process<'a> {
                 );
                 // Another process may become the single active consumer.
                 assert!(
-                    self.settings.concurrency > 1 || self.unjudged == 0,
+                    self.settings.concurrency > 1
+                        || self.jobs.iter().all(|job| job.work != Work::Handler),
                     "one handler may overlap with another consumer's"
                 );
-                assert!(
-                    !self.world.is_halted || self.settings.probe_after.is_none(),
-                    "a probe is wide"
-                );
+                assert!(prefetch == 1 || !self.is_probing, "a probe is wide");
                 broker.subscribe(prefetch);
             }
             Command::Cancel => broker.cancel(),
@@ -338,7 +368,11 @@ impl<'a> Process<'a> {
                 return Some(Event::QueueIs(Some(presence)));
             }
             Command::EndHalt => {
-                assert!(self.may_end_halt, "a halt ends with no success");
+                assert!(
+                    self.has_succeeded || self.is_resumed,
+                    "a halt ends with no success"
+                );
+                self.is_probing = false;
                 (self.world.is_halted, self.world.outage) = (false, 0);
             }
             Command::Close(_) => self.check_close(),
@@ -353,24 +387,33 @@ impl<'a> Process<'a> {
         None
     }
 
-    fn start(&mut self, work: Work, entry: Entry) {
+    fn start(&mut self, work: Work, entries: Vec<Entry>) {
         assert!(
             !self.is_revoked,
             "a message that the queue has back is duplicated"
         );
-        let is_free = self.jobs.iter().all(|job| job.entry.tag != entry.tag);
-        assert!(
-            is_free && self.unsettled[&entry.tag].1.is_none(),
-            "a delivery is worked on twice"
-        );
+        for entry in &entries {
+            let is_free = self.active().all(|it| it.tag != entry.tag);
+            assert!(
+                is_free && self.unsettled[&entry.tag].1.is_none(),
+                "a delivery is worked on twice"
+            );
+        }
         self.jobs.push(Job {
             work,
-            entry,
+            entries,
             state: JobState::Running,
         });
     }
 
-    fn check_run(&self, entry: Entry) {
+    fn active(&self) -> impl Iterator<Item = &Entry> {
+        self.jobs.iter().flat_map(|job| &job.entries)
+    }
+
+    fn check_run(&mut self, batch: &[Entry]) {
+        assert!((1..=self.settings.batch.size.into()).contains(&batch.len()));
+        assert!(self.rate_spent <= self.now, "the rate limit is exceeded");
+        self.rate_spent += self.settings.interval * batch.len() as u32;
         assert!(
             !self.may_not_run && !self.is_holding(),
             "a handler starts when none may"
@@ -380,14 +423,21 @@ impl<'a> Process<'a> {
             running.count() < self.settings.concurrency.into(),
             "the concurrency is exceeded"
         );
-        let bytes: usize = self.jobs.iter().map(|job| job.entry.bytes).sum();
+        let sizes = Vec::from_iter(
+            self.active()
+                .chain(batch)
+                .map(|it| it.bytes)
+                .filter(|bytes| *bytes > 0),
+        );
         assert!(
-            bytes == 0 || bytes + entry.bytes <= self.settings.active_bytes,
+            sizes.len() <= 1 || sizes.iter().sum::<usize>() <= self.settings.active_bytes,
             "too many bytes are active"
         );
-        let is_alone = self.jobs.is_empty() && self.world.broker.unacked.len() <= 1;
+        // A session that probes may hold those that have failed.
+        let holds_one = self.world.broker.unacked.len() <= 1 || self.settings.probe_after.is_some();
+        let is_alone = self.jobs.is_empty() && batch.len() == 1 && holds_one;
         assert!(
-            is_alone || !entry.is_suspect,
+            is_alone || !batch.iter().any(|it| it.is_suspect),
             "a suspect does not run alone"
         );
     }
