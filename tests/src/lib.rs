@@ -30,9 +30,9 @@ pub use proxy::Proxy;
 pub use vhost::{User, Vhost};
 pub use xtask::Port;
 
-/// A Python that has pika and celery.
+/// A Python that has the packages of the examples.
 pub fn python() -> std::path::PathBuf {
     std::env::var_os("REHOP_TEST_PYTHON")
         .map(Into::into)
-        .expect("set REHOP_TEST_PYTHON to a Python with pika and celery, or run `cargo xtask test`")
+        .expect("set REHOP_TEST_PYTHON to a Python with pika, celery, fastapi, uvicorn, ruff and mypy, or run `cargo xtask test`")
 }

@@ -1,6 +1,7 @@
 //! The rows of the benchmark.
 
 mod consuming;
+mod http;
 mod lateness;
 mod parking;
 mod provisioning;
@@ -33,6 +34,8 @@ pub enum Row {
     SchedulerLateness,
     /// A handler that succeeds
     Success,
+    /// A service that succeeds, over HTTP
+    Http,
     /// Every message is retried
     Retry,
     /// Every message is parked
@@ -60,6 +63,7 @@ impl Row {
             Self::RetryLateness => lateness::retry(bench, table).await,
             Self::SchedulerLateness => lateness::scheduler(bench, table).await,
             Self::Success => consuming::success(bench, table).await,
+            Self::Http => http::http(bench, table).await,
             Self::Retry => consuming::retry(bench, table).await,
             Self::Park => consuming::park(bench, table).await,
             Self::Memory => consuming::memory(bench, table).await,

@@ -47,7 +47,7 @@ pub fn topology() -> Result<Topology> {
     Ok(topology_file().parse()?)
 }
 
-fn topology_file() -> String {
+pub fn topology_file() -> String {
     format!("queues: {{{QUEUE}: {{retry: {{delays: [1h]}}}}}}")
 }
 
@@ -188,7 +188,7 @@ impl Tally {
             .await?;
         let usage = Usage {
             cpu: machine::cpu_time()? - cpu_before,
-            peak_memory_bytes: machine::peak_memory_bytes()?,
+            peak_memory_bytes: machine::peak_memory_bytes(std::process::id())?,
         };
         println!("{}", serde_json::to_string(&usage)?);
         stop.cancel();

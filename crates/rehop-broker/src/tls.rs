@@ -84,6 +84,16 @@ impl Tls {
         Ok(self.with_identity_pem(read_certificate(certificate.as_ref())?, key))
     }
 
+    /// The authorities, and the certificate chain with its key.
+    #[doc(hidden)]
+    pub fn pem(&self) -> (Option<&str>, Option<(&str, &str)>) {
+        let identity = self
+            .identity
+            .as_ref()
+            .map(|it| (&*it.certificate_pem, &*it.key_pem));
+        (self.ca_pem.as_deref(), identity)
+    }
+
     pub(crate) fn for_amqp(&self) -> OwnedTLSConfig {
         OwnedTLSConfig {
             cert_chain: self.ca_pem.clone(),

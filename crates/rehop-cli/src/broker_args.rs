@@ -69,6 +69,10 @@ impl BrokerArgs {
         if let Some(path) = &self.oauth_token_file {
             broker = broker.with_token_file(path);
         }
+        Ok(broker.with_tls(self.tls()?))
+    }
+
+    pub(crate) fn tls(&self) -> Result<Tls> {
         let mut tls = Tls::default();
         if let Some(ca) = &self.tls_ca {
             tls = tls.with_ca_file(ca)?;
@@ -76,7 +80,7 @@ impl BrokerArgs {
         if let Some((certificate, key)) = self.tls_cert.as_ref().zip(self.tls_key.as_ref()) {
             tls = tls.with_identity_files(certificate, key)?;
         }
-        Ok(broker.with_tls(tls))
+        Ok(tls)
     }
 
     /// The management API's address, as it was given.

@@ -1,9 +1,6 @@
 //! How a command ends: its exit code, and its error with the way out.
 
-use std::{
-    io::{self, Write},
-    process::ExitCode,
-};
+use std::{io, process::ExitCode};
 
 use rehop_broker::Chain;
 use rehop_core::text::escape;
@@ -86,10 +83,11 @@ pub(crate) fn finish(outcome: Result) -> ExitCode {
         for (label, text) in [("error:", error.message), ("help:", error.help)] {
             for (index, line) in text.iter().flat_map(|text| text.lines()).enumerate() {
                 let label = if index == 0 { label } else { "" };
-                let _ = writeln!(io::stderr(), "{label:>6} {}", escape(line));
+                crate::terminal::note!("{label:>6} {}", escape(line));
             }
         }
         error.exit
     });
+    crate::log::flush();
     ExitCode::from(exit as u8)
 }

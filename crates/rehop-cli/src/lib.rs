@@ -6,6 +6,7 @@
 mod broker_args;
 mod commands;
 mod exit;
+mod log;
 mod table;
 mod terminal;
 mod topology_args;
@@ -22,6 +23,9 @@ struct Cli {
     command: commands::Command,
 }
 
+/// The argument with which `consume` starts this program again, to end its handlers if it dies.
+const WATCHDOG: &str = "--watchdog";
+
 const AFTER_HELP: &str = "\
 Examples:
   rehop init > rehop.yaml
@@ -37,8 +41,15 @@ Logs go to standard error; set their level with REHOP_LOG, such as REHOP_LOG=deb
 /// Runs the command that the process's arguments name.
 #[doc(hidden)]
 pub fn main() -> ExitCode {
+    if std::env::args_os()
+        .nth(1)
+        .is_some_and(|first| first == WATCHDOG)
+    {
+        rehop_consumer::external::program::watch();
+        return ExitCode::SUCCESS;
+    }
     let cli = Cli::parse();
-    terminal::init();
+    log::init();
     let outcome = tokio::runtime::Runtime::new()
         .map_err(exit::Error::from)
         .and_then(|runtime| {

@@ -6,7 +6,6 @@ use anstream::{AutoStream, ColorChoice, stream::RawStream};
 use rehop_core::text::escape_json;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
-use tracing_subscriber::EnvFilter;
 
 use crate::exit::{Error, Result};
 
@@ -20,24 +19,12 @@ macro_rules! say {
 
 /// Prints a line of progress to standard error.
 macro_rules! note {
-    ($($argument:tt)*) => {{
-        use std::io::Write as _;
-        let _ = writeln!(std::io::stderr().lock(), $($argument)*);
-    }};
+    ($($argument:tt)*) => {
+        $crate::log::write((format!($($argument)*) + "\n").as_bytes())
+    };
 }
 
 pub(crate) use {note, say};
-
-pub(crate) fn init() {
-    // lapin logs every closed channel as an error, also the ones that rehop expects and explains.
-    let levels = std::env::var("REHOP_LOG").unwrap_or_else(|_| "info".to_owned());
-    let _ = tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::new(format!("lapin=off,{levels}")))
-        .with_writer(io::stderr)
-        .with_ansi(wants_colour(&io::stderr()))
-        .with_target(false)
-        .try_init();
-}
 
 /// For libraries that style text themselves. rehop's own styles go through `anstream::stdout`.
 pub(crate) fn wants_colour(stream: &impl RawStream) -> bool {

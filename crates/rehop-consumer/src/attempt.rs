@@ -184,17 +184,10 @@ pub(crate) fn span(queue: &Queue, message: &Message) -> Span {
         messaging.message.conversation_id = message.properties().correlation_id().as_ref().map(|id| escape(id.as_str())).as_deref(),
         messaging.message.body.size = message.body().len(),
         rehop.attempt = message.attempt(),
-        traceparent = message.header_text("traceparent").filter(|text| is_traceparent(text)),
+        traceparent = message.traceparent(),
     );
     if let Some(hook) = &queue.on_span {
         run_hook(|| hook(&span, message));
     }
     span
-}
-
-fn is_traceparent(text: &str) -> bool {
-    text.len() == 55
-        && text
-            .bytes()
-            .all(|byte| byte == b'-' || byte.is_ascii_hexdigit())
 }

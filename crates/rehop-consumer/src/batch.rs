@@ -6,6 +6,7 @@ use tracing::Instrument;
 use crate::{
     HandlerError, Message, attempt,
     engine::Engine,
+    external,
     handler_error::Kind,
     handling::{BatchCall, Handling, miscounted},
     verdict::Verdict,
@@ -18,15 +19,17 @@ pub(crate) async fn judge(
     handling: &Handling,
     messages: &[Message],
 ) -> Vec<Option<Verdict>> {
-    let select = match handling {
-        Handling::Each(select) => select,
-        Handling::Batches(_, call) => {
-            return Box::pin(judge_together(engine, call, messages)).await;
-        }
-    };
     let mut verdicts = Vec::with_capacity(messages.len());
     for message in messages {
-        verdicts.push(Some(attempt::judge(engine, select(message), message).await));
+        verdicts.push(Some(match handling {
+            Handling::Each(select) => attempt::judge(engine, select(message), message).await,
+            Handling::External(handler) => {
+                Box::pin(external::judge(engine, &**handler, message)).await
+            }
+            Handling::Batches(_, call) => {
+                return Box::pin(judge_together(engine, call, messages)).await;
+            }
+        }));
     }
     verdicts
 }

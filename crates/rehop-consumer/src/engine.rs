@@ -1,10 +1,14 @@
 //! What all messages of one queue share: its settings, meters, state and halt window.
 
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::{
+    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
+    time::Duration,
+};
 
 use lapin::message::Delivery;
 use rehop_broker::Broker;
 use rehop_core::{Failure, HaltCount, HaltPolicy, HaltWindow, text::escape};
+use tokio::time::Instant;
 
 use crate::{
     Error, Halt, Handle, HandlerError, Message, Queue, State,
@@ -24,6 +28,8 @@ pub(crate) struct Engine {
     breaker: Option<Mutex<Breaker>>,
     /// Why the handler's service takes no more calls.
     service_failure: OnceLock<Failure>,
+    /// The handler has asked for no calls until then.
+    pause_end: Mutex<Option<Instant>>,
 }
 
 /// A halt window that stays tripped until it is reset.
@@ -43,6 +49,7 @@ impl Engine {
             consumer_name: consumer_name.to_owned(),
             source: queue.source(outbox),
             service_failure: OnceLock::new(),
+            pause_end: Mutex::default(),
             meters,
             queue,
         }
@@ -69,6 +76,31 @@ impl Engine {
                 failure: failure.clone(),
             })
         })
+    }
+
+    pub(crate) fn pause_calls(&self, pause: Duration) {
+        let pause = pause.min(self.queue.decider.longest_wait());
+        let mut end = self
+            .pause_end
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        if end.is_none_or(|end| end <= Instant::now()) {
+            tracing::info!(
+                queue = self.queue.name,
+                ?pause,
+                "the handler asks for a pause"
+            );
+        }
+        *end = Instant::now().checked_add(pause).max(*end);
+    }
+
+    /// The end of the pause that the handler has asked for, while that lasts.
+    pub(crate) fn pause_end(&self) -> Option<Instant> {
+        let end = *self
+            .pause_end
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        end.filter(|end| *end > Instant::now())
     }
 
     /// How a connection with this job shows in the broker's list.

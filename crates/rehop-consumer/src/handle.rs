@@ -23,8 +23,8 @@ pub enum State {
     Consuming,
     /// It lost the broker or the queue, for this reason, and is trying again.
     Reconnecting(String),
-    /// A rung or the parking lot does not take a message, for this reason. The consumer holds the
-    /// message, handles no other, and is trying again.
+    /// A rung or the parking lot does not take a message, or a handler in another process cannot be
+    /// reached, for this reason. The consumer handles no other message, and is trying again.
     Holding(String),
     /// Too many messages failed.
     Halted(Halt),
@@ -53,7 +53,7 @@ pub(crate) struct Status {
     held_gauge: metrics::Gauge,
 }
 
-/// One message that cannot be moved for now.
+/// One message that cannot be moved or handled for now.
 pub(crate) struct HoldingGuard<'a>(&'a Status);
 
 impl Handle {
@@ -140,13 +140,23 @@ impl Status {
     }
 
     pub(crate) fn hold(&self, why: String) -> HoldingGuard<'_> {
+        self.hold_as(
+            "holding a message that cannot be moved; no other is handled meanwhile",
+            why,
+        )
+    }
+
+    pub(crate) fn hold_for_handler(&self, why: String) -> HoldingGuard<'_> {
+        self.hold_as(
+            "the handler cannot be reached; no attempt is spent meanwhile",
+            why,
+        )
+    }
+
+    fn hold_as(&self, what: &str, why: String) -> HoldingGuard<'_> {
         self.change(|slot| {
             if self.held.fetch_add(1, Ordering::Relaxed) == 0 {
-                tracing::error!(
-                    queue = self.queue,
-                    error = why,
-                    "holding a message that cannot be moved; no other is handled meanwhile"
-                );
+                tracing::error!(queue = self.queue, error = why, "{what}");
             }
             slot.hold = Some(why);
         });
@@ -171,6 +181,12 @@ impl Status {
 
     pub(crate) async fn paused(&self) {
         self.wait(|slot| slot.is_paused).await;
+    }
+
+    /// Waits until it is paused, or is shutting down.
+    pub(crate) async fn unwanted(&self) {
+        self.wait(|slot| slot.is_paused || slot.state == State::Stopped)
+            .await;
     }
 
     pub(crate) async fn halted(&self) {

@@ -11,7 +11,7 @@ use futures::{FutureExt, future::BoxFuture};
 use rehop_core::FailureKind;
 use tower::{Service, ServiceExt, util::BoxCloneService};
 
-use crate::{HandlerError, Message, handler_error::Kind};
+use crate::{HandlerError, Message, external::External, handler_error::Kind};
 
 /// How a call ended for one message.
 pub type Outcome = Result<(), HandlerError>;
@@ -34,6 +34,8 @@ pub enum Handling {
     Each(Selector),
     /// Several in each call.
     Batches(BatchLimits, BatchCall),
+    /// One in each call of another process.
+    External(Arc<dyn External>),
 }
 
 /// When a batch is complete.
@@ -49,7 +51,7 @@ impl Handling {
     /// A handler of single messages has batches of one.
     pub fn limits(&self) -> BatchLimits {
         match self {
-            Self::Each(_) => BatchLimits {
+            Self::Each(_) | Self::External(_) => BatchLimits {
                 size: 1,
                 wait: Duration::ZERO,
             },

@@ -38,6 +38,8 @@ mod clock;
 mod copies;
 mod engine;
 mod error;
+#[doc(hidden)]
+pub mod external;
 mod halt;
 mod hand_written;
 mod handle;

@@ -177,6 +177,13 @@ impl Message {
         self.journey().is_from_rung()
     }
 
+    /// The header of this name, if it has the form of one.
+    pub(crate) fn traceparent(&self) -> Option<&str> {
+        let is_digit = |byte: u8| byte == b'-' || byte.is_ascii_hexdigit();
+        self.header_text("traceparent")
+            .filter(|text| text.len() == 55 && text.bytes().all(is_digit))
+    }
+
     pub(crate) fn with_body(self, body: Vec<u8>) -> Self {
         Self(Arc::new(Parts {
             body: Arc::new(body),

@@ -53,7 +53,7 @@ impl Meters {
         describe_gauge!(IN_FLIGHT, "Handler calls that are running.");
         describe_gauge!(
             HELD,
-            "Messages held because a rung or the parking lot does not take them."
+            "Messages held because a rung, the parking lot or the handler does not take them."
         );
         describe_counter!(
             RECONNECTS,

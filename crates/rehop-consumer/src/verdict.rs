@@ -53,7 +53,7 @@ pub(crate) enum Fate {
     Ack,
     Discard,
     Move(Move),
-    /// The handler's service has failed. The message stays in the queue, and the consumer stops.
+    /// The handler takes no calls. The message stays in the queue, and the session ends.
     Unhandled,
 }
 

@@ -116,6 +116,11 @@ impl Decider {
         Some(Move::Republish { rung, not_before })
     }
 
+    /// The longest wait that is honoured.
+    pub fn longest_wait(&self) -> Duration {
+        self.longest_wait
+    }
+
     /// Where a message goes whose attempt has just failed.
     pub fn on_failure(&self, journey: &Journey, kind: FailureKind, now: SystemTime) -> Move {
         let failed = journey

@@ -32,6 +32,8 @@ mod watch;
 pub use alerts::prometheus_rules;
 pub use error::Error;
 pub use monitor::Monitor;
+#[doc(hidden)]
+pub use server::BoundedListener;
 pub use server::{Listening, Server};
 pub use status::{
     Alert, AlertKind, AlertState, QueueStatus, RungStatus, Severity, Status, VhostStatus,

@@ -7,7 +7,8 @@ use clap::Args;
 
 use crate::broker::{Endpoints, Installation, Native, Series};
 use crate::process::show;
-use crate::workspace::{bare_cargo, root};
+use crate::tools::Tools;
+use crate::workspace::{bare_cargo, root, target_folder};
 
 #[derive(Args)]
 pub(crate) struct Arguments {
@@ -44,6 +45,20 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
             .arg(&target),
     )?;
 
+    let mut tools = Vec::new();
+    if arguments.rows.is_empty() || arguments.rows.iter().any(|row| row == "http") {
+        show(
+            bare_cargo()
+                .args(["build", "--locked", "--release", "--package", "rehop-cli"])
+                .current_dir(root()),
+        )?;
+        tools = Tools::find_or_install()?.environment;
+        tools.push((
+            "REHOP_BENCH_CLI",
+            target_folder()?.join("release/rehop").into(),
+        ));
+    }
+
     let (endpoints, _broker) = match given {
         Some(endpoints) => (endpoints, None),
         None => {
@@ -56,6 +71,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
             .args(&arguments.rows)
             .args(["--runs", &arguments.runs.to_string()])
             .args(arguments.json.then_some("--json"))
+            .envs(tools)
             .envs(endpoints.variables()),
     )
 }

@@ -8,9 +8,9 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 
 use crate::broker::{Endpoints, Installation, Native};
-use crate::cache;
 use crate::process::{output, show, which};
 use crate::workspace::{bare_cargo, root};
+use crate::{cache, tools};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const CLI: &str = "rehop-cli";
@@ -96,6 +96,35 @@ pub(crate) fn run() -> Result<()> {
             way.name
         );
     }
+    try_wheel(&outside.path().join("wheel"), &broker.endpoints())
+}
+
+/// Builds the wheel, installs it in a fresh environment, and applies a file with it.
+fn try_wheel(folder: &Path, broker: &Endpoints) -> Result<()> {
+    let (python, wheels) = (tools::python()?, folder.join("wheels"));
+    let mut maturin = Command::new(python.with_file_name("maturin"));
+    show(
+        maturin
+            .args(["build", "--release", "--out"])
+            .arg(&wheels)
+            .current_dir(root()),
+    )?;
+    output(Command::new(python).args(["-m", "venv"]).arg(folder))?;
+    let mut pip = Command::new(folder.join("bin/pip"));
+    output(
+        pip.args(["install", "--no-index", "rehop", "--find-links"])
+            .arg(wheels),
+    )?;
+    for command in [&["apply"][..], &["plan", "--exit-code"]] {
+        let mut rehop = Command::new(folder.join("bin/rehop"));
+        rehop.args(command).arg(root().join("topology/shop.yaml"));
+        output(
+            rehop
+                .env("REHOP_URL", &broker.url)
+                .env("REHOP_MANAGEMENT_URL", &broker.management_url),
+        )?;
+    }
+    eprintln!("from a wheel: rehop applied a file");
     Ok(())
 }
 

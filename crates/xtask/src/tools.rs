@@ -11,7 +11,9 @@ use crate::process::{output, path_with, which};
 use crate::{apt, cache};
 
 const PYTHON: &str = "REHOP_TEST_PYTHON";
-const PYTHON_PACKAGES: [&str; 2] = ["pika", "celery"];
+const PYTHON_PACKAGES: [&str; 7] = [
+    "celery", "fastapi", "maturin", "mypy", "pika", "ruff", "uvicorn",
+];
 
 /// What was found or installed, and what was not.
 pub(crate) struct Tools {
@@ -32,6 +34,7 @@ impl Tools {
         let programs = [
             ("chromium", system(&browsers, "chromium")),
             ("dot", system(&["dot"], "graphviz")),
+            ("node", system(&["node"], "nodejs")),
             ("promtool", promtool()),
         ];
         for (name, found) in programs {
@@ -77,7 +80,7 @@ fn promtool() -> Result<PathBuf> {
     Ok(prefix.join("usr/bin/promtool"))
 }
 
-fn python() -> Result<PathBuf> {
+pub(crate) fn python() -> Result<PathBuf> {
     let imports = format!("import {}", PYTHON_PACKAGES.join(", "));
     let suits = |python: &Path| output(Command::new(python).args(["-c", &imports]));
     if let Some(python) = std::env::var_os(PYTHON).map(PathBuf::from) {
@@ -87,8 +90,8 @@ fn python() -> Result<PathBuf> {
     if let Some(python) = which("python3").filter(|python| suits(python).is_ok()) {
         return Ok(python);
     }
-    let prefix = cache::ensure("python", |prefix| {
-        eprintln!("installing pika and celery into {}", prefix.display());
+    let prefix = cache::ensure(&format!("python-{}", PYTHON_PACKAGES.join("-")), |prefix| {
+        eprintln!("installing Python packages into {}", prefix.display());
         if output(Command::new("python3").args(["-m", "venv"]).arg(prefix)).is_err() {
             let _ = fs::remove_dir_all(prefix);
             cache::micromamba(prefix, &["python", "pip"])?;
@@ -98,7 +101,7 @@ fn python() -> Result<PathBuf> {
     });
     let prefix = prefix.with_context(|| {
         format!(
-            "some tests need a Python with pika and celery: \
+            "some tests need a Python with {PYTHON_PACKAGES:?}: \
              install `python3-venv`, or name such a Python in {PYTHON}"
         )
     })?;

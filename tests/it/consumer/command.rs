@@ -19,7 +19,7 @@ fn hook(shop: &Shop, name: &str) -> String {
     path.display().to_string()
 }
 
-async fn get(port: &Port, path: &str) -> Option<(u16, String)> {
+pub(super) async fn get(port: &Port, path: &str) -> Option<(u16, String)> {
     let mut stream = TcpStream::connect(("127.0.0.1", port.number()))
         .await
         .ok()?;

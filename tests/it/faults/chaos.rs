@@ -45,6 +45,20 @@ async fn nothing_is_lost_through_crashes_replays_policy_changes_and_a_migration(
 }
 
 #[tokio::test]
+async fn nothing_is_lost_when_a_service_is_killed_and_frozen() {
+    let only = "--only=kill-service,freeze-service,kill-consumer";
+    let report = chaos(&["--http", only, "--messages=500", "--rate=100", "--faults=3"])
+        .await
+        .success()
+        .json();
+    assert!(
+        report["handled"].as_u64() > Some(400) && report["missing"] == 0,
+        "{report}"
+    );
+    assert_eq!(report["faults"].as_array().unwrap().len(), 3, "{report}");
+}
+
+#[tokio::test]
 async fn the_usual_retry_loop_loses_the_messages_that_crash_its_consumer() {
     let arguments = [
         "--naive",

@@ -10,7 +10,7 @@ use super::{
     machine::Ending,
     session::{self, CLOSING_GRACE, Context},
 };
-use crate::{Error, State, engine::Engine, preflight};
+use crate::{Error, State, engine::Engine, external, handling::Handling, preflight};
 
 /// A session that lasted this long shows that the trouble before it is over.
 const STEADY: Duration = Duration::from_secs(10);
@@ -67,6 +67,9 @@ async fn supervise(context: &Context, first: Connection) -> Result<(), Error> {
             sleep(pause.unwrap_or_default()).await;
             sit_out_halt(engine).await;
             engine.status.released().await;
+            if let Handling::External(handler) = &context.handling {
+                external::await_handler(engine, &**handler).await;
+            }
             connect(context).await
         };
         let Some(connected) = stop.run_until_cancelled(reconnect).await else {

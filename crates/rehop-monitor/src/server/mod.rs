@@ -4,16 +4,19 @@ mod announce;
 mod api;
 mod assets;
 mod guard;
+mod listener;
 mod problem;
 mod runs;
 mod scan_cache;
 
 use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
+use axum::serve::ListenerExt;
 use rehop_broker::http::Webhook;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
+pub use self::listener::BoundedListener;
 use self::{
     guard::{Guard, Token},
     runs::Runs,
@@ -151,8 +154,10 @@ impl Listening {
         });
         let routes =
             api::routes(Arc::clone(&app)).into_make_service_with_connect_info::<SocketAddr>();
-        let serving = axum::serve(self.listener, routes)
-            .with_graceful_shutdown(stop.clone().cancelled_owned());
+        // axum tells the peer's address only for its own listeners, and for a tapped one.
+        let listener = BoundedListener::new(self.listener).tap_io(|_| ());
+        let serving =
+            axum::serve(listener, routes).with_graceful_shutdown(stop.clone().cancelled_owned());
         let overdue = async {
             stop.cancelled().await;
             tokio::time::sleep(FAREWELL).await;

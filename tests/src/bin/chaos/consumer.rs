@@ -25,17 +25,13 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) async fn run(arguments: Arguments) -> Result<()> {
-    // The run holds the other end of standard input, so this process never outlives it.
-    std::thread::spawn(|| {
-        let _ = std::io::stdin().read_line(&mut String::new());
-        std::process::exit(1);
-    });
+    end_with_the_run();
     let journal = Journal::open(&arguments.journal)?;
     let Some(topology) = arguments.topology else {
         return naive::consume(arguments.url, &journal).await;
     };
-    // The engine warns of every failed attempt.
-    let log = tracing_subscriber::fmt().with_env_filter("warn,rehop_consumer::engine=error");
+    // The middleware warns of every failed attempt.
+    let log = tracing_subscriber::fmt().with_env_filter("warn,rehop_consumer::attempt=error");
     log.with_writer(std::io::stderr).init();
     let queue = Queue::from_file(topology, QUEUE)?
         .concurrency(16)
@@ -48,6 +44,14 @@ pub(crate) async fn run(arguments: Arguments) -> Result<()> {
         .queue(queue, handler)
         .run()
         .await?)
+}
+
+/// The run holds the other end of standard input, so this process never outlives it.
+pub(crate) fn end_with_the_run() {
+    std::thread::spawn(|| {
+        let _ = std::io::stdin().read_line(&mut String::new());
+        std::process::exit(1);
+    });
 }
 
 fn verdict(outcome: Outcome) -> Result<(), HandlerError> {

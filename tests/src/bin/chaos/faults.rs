@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
+use nix::sys::signal::Signal;
 use rehop_tests::Proxy;
 use serde::Serialize;
 use tokio::time::{Instant, sleep};
@@ -24,6 +25,8 @@ pub(crate) enum Fault {
     CutOffNode,
     RestartAll,
     MemoryAlarm,
+    KillService,
+    FreezeService,
 }
 
 /// A fault that was caused.
@@ -83,6 +86,7 @@ fn kinds(run: &Run<'_>) -> Result<Vec<Fault>> {
         Fault::FreezeConnections | Fault::CutConnections => true,
         _ if options.soak.is_some() => false,
         Fault::KillConsumer => true,
+        Fault::KillService | Fault::FreezeService => options.http,
         Fault::KillCli => !options.naive,
         _ => !run.stage.nodes().is_empty(),
     };
@@ -119,6 +123,18 @@ impl Fault {
         let (nodes, proxies) = (run.stage.nodes(), &run.stage.proxies);
         match self {
             Self::KillConsumer => run.fleet.kill(dice.usize(..fleet::SIZE)),
+            Self::KillService => {
+                let index = dice.usize(..fleet::SIZE);
+                run.fleet.signal_service(index, Signal::SIGKILL);
+                sleep(hold).await;
+                run.fleet.start_service(run, index)?;
+            }
+            Self::FreezeService => {
+                let index = dice.usize(..fleet::SIZE);
+                run.fleet.signal_service(index, Signal::SIGSTOP);
+                sleep(hold).await;
+                run.fleet.signal_service(index, Signal::SIGCONT);
+            }
             Self::KillCli => run.operator.kill_one(dice, run.options.patience).await?,
             Self::CutConnections => proxies.iter().for_each(Proxy::cut),
             Self::FreezeConnections => {

@@ -4,9 +4,11 @@ use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use rehop_tests::{Cli, Running};
+use nix::sys::signal::Signal;
+use rehop_tests::{Cli, Port, Running};
 use tokio::time::sleep;
 
+use crate::QUEUE;
 use crate::operator::DEPLOYED;
 use crate::run::{JOURNAL, Run};
 
@@ -15,6 +17,8 @@ pub(crate) const SIZE: usize = 2;
 #[derive(Default)]
 pub(crate) struct Fleet {
     members: RefCell<[Option<Running>; SIZE]>,
+    /// With `--http`, one for each member.
+    services: RefCell<Vec<(Port, Option<Running>)>>,
     starts: Cell<usize>,
     /// What the last consumer that ended with an error said.
     complaint: RefCell<Option<String>>,
@@ -23,6 +27,12 @@ pub(crate) struct Fleet {
 impl Fleet {
     /// Keeps every consumer running, until it is dropped or fails.
     pub(crate) async fn supervise(&self, run: &Run<'_>) -> Result<()> {
+        if run.options.http {
+            for index in 0..SIZE {
+                self.services.borrow_mut().push((Port::reserve()?, None));
+                self.start_service(run, index)?;
+            }
+        }
         loop {
             for index in 0..SIZE {
                 let running = self.members.borrow_mut()[index]
@@ -31,7 +41,7 @@ impl Fleet {
                 if running == Some(true) {
                     continue;
                 }
-                let fresh = self.start(run)?;
+                let fresh = self.start(run, index)?;
                 let ended = self.members.borrow_mut()[index].replace(fresh);
                 if let Some(ended) = ended {
                     let ended = ended.wait().await;
@@ -48,6 +58,30 @@ impl Fleet {
     /// Dropping a process sends it SIGKILL.
     pub(crate) fn kill(&self, index: usize) {
         self.members.borrow_mut()[index] = None;
+    }
+
+    pub(crate) fn signal_service(&self, index: usize, signal: Signal) {
+        if let (_, Some(service)) = &self.services.borrow()[index] {
+            service.signal(signal);
+        }
+    }
+
+    pub(crate) fn start_service(&self, run: &Run<'_>, index: usize) -> Result<()> {
+        let (port, running) = &mut self.services.borrow_mut()[index];
+        let service = Cli::program(std::env::current_exe()?).args([
+            "service",
+            "--journal",
+            JOURNAL,
+            "--port",
+            &port.number().to_string(),
+        ]);
+        *running = Some(
+            service
+                .open_stdin()
+                .current_dir(run.stage.vhost.folder())
+                .spawn(),
+        );
+        Ok(())
     }
 
     pub(crate) fn restarts(&self) -> usize {
@@ -77,8 +111,19 @@ impl Fleet {
         Ok(largest)
     }
 
-    fn start(&self, run: &Run<'_>) -> Result<Running> {
+    fn start(&self, run: &Run<'_>, index: usize) -> Result<Running> {
         let turn = self.starts.replace(self.starts.get() + 1);
+        if let Some((port, _)) = self.services.borrow().get(index) {
+            let url = format!("http://127.0.0.1:{}/", port.number());
+            let consumer = run
+                .stage
+                .vhost
+                .cli(&["consume", QUEUE, "-f", DEPLOYED, "--http", &url]);
+            let consumer = consumer.args(["--concurrency=16", "--prefetch=100", "--timeout=5s"]);
+            return Ok(consumer
+                .env("REHOP_URL", run.stage.proxied_urls(turn))
+                .spawn());
+        }
         let consumer = Cli::program(std::env::current_exe()?)
             .args(["consumer", "--journal", JOURNAL])
             .env("REHOP_URL", run.stage.proxied_urls(turn))

@@ -14,6 +14,7 @@ mod options;
 mod publisher;
 mod report;
 mod run;
+mod service;
 mod stage;
 
 use std::process::ExitCode;
@@ -32,8 +33,12 @@ const ATTEMPTS: u32 = 4;
 #[tokio::main(worker_threads = 2)]
 async fn main() -> Result<ExitCode> {
     let options = Options::parse();
-    if let Some(Role::Consumer(arguments)) = options.role {
-        return consumer::run(arguments).await.map(|()| ExitCode::SUCCESS);
+    if let Some(role) = options.role {
+        match role {
+            Role::Consumer(arguments) => consumer::run(arguments).await?,
+            Role::Service(arguments) => service::run(arguments).await?,
+        }
+        return Ok(ExitCode::SUCCESS);
     }
     let report = run::run(&options).await?;
     if options.json {

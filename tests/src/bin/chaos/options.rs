@@ -6,8 +6,8 @@ use clap::{Parser, Subcommand};
 use rehop_core::duration;
 use xtask::broker::Series;
 
-use crate::consumer;
 use crate::faults::Fault;
+use crate::{consumer, service};
 
 /// Publish, consume, replay and migrate under faults, then account for every confirmed message
 ///
@@ -40,6 +40,9 @@ pub(crate) struct Options {
     /// Use the usual nack, wait, return loop in place of rehop, to see the checker fail
     #[arg(long)]
     pub(crate) naive: bool,
+    /// Consume with `rehop consume --http`, and also kill and freeze its service
+    #[arg(long, conflicts_with_all = ["naive", "crashers"])]
+    pub(crate) http: bool,
     /// Only break connections, for this long, and require the consumers' memory to stay flat
     #[arg(long, value_parser = duration::parse, conflicts_with_all = ["faults", "only", "crashers", "naive"])]
     pub(crate) soak: Option<Duration>,
@@ -64,6 +67,9 @@ pub(crate) enum Role {
     /// One of a run's consumers
     #[command(hide = true)]
     Consumer(consumer::Arguments),
+    /// The service of one of them
+    #[command(hide = true)]
+    Service(service::Arguments),
 }
 
 impl Options {

@@ -2,13 +2,13 @@
 
 use std::{ffi::OsString, sync::Arc};
 
-use rehop_consumer::{FailureRecord, Halt, Message};
+use rehop_consumer::{FailureRecord, Halt, Message, external::program::Program};
 use rehop_parking::hook;
 use serde_json::{Value, json};
 use tokio::{sync::Semaphore, time::timeout};
 use tokio_util::task::TaskTracker;
 
-use super::program::Program;
+use super::handler;
 use crate::exit::Result;
 
 const AT_ONCE: usize = 4;
@@ -26,7 +26,7 @@ pub(super) struct Hooks {
 impl Hooks {
     pub(super) fn new(on_park: Option<&OsString>, on_halt: Option<&OsString>) -> Result<Self> {
         let find = |name: Option<&OsString>| {
-            name.map(|name| Program::find(std::slice::from_ref(name)).map(Arc::new))
+            name.map(|name| handler::find(name, &[]).map(Arc::new))
                 .transpose()
         };
         Ok(Self {

@@ -1,9 +1,8 @@
 //! `consume`: the middleware around any program.
 
-mod environment;
+mod handler;
 mod hooks;
 mod probes;
-mod program;
 
 use std::{
     ffi::OsString,
@@ -13,7 +12,7 @@ use std::{
     time::Duration,
 };
 
-use rehop_consumer::{Consumer, Halt, Queue, handler};
+use rehop_consumer::{Consumer, Halt, Queue};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -21,22 +20,26 @@ use crate::{
     exit::{Error, Exit, Result},
     terminal, topology_args,
 };
+use handler::{Handler, HandlerArgs};
 use hooks::Hooks;
-use program::Program;
 
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Command {
-    /// Run a program for each message, with retries and parking
+    /// Hand each message to an HTTP service or a program, with retries and parking
     #[command(after_help = AFTER_HELP)]
     Consume(Consume),
 }
 
 const AFTER_HELP: &str = "\
-The program gets the body on standard input, and REHOP_QUEUE, REHOP_ATTEMPT (from 1), REHOP_EXCHANGE,
-REHOP_ROUTING_KEY, REHOP_MESSAGE_ID, REHOP_HEADER_<NAME> and REHOP_HEADERS (JSON) in its environment.
-Exit 0 acks, 65 parks at once, and any other retries. The end of standard error is the error text.
+With --http, each message is a POST to http://, https:// or unix:SOCKET. A 2xx acks, 422 parks at once,
+429 or 503 with Retry-After defers, and any other answer retries.
+
+A program gets the body on standard input, and the rest in variables such as REHOP_ATTEMPT (from 1),
+REHOP_ROUTING_KEY, REHOP_MESSAGE_ID and REHOP_HEADERS (JSON). Exit 0 acks, 65 parks at once, and any
+other retries. The end of standard error is the error text. JSON at $REHOP_RESULT can say more.
 
 Examples:
+  rehop consume orders -f rehop.yaml --http http://127.0.0.1:8000/orders --concurrency 16
   rehop consume orders -f rehop.yaml -- python3 ship.py
   rehop consume orders refunds -f rehop.yaml --concurrency 8 --listen 127.0.0.1:9419 -- ./handle";
 
@@ -50,15 +53,19 @@ pub(crate) struct Consume {
     #[arg(short, long = "file", required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
 
-    /// How many programs run at once, for each queue
+    /// How many messages are handled at once, for each queue
     #[arg(long, default_value_t = 1, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     concurrency: u16,
 
-    /// How many unsettled messages to hold [default: twice the concurrency]
+    /// How many unsettled messages to hold [default: twice the concurrency; with --http, at least 16]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     prefetch: Option<u16>,
 
-    /// Kill a program that runs longer, and count the attempt as failed
+    /// Hand over at most this many messages a second, for each queue
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    rate: Option<u32>,
+
+    /// End a call that takes longer, and count the attempt as failed
     #[arg(long, default_value = "10m", value_name = "DURATION", value_parser = terminal::duration)]
     timeout: Duration,
 
@@ -74,7 +81,7 @@ pub(crate) struct Consume {
     #[arg(long)]
     name: Option<String>,
 
-    /// Take REHOP_MESSAGE_ID from this header
+    /// Take the message's id from this header
     #[arg(long, value_name = "HEADER")]
     id_header: Option<String>,
 
@@ -90,9 +97,8 @@ pub(crate) struct Consume {
     #[arg(long, value_name = "PROGRAM")]
     on_halt: Option<OsString>,
 
-    /// The program and its arguments
-    #[arg(last = true, required = true, value_name = "PROGRAM")]
-    program: Vec<OsString>,
+    #[command(flatten)]
+    handler: HandlerArgs,
 
     #[command(flatten)]
     broker: BrokerArgs,
@@ -112,7 +118,8 @@ impl Consume {
         let topologies = loader
             .load_all()
             .map_err(|error| topology_args::report(&error))?;
-        let program = Arc::new(Program::find(&self.program)?);
+        crate::log::never_wait()?;
+        let handler = self.handler.handler(self.broker.tls()?)?;
         let hooks = Hooks::new(self.on_park.as_ref(), self.on_halt.as_ref())?;
         let stop = terminal::stop_on_signal()?;
         let final_halt = Arc::new(OnceLock::new());
@@ -126,15 +133,12 @@ impl Consume {
         for name in &self.queues {
             let queue = self.configure(
                 Queue::from_topologies(&topologies, name)?,
+                &handler,
                 &hooks,
                 &stop,
                 &final_halt,
             );
-            let program = program.clone();
-            consumer = consumer.queue(
-                queue,
-                handler(move |message| program.clone().handle(message)),
-            );
+            consumer = consumer.add(queue, handler.for_queue(name, self.timeout)?, None);
         }
         if let Some(address) = self.listen {
             probes::serve(address, consumer.handle()).await?;
@@ -158,12 +162,19 @@ impl Consume {
     fn configure(
         &self,
         mut queue: Queue,
+        handler: &Handler,
         hooks: &Hooks,
         stop: &CancellationToken,
         final_halt: &Arc<OnceLock<Halt>>,
     ) -> Queue {
         if let Some(header) = &self.id_header {
             queue = queue.id_header(header);
+        }
+        if let Some(prefetch) = self.prefetch.or(handler.prefetch(self.concurrency)) {
+            queue = queue.prefetch(prefetch);
+        }
+        if let Some(rate) = self.rate {
+            queue = queue.rate_limit(rate);
         }
         let (park_hooks, halt_hooks, stop, final_halt) = (
             hooks.clone(),
@@ -173,8 +184,6 @@ impl Consume {
         );
         queue
             .concurrency(self.concurrency)
-            // A program is slow beside a round trip, so a deep prefetch would only delay a shutdown.
-            .prefetch(self.prefetch.unwrap_or(self.concurrency.saturating_mul(2)))
             .timeout(self.timeout)
             .on_park(move |message, record| park_hooks.parked(message, record))
             .on_halt(move |halt| {

@@ -38,7 +38,7 @@ pub(super) async fn serve(address: SocketAddr, handle: Handle) -> Result<()> {
         "serving /healthz and /metrics on http://{}",
         listener.local_addr()?
     );
-    tokio::spawn(axum::serve(listener, routes).into_future());
+    tokio::spawn(axum::serve(rehop_monitor::BoundedListener::new(listener), routes).into_future());
     Ok(())
 }
 

@@ -90,6 +90,7 @@ pub(crate) async fn run(args: Args) -> Result {
     } else {
         "read-only"
     };
+    crate::log::never_wait()?;
     let token = listening
         .made_token()
         .map(|token| format!("#token={token}"))

@@ -1,0 +1,6 @@
+version: 1
+owner: shipping
+
+queues:
+  orders:
+    retry: {delays: [1s, 5s]}
