@@ -222,15 +222,35 @@ impl<'a> Replicas<'a> {
                     .delete_queue(name, QueueKind::Quorum, None)
                     .await
                     .map(Some),
+                // It may have broken meanwhile, which the next round finds.
+                (Safety::Unknown(reason), false) => Err(ProvisionError::NotEmpty {
+                    queue: name.to_owned(),
+                    reason,
+                }),
                 _ => Ok(None),
             }
         };
-        match self.aside(deleting).await {
-            Err(ProvisionError::NoReplica { .. }) if self.has_no_replica(name).await? => {
-                self.delete_aside(name).await.map(Some)
-            }
-            deleted => deleted,
+        if self.serves(name).await? {
+            return self.aside(deleting).await;
         }
+        // The old replica has broken it, and only a delete mends that. Its count is all there is.
+        let depth = self.aside(async |aside| aside.look_at(name).await).await?;
+        match depth.is_none_or(|depth| depth.ready == 0) {
+            true => self.delete_aside(name).await.map(Some),
+            false => Ok(None),
+        }
+    }
+
+    /// Whether a queue whose nodes all run takes a consumer.
+    async fn serves(&self, name: &str) -> Result<bool> {
+        self.aside(async |aside| {
+            let (consumers, _deliveries) = QueueConsumers::new(aside, 1, Priority::Last, 1);
+            match timeout(ANSWER_LIMIT, consumers.add(name)).await {
+                Ok(Err(ProvisionError::NoReplica { .. })) | Err(_) => Ok(false),
+                Ok(consuming) => consuming.map(|()| true),
+            }
+        })
+        .await
     }
 
     async fn delete_aside(&self, name: &str) -> Result<u32> {
