@@ -1,7 +1,11 @@
 //! One attempt at a message: the call of its handler, in its span, and the verdict on it.
 
-use std::time::{Duration, Instant};
+use std::{
+    pin::pin,
+    time::{Duration, Instant},
+};
 
+use futures::FutureExt;
 use rehop_core::{FailureKind, Move, ParkReason, duration, text::escape};
 use tower::Service;
 use tracing::{Instrument, Span, field};
@@ -15,6 +19,9 @@ use crate::{
     verdict::{Fate, Verdict},
 };
 
+/// A wait for a service is never cut short, but one of this length is logged.
+const LONG_WAIT: Duration = Duration::from_secs(60);
+
 /// Calls the handler, unless the message's past forbids that, and decides what follows.
 pub(crate) async fn judge<S>(engine: &Engine, mut service: S, message: &Message) -> Verdict
 where
@@ -26,7 +33,7 @@ where
     let span = span(&engine.queue, message);
     let attempt = async {
         // Waiting for a rate limit or a buffer is not the message's fault, so it is not timed.
-        if let Err(error) = handling::ready(&mut service).await {
+        if let Err(error) = ready(&engine.queue, &mut service).await {
             return (Err(error), Duration::ZERO);
         }
         let call = async { service.call(message.clone()).await.map_err(Into::into) };
@@ -38,6 +45,21 @@ where
     };
     let (outcome, time) = attempt.instrument(span.clone()).await;
     conclude(engine, message, outcome, time, || span)
+}
+
+async fn ready<S>(queue: &Queue, service: &mut S) -> Outcome
+where
+    S: Service<Message, Response = (), Error: Into<HandlerError>>,
+{
+    let (mut waiting, patience) = (pin!(handling::ready(service)), queue.timeout.min(LONG_WAIT));
+    if let Some(readiness) = waiting.as_mut().now_or_never() {
+        return readiness;
+    }
+    if let Ok(readiness) = tokio::time::timeout(patience, &mut waiting).await {
+        return readiness;
+    }
+    tracing::warn!(queue = queue.name, waited = ?patience, "the handler's service is not ready yet");
+    waiting.await
 }
 
 /// The verdict on a message whose handler is not to be called.

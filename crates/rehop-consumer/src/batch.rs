@@ -1,10 +1,10 @@
 //! One call of a handler for any number of messages.
 
-use rehop_core::FailureKind;
+use rehop_core::{FailureKind, Move};
 use tracing::Instrument;
 
 use crate::{
-    HandlerError, Message, attempt,
+    HandlerError, Message, Queue, attempt,
     engine::Engine,
     external,
     handler_error::Kind,
@@ -71,7 +71,14 @@ async fn judge_together(
     let outcomes = match outcomes.map_err(|error| queue.classify_error(error)) {
         Ok(outcomes) if outcomes.len() == count => outcomes,
         Ok(outcomes) => vec![Err(miscounted(outcomes.len(), count)); count],
-        Err(error) if count == 1 || is_wait(&error) => vec![Err(error); count],
+        Err(error)
+            if count == 1
+                || open
+                    .iter()
+                    .all(|(_, it)| is_harmless_wait(queue, &error, it)) =>
+        {
+            vec![Err(error); count]
+        }
         Err(error) => {
             let class = error.failure.class;
             tracing::debug!(
@@ -90,10 +97,15 @@ async fn judge_together(
     verdicts
 }
 
-/// Whoever asks for a wait wants no more calls now.
-fn is_wait(error: &HandlerError) -> bool {
-    matches!(
-        error.kind(),
-        Kind::Failure(FailureKind::Defer(_) | FailureKind::NotBefore(_))
+/// Whoever defers wants no more calls now. That costs a message nothing, unless it parks it.
+fn is_harmless_wait(queue: &Queue, error: &HandlerError, message: &Message) -> bool {
+    let Kind::Failure(kind @ FailureKind::Defer(_)) = error.kind() else {
+        return false;
+    };
+    !matches!(
+        queue
+            .decider
+            .on_failure(message.journey(), kind, queue.clock.now()),
+        Move::Park(_)
     )
 }

@@ -1,13 +1,16 @@
 //! What all messages of one queue share: its settings, meters, state and halt window.
 
 use std::{
-    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
+    sync::{
+        Arc, Mutex, MutexGuard, OnceLock, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
 use lapin::message::Delivery;
-use rehop_broker::Broker;
-use rehop_core::{Failure, HaltCount, HaltPolicy, HaltWindow, text::escape};
+use rehop_broker::{Broker, Connection};
+use rehop_core::{BrokerVersion, Failure, HaltCount, HaltPolicy, HaltWindow, Move, text::escape};
 use tokio::time::Instant;
 
 use crate::{
@@ -25,6 +28,8 @@ pub(crate) struct Engine {
     pub(crate) meters: Meters,
     pub(crate) status: Status,
     source: Arc<Source>,
+    /// The broker had another ladder at the last connection.
+    lacks_rung: AtomicBool,
     breaker: Option<Mutex<Breaker>>,
     /// Why the handler's service takes no more calls.
     service_failure: OnceLock<Failure>,
@@ -48,11 +53,51 @@ impl Engine {
             breaker: queue.halt.map(Breaker::new).map(Mutex::new),
             consumer_name: consumer_name.to_owned(),
             source: queue.source(outbox),
+            lacks_rung: AtomicBool::new(false),
             service_failure: OnceLock::new(),
             pause_end: Mutex::default(),
             meters,
             queue,
         }
+    }
+
+    /// Checks the ladder, and learns what this broker is like.
+    pub(crate) async fn meet(&self, connection: &Connection, vhost: &str) -> Result<(), Error> {
+        let lacks_rung = preflight::check(connection, &self.queue, vhost).await?;
+        self.lacks_rung.store(
+            lacks_rung && !matches!(self.queue.ladder, Ladder::HandWritten(_)),
+            Ordering::Relaxed,
+        );
+        let counts = BrokerVersion::V4_3.may_be_reached_by(connection.server().version);
+        self.source
+            .has_acquired_count
+            .store(counts, Ordering::Relaxed);
+        Ok(())
+    }
+
+    /// On another ladder, a later rung's way may lead to the parking lot. Laps on the first make up the time.
+    pub(crate) fn on_brokers_ladder(&self, next: &Move) -> Move {
+        let mut next = next.clone();
+        let first = self.queue.decider.policy().rungs().next();
+        let Some(first) = first.filter(|_| self.lacks_rung.load(Ordering::Relaxed)) else {
+            return next;
+        };
+        match &mut next {
+            Move::Nack(rung)
+            | Move::Republish {
+                rung,
+                not_before: None,
+            } => {
+                let not_before = Some(self.queue.clock.now() + rung.delay());
+                return Move::Republish {
+                    rung: first,
+                    not_before,
+                };
+            }
+            Move::Republish { rung, .. } | Move::Defer { rung, .. } => *rung = first,
+            Move::Park(_) => {}
+        }
+        next
     }
 
     pub(crate) fn message(&self, delivery: Delivery) -> Message {

@@ -17,7 +17,6 @@ use crate::{
     engine::{self, default_consumer_name},
     mover::Mover,
     nack_guard::{NackGuard, Scope},
-    preflight,
     verdict::{Fate, Settlement},
 };
 
@@ -71,13 +70,12 @@ impl RetryLayer {
         let connection = broker
             .connect(&format!("{name} checks {}", queue.name))
             .await?;
-        let checked = preflight::check(&connection, &queue, broker.vhost()).await;
-        connection.close().await;
-        checked?;
-
         let handle = Handle::default();
         handle.add(&queue.name);
         let mover = Arc::new(Mover::new(queue, &name, handle.clone(), &broker, None));
+        let checked = mover.engine.meet(&connection, broker.vhost()).await;
+        connection.close().await;
+        checked?;
         mover.engine.status.set(State::Consuming);
         Ok(Self {
             mover,

@@ -1,4 +1,11 @@
-use std::{fmt, panic::AssertUnwindSafe, sync::Arc};
+use std::{
+    fmt,
+    panic::AssertUnwindSafe,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
 use futures::future::BoxFuture;
 use lapin::{
@@ -37,6 +44,8 @@ pub(crate) struct Source {
     pub(crate) id_header: Option<String>,
     pub(crate) attempts: u32,
     pub(crate) ladder: LadderKind,
+    /// Before RabbitMQ 4.3, that header can only be a publisher's.
+    pub(crate) has_acquired_count: AtomicBool,
     pub(crate) outbox: AssertUnwindSafe<Outbox>,
 }
 
@@ -226,7 +235,9 @@ impl Message {
 
     /// On a first delivery the header can only be a publisher's.
     fn acquired_count(&self) -> Option<u64> {
-        headers::count(self.headers()?, "x-acquired-count").filter(|_| self.is_redelivered())
+        let is_brokers =
+            self.is_redelivered() && self.0.source.has_acquired_count.load(Ordering::Relaxed);
+        headers::count(self.headers()?, "x-acquired-count").filter(|_| is_brokers)
     }
 
     /// Whether a consumer may have died while holding it.

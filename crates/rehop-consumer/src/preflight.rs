@@ -43,11 +43,12 @@ pub(crate) enum Presence {
 }
 
 /// Fails if the work queue, its parking lot or an exchange between them is seen to be missing.
+/// Says whether a rung is.
 pub(crate) async fn check(
     connection: &Connection,
     queue: &Queue,
     vhost: &str,
-) -> Result<(), Error> {
+) -> Result<bool, Error> {
     let needs = needs(queue);
     // The connection goes on to consume.
     let limits = Limits {
@@ -56,6 +57,7 @@ pub(crate) async fn check(
     };
     let found = look_with(Admin::new(connection, limits), &needs).await;
     let found = found.map_err(|error| Error::on_channel(&queue.name, error))?;
+    let mut lacks_rung = false;
     for (needed, presence) in needs.into_iter().zip(found) {
         if matches!(presence, Presence::Present | Presence::Hidden) {
             continue;
@@ -70,10 +72,11 @@ pub(crate) async fn check(
         tracing::warn!(
             queue = queue.name,
             rung = needed.name,
-            "a rung is missing, so retries take the broker's delays; apply the same topology that this consumer has"
+            "a rung is missing, so retries wait on the broker's first rung, or are parked if it has none; apply the same topology that this consumer has"
         );
+        lacks_rung = true;
     }
-    Ok(())
+    Ok(lacks_rung)
 }
 
 impl Needed {

@@ -295,6 +295,7 @@ impl Queue {
                 Ladder::HandWritten(_) => LadderKind::SingleQueue,
                 _ => LadderKind::Generated,
             },
+            has_acquired_count: true.into(),
             outbox: AssertUnwindSafe(outbox),
         })
     }

@@ -182,7 +182,7 @@ impl Verdict {
 impl<T: Transport> Interpreter<'_, T> {
     async fn move_on(&self, next: &Move) -> (Settlement, Action) {
         let (queue, message, failure) = (&self.engine.queue, self.message, self.verdict.failure());
-        let moved = match *next {
+        let moved = match self.engine.on_brokers_ladder(next) {
             Move::Nack(rung) => {
                 let copy = || copies::for_retry(queue, message, rung, failure, None);
                 self.wait(Action::Retry(rung.delay()), true, copy).await
@@ -199,7 +199,7 @@ impl<T: Transport> Interpreter<'_, T> {
                 let copy = || copies::for_deferral(queue, message, rung, not_before, total);
                 self.wait(Action::Defer(rung.delay()), false, copy).await
             }
-            Move::Park(ref reason) => self.park(reason.clone()).await,
+            Move::Park(reason) => self.park(reason).await,
         };
         let (settlement, action) = match moved {
             Ok(moved) => moved,

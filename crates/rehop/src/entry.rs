@@ -45,7 +45,8 @@ impl Rehop {
         self
     }
 
-    /// Also uses the management API, which shows policies and bindings. Its address is never guessed.
+    /// Also uses the management API, which shows policies and bindings. Without this, only
+    /// `apply_missing` tries it, at the standard port beside a standard AMQP port.
     #[cfg(any(feature = "parking", feature = "provision"))]
     #[must_use]
     pub fn with_management_url(mut self, url: &str) -> Self {

@@ -1,6 +1,9 @@
 use std::time::Duration;
 
-use rehop_broker::{Backoff, Chain, management::ManagementError};
+use rehop_broker::{
+    Backoff, Chain,
+    management::{Management, ManagementError},
+};
 use rehop_provision::{ApplyReport, NoteKind, ProvisionError, Provisioner};
 use tokio::time::{Instant, sleep};
 
@@ -14,7 +17,8 @@ impl Rehop {
     /// they start. What differs from the file is logged as a warning, and is left for `rehop apply`.
     pub async fn apply_missing(&self, wait_for_broker: Duration) -> Result<ApplyReport, Error> {
         let mut provisioner = Provisioner::new(self.broker.clone()).with_additions_only();
-        if let Some(management) = self.management()? {
+        let guessed = || Management::new(&self.broker, None).ok();
+        if let Some(management) = self.management()?.or_else(guessed) {
             provisioner = provisioner.with_management(management);
         }
         let (started, mut backoff) = (Instant::now(), Backoff::default());
@@ -33,6 +37,17 @@ impl Rehop {
                 NoteKind::Kept | NoteKind::Warning => tracing::warn!("{note}"),
                 _ => tracing::debug!("{note}"),
             }
+        }
+        if report.changes() > 0
+            && report
+                .plan()
+                .notes()
+                .iter()
+                .any(|it| it.kind == NoteKind::Unseen)
+        {
+            tracing::warn!(
+                "declared with no management API, so a policy that loses messages was not looked for; run `rehop plan`, or name the API"
+            );
         }
         Ok(report)
     }

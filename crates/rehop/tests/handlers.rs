@@ -246,12 +246,34 @@ async fn a_batch_has_a_verdict_for_each_message_or_none_is_acked() {
         [b"x", b"2"]
     );
 
-    let too_few = async |_: Vec<Message>| vec![anyhow::Ok(())];
+    let too_few = async |_: Vec<Message>| Vec::<anyhow::Result<()>>::new();
     let (report, _) = run(messages(), |consumer, queue| {
         consumer.batch(queue, 9, Duration::ZERO, too_few)
     })
     .await;
     assert_eq!(classes(&report), ["BatchLength"; 4]);
+}
+
+#[tokio::test]
+async fn one_messages_wait_parks_none_of_its_batch() {
+    let (hour, year) = (Duration::from_secs(3600), Duration::from_secs(365 * 86_400));
+    for error in [
+        HandlerError::not_before(hour, "429"),
+        HandlerError::defer(year, "busy"),
+    ] {
+        let insert = async move |rows: Vec<u32>| {
+            if rows.contains(&2) {
+                Err(error)
+            } else {
+                Ok(())
+            }
+        };
+        let (report, _) = run(["1", "2", "3"].map(order), |consumer, queue| {
+            consumer.batch(queue, 9, Duration::ZERO, insert)
+        })
+        .await;
+        assert_eq!(report.parked.len(), 1);
+    }
 }
 
 #[tokio::test]

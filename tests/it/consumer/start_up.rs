@@ -2,18 +2,19 @@
 
 use std::time::Duration;
 
-use rehop::Rehop;
+use rehop::{HandlerError, Rehop};
 use rehop_tests::{Vhost, until, within};
 use serde_json::Value;
 
-use super::support::{FILE, Shop};
+use super::support::{Calls, FILE, Shop};
 
 const OLD: &str = "
 owner: shop
 exchanges: {events: {type: topic}}
 queues:
   orders: {bindings: [{exchange: events, key: a}], retry: {delays: [1s, 2s, 3s]}}
-  mail: {type: classic}";
+  mail: {type: classic}
+delays: {later: {after: 1s, queue: orders}}";
 
 const NEW: &str = "
 owner: shop
@@ -21,7 +22,8 @@ exchanges: {events: {type: topic}}
 queues:
   orders: {bindings: [{exchange: events, key: a}], retry: {delays: [5s]}}
   mail: {}
-  refunds: {}";
+  refunds: {}
+delays: {later: {after: 1s, queue: refunds}}";
 
 async fn definitions(vhost: &Vhost) -> Vec<String> {
     let all = vhost.management().get("definitions/{vhost}").await;
@@ -118,4 +120,36 @@ async fn a_vhost_in_the_file_and_another_in_the_url_are_refused_or_warned_of() {
     let consumer = in_other(&["consume", "orders", "-f", FILE, "--", "true"]).spawn();
     consumer.wait_for("different vhosts").await;
     consumer.terminate().await.success();
+}
+
+#[tokio::test]
+async fn a_new_version_on_an_old_ladder_has_its_own_attempts_and_waits() {
+    let (shop, calls) = (Shop::new("retry: {delays: [20ms]}").await, Calls::default());
+    let new = Rehop::new(
+        shop.url(),
+        "queues: {orders: {retry: {delays: [20ms, 100ms, 150ms]}}}",
+    )
+    .unwrap();
+    let seen = calls.clone();
+    let handler = calls.handler(move |_| match seen.len() {
+        1 => Err(HandlerError::defer(Duration::from_millis(100), "busy")),
+        _ => Err("down".into()),
+    });
+    let service = shop.serve(new.queue("orders").unwrap(), handler);
+    shop.order("one").await;
+    let (_, record) = shop.parked().await;
+    service.stop().await;
+    assert_eq!(
+        (calls.attempts(), &*record.failure.text),
+        (vec![1, 1, 2, 3, 4], "down")
+    );
+    assert!(
+        calls
+            .gaps()
+            .iter()
+            .zip([100, 20, 100, 150])
+            .all(|(gap, least)| gap + 1 >= least),
+        "{:?}",
+        calls.gaps()
+    );
 }

@@ -202,3 +202,18 @@ async fn a_message_forwarded_with_its_headers_gets_full_attempts_in_the_second_l
         ("billing", 3, "billing")
     );
 }
+
+#[tokio::test]
+async fn a_publishers_count_of_returns_parks_nothing() {
+    let (shop, calls) = (
+        Shop::new("retry: {delays: [10ms, 10ms]}").await,
+        Calls::default(),
+    );
+    let service = shop.serve(shop.orders(), calls.failing());
+    let forged = table([("x-acquired-count", AMQPValue::LongLongInt(50))]);
+    shop.order_with("one", persistent().with_headers(forged))
+        .await;
+    shop.parked().await;
+    service.stop().await;
+    assert_eq!(calls.attempts(), [1, 2, 3]);
+}

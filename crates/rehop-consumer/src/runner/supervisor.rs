@@ -10,7 +10,7 @@ use super::{
     machine::Ending,
     session::{self, CLOSING_GRACE, Context},
 };
-use crate::{Error, State, engine::Engine, external, handling::Handling, preflight};
+use crate::{Error, State, engine::Engine, external, handling::Handling};
 
 /// A session that lasted this long shows that the trouble before it is over.
 const STEADY: Duration = Duration::from_secs(10);
@@ -92,7 +92,7 @@ async fn connect(context: &Context) -> Result<Connection, Error> {
     let Context { engine, broker, .. } = context;
     let name = engine.connection_name("consumes");
     let connection = broker.connect_to_consume(&name).await?;
-    if let Err(error) = preflight::check(&connection, &engine.queue, broker.vhost()).await {
+    if let Err(error) = engine.meet(&connection, broker.vhost()).await {
         connection.close().await;
         return Err(error);
     }

@@ -51,8 +51,17 @@ pub(super) fn keep_only(input: &PlanInput<'_>, builder: &mut PlanBuilder) {
         };
         picks_delay && other_delays.contains(&input.group(object))
     };
-    let binds_other_delays =
-        |binding: &Binding| is_of_other_delays(&ObjectName::Exchange(binding.source.clone()));
+    let binds_other_delays = |binding: &Binding| {
+        let source = ObjectName::Exchange(binding.source.clone());
+        // A timer that leads elsewhere by now would send each message both ways.
+        let may_lead_elsewhere = !input.sees_bindings()
+            && matches!(
+                input.role(&source),
+                Role::DueExchange | Role::RoutesExchange
+            )
+            && input.live.contains(&source);
+        may_lead_elsewhere || is_of_other_delays(&source)
+    };
     let is_addition = |step: &PlanStep| {
         step.kind == StepKind::Create
             && match &step.action {

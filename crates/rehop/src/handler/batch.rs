@@ -19,7 +19,7 @@ use crate::{HandlerError, Message};
 /// - `Vec<Result<(), E>>`, with one result for each, in their order;
 /// - `Result<Vec<Result<(), E>>, E>`.
 ///
-/// After an error for all, a panic or a timeout, each half of the batch is tried again at once,
+/// After an error for all, a wrong number of results, a panic or a timeout, each half of the batch is tried again at once,
 /// down to single messages. Only one that fails alone spends an attempt.
 ///
 /// `Arguments` only tells the kinds of handler apart, and is inferred. Only rehop implements this.
@@ -28,7 +28,7 @@ use crate::{HandlerError, Message};
     label = "not a batch handler",
     note = "write `async fn handle(state: {S}, batch: Vec<T>) -> Result<(), E>`, with or without the state; for a verdict on each message, return `Vec<Result<(), E>>`",
     note = "`T` is a type with `#[derive(serde::Deserialize)]`, `rehop::Message`, or the pair of both",
-    note = "the state's type is that of `with_state`, which must come before `batch`",
+    note = "the state's type is that of `with_state`, which must come before `batch`; a batch handler takes no layer",
     note = "the future must be `Send`: hold no `Rc` or `std::sync::MutexGuard` across an `.await`"
 )]
 pub trait BatchHandler<S, Arguments>: Send + Sync + Sized + 'static {
@@ -72,10 +72,10 @@ impl IntoOutcomes for () {
 
 impl<T: IntoOutcome> IntoOutcomes for Vec<T> {
     fn into_outcomes(self, count: usize) -> Result<Vec<Outcome>, HandlerError> {
-        Ok(match self.len() == count {
-            true => self.into_iter().map(T::into_outcome).collect(),
-            false => vec![Err(miscounted(self.len(), count)); count],
-        })
+        match self.len() == count {
+            true => Ok(self.into_iter().map(T::into_outcome).collect()),
+            false => Err(miscounted(self.len(), count)),
+        }
     }
 }
 

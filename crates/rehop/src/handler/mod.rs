@@ -28,7 +28,7 @@ pub use self::{batch::BatchHandler, layered::Layered, routes::Routes};
     label = "not a handler",
     note = "write `async fn handle(state: {S}, body: T, message: rehop::Message) -> Result<(), E>`; leave out the arguments that you do not need, but keep their order, and take none by reference",
     note = "the state's type is that of `with_state`, which must come before `queue`",
-    note = "`T` needs `#[derive(serde::Deserialize)]`, and `E` is any error that is `Send + Sync`",
+    note = "`T` needs `#[derive(serde::Deserialize)]`, the `Ok` type is `()`, and `E` is any error that is `Send + Sync`",
     note = "the future must be `Send`: hold no `Rc` or `std::sync::MutexGuard` across an `.await`"
 )]
 pub trait Handler<S, Arguments>: Send + Sized + 'static {

@@ -84,7 +84,7 @@ impl InMemory {
             }
         }
         Err(Error::Unsettled(
-            "they keep going round; look for a follow-up that leads back to its own handler"
+            "they keep going round; look for a follow-up that leads back to its own handler, or a deferral that never ends"
                 .to_owned(),
         ))
     }
