@@ -46,7 +46,8 @@ pub fn cpu_time() -> Result<Duration> {
 
 /// The most memory that was resident at once. `getrusage` would start from the parent's peak.
 pub fn peak_memory_bytes(process: u32) -> Result<u64> {
-    let peak = field(&format!("/proc/{process}/status"), "VmHWM").context("the benchmark needs Linux's /proc")?;
+    let peak = field(&format!("/proc/{process}/status"), "VmHWM")
+        .context("the benchmark needs Linux's /proc")?;
     Ok(peak.trim_end_matches(" kB").parse::<u64>()? * 1024)
 }
 

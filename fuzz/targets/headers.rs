@@ -28,7 +28,11 @@ fn run(bytes: &mut Unstructured) -> Result<()> {
         .expect("the policy is valid");
     let ladder = *bytes.choose(&[LadderKind::Generated, LadderKind::SingleQueue])?;
     let wait = Duration::from_millis(bytes.arbitrary::<u64>()? >> bytes.int_in_range(0..=63)?);
-    let kind = *bytes.choose(&[FailureKind::Transient, FailureKind::NotBefore(wait), FailureKind::Defer(wait)])?;
+    let kind = *bytes.choose(&[
+        FailureKind::Transient,
+        FailureKind::NotBefore(wait),
+        FailureKind::Defer(wait),
+    ])?;
     let (route, table) = (messages::route(bytes)?, messages::table(bytes)?);
 
     let journey = Journey::read(WORK_QUEUE, route, Some(&table));

@@ -12,7 +12,11 @@ use tokio::{
 
 use crate::{
     Bench, machine,
-    table::{Table, Target::{AtLeast, AtMost}, Unit::{Megabytes, MessagesPerSecond as RATE}},
+    table::{
+        Table,
+        Target::{AtLeast, AtMost},
+        Unit::{Megabytes, MessagesPerSecond as RATE},
+    },
     vhost::PATIENCE,
     worker::{self, PREFETCH, QUEUE},
 };
@@ -32,12 +36,19 @@ struct Process {
 pub async fn http(bench: &Bench, table: &mut Table) -> Result<()> {
     for name in bench.turns(&[NODE, PIKA]) {
         let vhost = bench.server.vhost_with(&worker::topology()?).await?;
-        vhost.fill(QUEUE, MESSAGES, &BasicProperties::default()).await?;
+        vhost
+            .fill(QUEUE, MESSAGES, &BasicProperties::default())
+            .await?;
         let seconds = match name {
             NODE => behind_rehop(bench, table).await?,
             _ => {
                 let mut pika = Command::new(tool("REHOP_TEST_PYTHON")?);
-                pika.args(["pika_consumer.py", QUEUE, &PREFETCH.to_string(), &MESSAGES.to_string()]);
+                pika.args([
+                    "pika_consumer.py",
+                    QUEUE,
+                    &PREFETCH.to_string(),
+                    &MESSAGES.to_string(),
+                ]);
                 Process::start(bench, &mut pika)?.line().await?
             }
         };
@@ -49,13 +60,21 @@ pub async fn http(bench: &Bench, table: &mut Table) -> Result<()> {
 }
 
 async fn behind_rehop(bench: &Bench, table: &mut Table) -> Result<String> {
-    let mut service = Process::start(bench, Command::new("node").args(["nothing.mjs", &MESSAGES.to_string()]))?;
+    let mut service = Process::start(
+        bench,
+        Command::new("node").args(["nothing.mjs", &MESSAGES.to_string()]),
+    )?;
     let url = format!("http://127.0.0.1:{}/", service.line().await?);
     let file = tempfile::NamedTempFile::new()?;
     std::fs::write(&file, worker::topology_file())?;
     let mut rehop = Command::new(tool("REHOP_BENCH_CLI")?);
-    rehop.args(["consume", QUEUE, "--http", &url, "--file"]).arg(file.path());
-    rehop.args([format!("--concurrency={CONCURRENCY}"), format!("--prefetch={PREFETCH}")]);
+    rehop
+        .args(["consume", QUEUE, "--http", &url, "--file"])
+        .arg(file.path());
+    rehop.args([
+        format!("--concurrency={CONCURRENCY}"),
+        format!("--prefetch={PREFETCH}"),
+    ]);
     let rehop = Process::start(bench, rehop.stderr(Stdio::null()))?;
     let seconds = service.line().await?;
     let peak = machine::peak_memory_bytes(rehop.child.id().context("rehop has ended")?)?;
@@ -69,13 +88,17 @@ fn tool(name: &str) -> Result<String> {
 
 impl Process {
     fn start(bench: &Bench, command: &mut Command) -> Result<Self> {
-        let command = command.env("REHOP_URL", bench.server.url()).current_dir(SERVICES);
+        let command = command
+            .env("REHOP_URL", bench.server.url())
+            .current_dir(SERVICES);
         let mut child = command.stdout(Stdio::piped()).kill_on_drop(true).spawn()?;
         let lines = BufReader::new(child.stdout.take().context("no output")?).lines();
         Ok(Self { child, lines })
     }
 
     async fn line(&mut self) -> Result<String> {
-        timeout(PATIENCE, self.lines.next_line()).await??.context("a process ended early")
+        timeout(PATIENCE, self.lines.next_line())
+            .await??
+            .context("a process ended early")
     }
 }

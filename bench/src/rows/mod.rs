@@ -3,6 +3,7 @@
 mod consuming;
 mod http;
 mod lateness;
+mod order;
 mod parking;
 mod provisioning;
 
@@ -36,6 +37,8 @@ pub enum Row {
     Success,
     /// A service that succeeds, over HTTP
     Http,
+    /// A handler that takes 5 ms, over 1,000 keys
+    Order,
     /// Every message is retried
     Retry,
     /// Every message is parked
@@ -64,6 +67,7 @@ impl Row {
             Self::SchedulerLateness => lateness::scheduler(bench, table).await,
             Self::Success => consuming::success(bench, table).await,
             Self::Http => http::http(bench, table).await,
+            Self::Order => order::order(bench, table).await,
             Self::Retry => consuming::retry(bench, table).await,
             Self::Park => consuming::park(bench, table).await,
             Self::Memory => consuming::memory(bench, table).await,

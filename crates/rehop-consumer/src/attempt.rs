@@ -15,6 +15,7 @@ use crate::{
     engine::Engine,
     handler_error::Kind,
     handling::{self, Outcome},
+    order,
     queue::{Observation, run_hook},
     verdict::{Fate, Verdict},
 };
@@ -27,7 +28,7 @@ pub(crate) async fn judge<S>(engine: &Engine, mut service: S, message: &Message)
 where
     S: Service<Message, Response = (), Error: Into<HandlerError>>,
 {
-    if let Some(verdict) = without_call(&engine.queue, message) {
+    if let Some(verdict) = without_call(engine, message) {
         return verdict;
     }
     let span = span(&engine.queue, message);
@@ -63,7 +64,8 @@ where
 }
 
 /// The verdict on a message whose handler is not to be called.
-pub(crate) fn without_call(queue: &Queue, message: &Message) -> Option<Verdict> {
+pub(crate) fn without_call(engine: &Engine, message: &Message) -> Option<Verdict> {
+    let queue = &engine.queue;
     // The broker would deliver for ever a message that always outlasts the consumer timeout.
     let next = match message.uncounted_returns() > queue.delivery_limit.into() {
         true => Move::Park(ParkReason::DeliveryLimit),
@@ -73,7 +75,11 @@ pub(crate) fn without_call(queue: &Queue, message: &Message) -> Option<Verdict> 
         span: span(queue, message),
         ..Verdict::new(Fate::Move(next), None)
     };
-    Some(observed(queue, message, verdict))
+    Some(observed(
+        queue,
+        message,
+        order::keep(engine, message, verdict),
+    ))
 }
 
 /// Makes one call of a handler, in which panics and timeouts are failures.
@@ -112,7 +118,7 @@ pub(crate) fn conclude(
         Err(error) => {
             let span = span();
             let verdict = span.in_scope(|| follow_error(engine, message, error, time, &span));
-            Verdict { span, ..verdict }
+            order::keep(engine, message, Verdict { span, ..verdict })
         }
     };
     if verdict.handler_time.is_some() {

@@ -45,7 +45,7 @@ async fn judge_together(
     messages: &[Message],
 ) -> Vec<Option<Verdict>> {
     let queue = &engine.queue;
-    let mut verdicts = Vec::from_iter(messages.iter().map(|it| attempt::without_call(queue, it)));
+    let mut verdicts = Vec::from_iter(messages.iter().map(|it| attempt::without_call(engine, it)));
     let open = verdicts.iter_mut().zip(messages);
     let open = Vec::from_iter(open.filter(|(verdict, _)| verdict.is_none()));
     let count = open.len();

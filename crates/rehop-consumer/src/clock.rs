@@ -21,6 +21,14 @@ impl Clock {
         }
     }
 
+    /// How long a timer runs for this delay.
+    pub(crate) fn real_time(self, delay: Duration) -> Duration {
+        match self {
+            Self::System => delay,
+            Self::Laps => shortened(delay),
+        }
+    }
+
     /// The due time to write on a copy that goes to this rung.
     pub(crate) fn due_after(self, rung: Rung, due: SystemTime) -> SystemTime {
         match self {
@@ -28,4 +36,9 @@ impl Clock {
             Self::Laps => due - rung.delay(),
         }
     }
+}
+
+/// How long a delay really takes in a test on a broker.
+pub fn shortened(delay: Duration) -> Duration {
+    (delay / 100).clamp(Duration::from_millis(1), Duration::from_millis(250))
 }

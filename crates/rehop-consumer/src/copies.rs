@@ -55,7 +55,11 @@ pub(crate) fn for_lot(
 ) -> Outgoing {
     let original = message.headers();
     let table = match record {
-        Some(record) => message.journey().parked_headers(original, record),
+        Some(record) => {
+            let mut table = message.journey().parked_headers(original, record);
+            message.order_key().inspect(|key| key.write(&mut table));
+            table
+        }
         None => original.map(headers::of_application).unwrap_or_default(),
     };
     match &queue.ladder {

@@ -31,6 +31,8 @@ pub(crate) struct Engine {
     /// The broker had another ladder at the last connection.
     lacks_rung: AtomicBool,
     breaker: Option<Mutex<Breaker>>,
+    /// A halt in place of parking, which no probe ends.
+    order_halt: Mutex<Option<Halt>>,
     /// Why the handler's service takes no more calls.
     service_failure: OnceLock<Failure>,
     /// The handler has asked for no calls until then.
@@ -54,6 +56,7 @@ impl Engine {
             consumer_name: consumer_name.to_owned(),
             source: queue.source(outbox),
             lacks_rung: AtomicBool::new(false),
+            order_halt: Mutex::default(),
             service_failure: OnceLock::new(),
             pause_end: Mutex::default(),
             meters,
@@ -154,17 +157,39 @@ impl Engine {
     }
 
     pub(crate) fn halt(&self) -> Option<Halt> {
-        self.breaker()?.halt.clone()
+        let for_order = self.order_halt().clone();
+        for_order.or_else(|| self.breaker()?.halt.clone())
+    }
+
+    pub(crate) fn halt_before_parking(&self, message: &Message, last_failure: Failure) {
+        let queue = self.queue.name.clone();
+        tracing::error!(
+            queue,
+            id = message.id(),
+            class = last_failure.class,
+            "this message would be parked"
+        );
+        let halt = Halt {
+            queue,
+            policy: HaltPolicy::AT_ONCE,
+            failures: 1,
+            last_failure,
+            is_for_order: true,
+        };
+        let is_first = self.order_halt().replace(halt.clone()).is_none();
+        if is_first {
+            self.announce(&halt);
+        }
     }
 
     pub(crate) fn resume(&self) {
+        *self.order_halt() = None;
         if let Some(mut breaker) = self.breaker() {
             *breaker = Breaker::new(breaker.policy);
-            drop(breaker);
-            self.status.take_resume();
-            self.meters.halted.set(0);
-            tracing::info!(queue = self.queue.name, "the halt has ended");
         }
+        self.status.take_resume();
+        self.meters.halted.set(0);
+        tracing::info!(queue = self.queue.name, "the halt has ended");
     }
 
     pub(crate) fn add_success(&self, message: &Message) {
@@ -200,6 +225,7 @@ impl Engine {
                 policy: breaker.policy,
                 failures: breaker.window.failures(),
                 last_failure: failure.clone(),
+                is_for_order: false,
             };
             breaker.halt = Some(halt.clone());
             drop(breaker);
@@ -217,6 +243,12 @@ impl Engine {
         if let Some(hook) = &self.queue.on_halt {
             run_hook(|| hook(halt));
         }
+    }
+
+    fn order_halt(&self) -> MutexGuard<'_, Option<Halt>> {
+        self.order_halt
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 
     fn breaker(&self) -> Option<MutexGuard<'_, Breaker>> {
@@ -245,6 +277,12 @@ impl Breaker {
 pub(crate) fn resolve(queue: &Queue, broker: &Broker) -> Result<Broker, Error> {
     let problem = if queue.concurrency == 0 {
         Some("the concurrency is 0; it must be at least 1")
+    } else if queue.prefetch.is_some_and(|it| it != queue.full_prefetch()) {
+        Some("with `order`, the prefetch is the file's `window`; leave it unset")
+    } else if queue.order.is_some() && u32::from(queue.full_prefetch()) < queue.most_active() {
+        Some(
+            "the file's `window` is below the concurrency, times the size of a batch; raise it, or lower those",
+        )
     } else if queue.full_prefetch() < queue.concurrency {
         Some("the prefetch is below the concurrency; raise it, or leave it unset")
     } else if queue.batch_size == 0 {

@@ -14,11 +14,19 @@ pub struct Halt {
     pub failures: u32,
     /// The failure that tripped it.
     pub last_failure: Failure,
+    pub(crate) is_for_order: bool,
 }
 
 /// Gives the error's class but not its text, which may quote a body.
 impl fmt::Display for Halt {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.is_for_order {
+            let (queue, class) = (&self.queue, escape(&self.last_failure.class));
+            return write!(
+                f,
+                "halted on queue \"{queue}\": a message has failed for good with an error of class {class}, and `on_park` is `halt`"
+            );
+        }
         let what = match self.policy.count() {
             HaltCount::Parked => "were to be parked",
             _ => "failed their first attempt",

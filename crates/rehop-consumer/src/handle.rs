@@ -34,6 +34,8 @@ pub enum State {
     Stopped,
     /// [`Handle::pause`] was called. Handlers that were running may not have finished yet.
     Paused,
+    /// Another consumer has the queue, whose single active consumer this one may become. It is ready.
+    Standby,
 }
 
 #[derive(Debug)]
@@ -57,10 +59,13 @@ pub(crate) struct Status {
 pub(crate) struct HoldingGuard<'a>(&'a Status);
 
 impl Handle {
-    /// Whether every queue is being consumed.
+    /// Whether every queue is being consumed, or is stood by for.
     pub fn is_ready(&self) -> bool {
         let queues = self.queues.borrow();
-        !queues.is_empty() && queues.values().all(|slot| slot.shown() == State::Consuming)
+        !queues.is_empty()
+            && queues
+                .values()
+                .all(|slot| matches!(slot.shown(), State::Consuming | State::Standby))
     }
 
     /// The state of one queue's consumer.
@@ -119,7 +124,7 @@ impl Slot {
         match (&self.state, &self.hold) {
             (State::Stopped, _) => State::Stopped,
             _ if self.is_paused => State::Paused,
-            (State::Consuming, Some(why)) => State::Holding(why.clone()),
+            (State::Consuming | State::Standby, Some(why)) => State::Holding(why.clone()),
             (state, _) => state.clone(),
         }
     }
@@ -137,6 +142,16 @@ impl Status {
 
     pub(crate) fn set(&self, state: State) {
         self.change(|slot| slot.state = state);
+    }
+
+    /// Returns whether it stood by.
+    pub(crate) fn end_standby(&self) -> bool {
+        self.handle.queues.send_if_modified(|queues| {
+            let standby = queues
+                .get_mut(&self.queue)
+                .filter(|slot| slot.state == State::Standby);
+            standby.map(|slot| slot.state = State::Consuming).is_some()
+        })
     }
 
     pub(crate) fn hold(&self, why: String) -> HoldingGuard<'_> {

@@ -66,6 +66,12 @@ impl RetryLayer {
                 problem: "`RetryLayer` takes no rate limit; put tower's around it",
             });
         }
+        if queue.order.is_some() {
+            return Err(Error::Setting {
+                queue: queue.name,
+                problem: "`RetryLayer` cannot keep an `order`; use `Consumer`",
+            });
+        }
         let name = default_consumer_name();
         let connection = broker
             .connect(&format!("{name} checks {}", queue.name))

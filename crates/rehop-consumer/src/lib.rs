@@ -47,6 +47,7 @@ mod handler;
 mod handler_error;
 #[doc(hidden)]
 pub mod handling;
+mod lanes;
 mod layer;
 mod message;
 mod meters;
@@ -55,6 +56,7 @@ mod nack_guard;
 mod obstacle;
 #[doc(hidden)]
 pub mod offline;
+mod order;
 mod preflight;
 mod queue;
 mod receipts;
@@ -64,6 +66,8 @@ pub mod testing;
 mod verdict;
 
 pub use classify::{Classify, Treatment};
+#[doc(hidden)]
+pub use clock::shortened;
 pub use error::Error;
 pub use halt::Halt;
 pub use hand_written::HandWritten;

@@ -1,10 +1,11 @@
 use std::{
-    fmt,
+    fmt, io,
     panic::AssertUnwindSafe,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
+    time::{Duration, SystemTime},
 };
 
 use futures::future::BoxFuture;
@@ -13,8 +14,11 @@ use lapin::{
     message::Delivery,
     types::{AMQPValue, FieldTable},
 };
-use rehop_broker::{Envelope, SendError};
-use rehop_core::{Death, DeathReason, FailureKind, Journey, LadderKind, Route, headers};
+use rehop_broker::{Body, Envelope, SendError};
+use rehop_core::{
+    Death, DeathReason, Failure, FailureKind, Journey, LadderKind, Route, headers,
+    order::{OrderBy, OrderKey},
+};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::HandlerError;
@@ -32,6 +36,8 @@ struct Parts {
     source: Arc<Source>,
     delivery_tag: u64,
     is_redelivered: bool,
+    order_key: Option<OrderKey>,
+    has_waited_in_place: bool,
 }
 
 /// Sends a follow-up, and gives its id once a queue has it.
@@ -44,6 +50,7 @@ pub(crate) struct Source {
     pub(crate) id_header: Option<String>,
     pub(crate) attempts: u32,
     pub(crate) ladder: LadderKind,
+    pub(crate) order_by: Option<OrderBy>,
     /// Before RabbitMQ 4.3, that header can only be a publisher's.
     pub(crate) has_acquired_count: AtomicBool,
     pub(crate) outbox: AssertUnwindSafe<Outbox>,
@@ -75,7 +82,10 @@ impl Message {
         if let Some(table) = table {
             journey.restart_if_moved_back(table, source.ladder);
         }
+        let key_of = |by: &OrderBy| by.key(&journey.origin().routing_key, table, &data);
         Self(Arc::new(Parts {
+            order_key: source.order_by.as_ref().and_then(key_of),
+            has_waited_in_place: false,
             journey,
             body: Arc::new(data),
             id: id.filter(|id| !id.is_empty()),
@@ -180,10 +190,34 @@ impl Message {
             .await
     }
 
-    /// Whether it has come back from a rung.
+    /// Whether it has just waited for a retry or a deferral.
     #[doc(hidden)]
-    pub fn is_from_rung(&self) -> bool {
-        self.journey().is_from_rung()
+    pub fn has_waited(&self) -> bool {
+        self.0.has_waited_in_place || self.journey().is_from_rung()
+    }
+
+    pub(crate) fn order_key(&self) -> Option<OrderKey> {
+        self.0.order_key
+    }
+
+    /// Reads its key again, from a body that is kept aside.
+    pub(crate) async fn with_key_from(mut self, body: &Body) -> io::Result<Self> {
+        if let Some(by @ OrderBy::Json(_)) = &self.0.source.order_by {
+            let key = by.key(self.routing_key(), None, &body.peek().await?);
+            Arc::make_mut(&mut self.0).order_key = key;
+        }
+        Ok(self)
+    }
+
+    pub(crate) fn after_wait(&self, failure: Option<&Failure>, deferred: Option<Duration>) -> Self {
+        let mut parts = Parts {
+            has_waited_in_place: true,
+            ..Parts::clone(&self.0)
+        };
+        parts
+            .journey
+            .wait_in_place(failure, deferred, SystemTime::now());
+        Self(Arc::new(parts))
     }
 
     /// The header of this name, if it has the form of one.
@@ -272,8 +306,6 @@ impl fmt::Debug for Message {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
     use crate::{
         Action, Queue, RetryPolicy, handler,

@@ -18,6 +18,9 @@ const HELD: &str = "rehop_consumer_held";
 const RECONNECTS: &str = "rehop_consumer_reconnects_total";
 const HALTS: &str = "rehop_consumer_halts_total";
 const HALTED: &str = "rehop_consumer_halted";
+const STANDBY: &str = "rehop_consumer_standby";
+const WAITING_KEYS: &str = "rehop_consumer_waiting_keys";
+const WINDOW_FULL: &str = "rehop_consumer_window_full";
 
 /// Further error classes of a queue are counted as `other`.
 const MAX_CLASSES: usize = 32;
@@ -34,6 +37,13 @@ pub(crate) struct Meters {
     pub(crate) reconnects: Counter,
     pub(crate) halts: Counter,
     pub(crate) halted: Gauge,
+}
+
+/// Only a queue with a single active consumer has these.
+pub(crate) struct SingleActiveMeters {
+    pub(crate) standby: Gauge,
+    pub(crate) waiting_keys: Gauge,
+    pub(crate) window_full: Gauge,
 }
 
 pub(crate) struct InFlight<'a>(&'a Gauge);
@@ -93,6 +103,37 @@ impl Meters {
     pub(crate) fn in_flight(&self) -> InFlight<'_> {
         self.in_flight.increment(1);
         InFlight(&self.in_flight)
+    }
+}
+
+impl SingleActiveMeters {
+    pub(crate) fn new(queue: &str) -> Self {
+        describe_gauge!(
+            STANDBY,
+            "1 while another consumer is the queue's active one."
+        );
+        describe_gauge!(
+            WAITING_KEYS,
+            "Keys whose first message waits for its next attempt."
+        );
+        describe_gauge!(
+            WINDOW_FULL,
+            "1 while waiting keys and their followers fill the window."
+        );
+        let labels = [("queue", queue.to_owned())];
+        Self {
+            standby: gauge!(STANDBY, &labels),
+            waiting_keys: gauge!(WAITING_KEYS, &labels),
+            window_full: gauge!(WINDOW_FULL, &labels),
+        }
+    }
+}
+
+impl Drop for SingleActiveMeters {
+    fn drop(&mut self) {
+        [&self.standby, &self.waiting_keys, &self.window_full]
+            .into_iter()
+            .for_each(|it| it.set(0));
     }
 }
 

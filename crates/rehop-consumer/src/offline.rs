@@ -10,25 +10,27 @@ use rehop_broker::{Broker, Outgoing, PublishError};
 use rehop_core::{Names, Receipt};
 
 use crate::{
-    Action, Error, Handle, Outbox, Queue, batch,
+    Action, Error, Handle, Message, Outbox, Queue, batch,
     engine::{self, Engine},
     handling::Handling,
-    verdict::{Smaller, Transport},
+    lanes::Lanes,
+    verdict::{Fate, Smaller, Transport, Verdict},
 };
 
-/// Handles messages as the runner does, and gives back the copies that it would publish.
+/// Handles messages as the runner does, and gives back those that are to wait.
 pub struct Offline {
     engine: Engine,
     handling: Handling,
+    lanes: Lanes<Message>,
 }
 
-/// Where a copy goes.
+/// A message that has reached the queue, or whose turn has come.
 #[derive(Debug)]
-pub enum Destination {
-    /// Onto the rung with this delay. The copy has the route with which it comes back.
-    Rung(Duration),
-    /// Into the parking lot.
-    Lot,
+pub enum Due {
+    /// From a publisher, or from a rung.
+    Arrived(Box<Outgoing>),
+    /// One that the consumer has held for its key's order.
+    Held(Message),
 }
 
 /// A broker that takes every copy, and keeps the last.
@@ -46,36 +48,35 @@ impl Offline {
         queue.batch_size = handling.limits().size;
         engine::resolve(&queue, broker)?;
         let engine = Engine::new(queue, "test", Handle::default(), outbox);
-        Ok(Self { engine, handling })
+        Ok(Self {
+            engine,
+            handling,
+            lanes: Lanes::default(),
+        })
     }
 
-    /// Brings each of these messages to a verdict.
-    pub async fn deliver(&self, due: Vec<Outgoing>) -> Result<Vec<(Destination, Outgoing)>, Error> {
-        let Self { engine, handling } = self;
-        let messages = Vec::from_iter(due.into_iter().map(|it| engine.message(delivery(it))));
-        let batches = messages.chunks(handling.limits().size.into());
-        let (mut stack, mut copies) =
-            (Vec::from_iter(batches.rev().map(<[_]>::to_vec)), Vec::new());
-        while let Some(messages) = stack.pop() {
-            let mut undecided = Vec::new();
-            for (verdict, message) in batch::judge(engine, handling, &messages)
-                .await
-                .into_iter()
-                .zip(messages)
-            {
-                let Some(verdict) = verdict else {
-                    undecided.push(message);
-                    continue;
-                };
-                let broker = Accepting::default();
-                let (_, action) = verdict.carry_out(&message, engine, &broker).await;
-                let copy = broker
-                    .0
-                    .into_inner()
-                    .unwrap_or_else(PoisonError::into_inner);
-                copies.extend(copy.map(|copy| self.follow(&action, copy)));
+    /// Brings each of these messages to a verdict. Gives those that are due next, and after how long.
+    pub async fn deliver(&mut self, due: Vec<Due>) -> Result<Vec<(Duration, Due)>, Error> {
+        let admit = |due| match due {
+            Due::Held(message) => Some(message),
+            Due::Arrived(message) => {
+                let message = self.engine.message(delivery(*message));
+                self.lanes.admit(message.order_key(), message)
             }
-            engine.check_service()?;
+        };
+        let messages = Vec::from_iter(due.into_iter().filter_map(admit));
+        let batches = messages.chunks(self.handling.limits().size.into());
+        let (mut stack, mut later) = (Vec::from_iter(batches.rev().map(<[_]>::to_vec)), Vec::new());
+        while let Some(messages) = stack.pop() {
+            let verdicts = batch::judge(&self.engine, &self.handling, &messages).await;
+            let mut undecided = Vec::new();
+            for (verdict, message) in verdicts.into_iter().zip(messages) {
+                match verdict {
+                    Some(verdict) => later.extend(self.follow(verdict, message).await),
+                    None => undecided.push(message),
+                }
+            }
+            self.engine.check_service()?;
             let second = undecided.split_off(batch::first_half(undecided.len()));
             stack.extend(
                 [second, undecided]
@@ -83,23 +84,35 @@ impl Offline {
                     .filter(|half| !half.is_empty()),
             );
         }
-        Ok(copies)
+        Ok(later)
     }
 
-    fn follow(&self, action: &Action, mut copy: Outgoing) -> (Destination, Outgoing) {
-        let (Action::Retry(delay) | Action::Defer(delay)) = *action else {
-            return (Destination::Lot, copy);
+    async fn follow(&mut self, verdict: Verdict, message: Message) -> Option<(Duration, Due)> {
+        if let Fate::Wait { delay, .. } = verdict.fate {
+            return Some((delay, Due::Held(verdict.next_attempt?)));
+        }
+        let broker = Accepting::default();
+        let (_, action) = verdict.carry_out(&message, &self.engine, &broker).await;
+        let (Action::Retry(delay) | Action::Defer(delay)) = action else {
+            return Some((
+                Duration::ZERO,
+                Due::Held(self.lanes.finish(message.order_key())?),
+            ));
         };
+        let mut copy = broker
+            .0
+            .into_inner()
+            .unwrap_or_else(PoisonError::into_inner)?;
         let queue = &self.engine.queue;
         let rung = queue
             .decider
             .policy()
             .rungs()
-            .find(|it| it.delay() == delay);
+            .find(|it| it.delay() == delay)?;
         let names = Names::of(&queue.name);
-        copy.exchange = names.return_exchange();
-        copy.routing_key = names.after_key(rung.map_or(1, |rung| rung.number()));
-        (Destination::Rung(delay), copy)
+        (copy.exchange, copy.routing_key) =
+            (names.return_exchange(), names.after_key(rung.number()));
+        Some((delay, Due::Arrived(copy.into())))
     }
 }
 

@@ -5,7 +5,10 @@ use std::{
     time::Duration,
 };
 
-use rehop_core::{Decider, Failure, FailureRecord, HaltPolicy, LadderKind, RetryPolicy};
+use rehop_core::{
+    Decider, Failure, FailureRecord, HaltPolicy, LadderKind, RetryPolicy,
+    order::{OnPark, Order},
+};
 
 #[cfg(feature = "topology")]
 use crate::Error;
@@ -48,9 +51,11 @@ pub struct Queue {
     pub(crate) ladder: Ladder,
     pub(crate) delivery_limit: u32,
     pub(crate) concurrency: u16,
-    prefetch: Option<u16>,
+    pub(crate) prefetch: Option<u16>,
     pub(crate) timeout: Duration,
     pub(crate) halt: Option<HaltPolicy>,
+    pub(crate) order: Option<Order>,
+    pub(crate) is_single_active: bool,
     id_header: Option<String>,
     pub(crate) on_park: Option<ParkHook>,
     pub(crate) on_halt: Option<HaltHook>,
@@ -108,6 +113,8 @@ impl Queue {
         let mut queue = Self::new(name, work_queue.retry().clone());
         queue.vhost = topology.vhost().map(str::to_owned);
         queue.halt = work_queue.halt();
+        queue.order = work_queue.order().cloned();
+        queue.is_single_active = work_queue.is_single_active();
         queue.delivery_limit = work_queue.delivery_limit().unwrap_or(queue.delivery_limit);
         queue.ladder = match work_queue.attach() {
             rehop_model::Attach::Policy { .. } => Ladder::ByPolicy,
@@ -128,6 +135,8 @@ impl Queue {
             prefetch: None,
             timeout: Duration::from_secs(600),
             halt: None,
+            order: None,
+            is_single_active: false,
             id_header: None,
             on_park: None,
             on_halt: None,
@@ -161,7 +170,7 @@ impl Queue {
 
     /// How many unsettled messages the consumer may hold: by default twice the concurrency, and at
     /// least 16. More is faster for quick handlers, but all of them must be handled within the
-    /// broker's consumer timeout, and a shutdown waits for them.
+    /// broker's consumer timeout, and a shutdown waits for them. With `order`, it is the window.
     #[must_use]
     pub fn prefetch(self, prefetch: u16) -> Self {
         Self {
@@ -190,6 +199,14 @@ impl Queue {
     #[must_use]
     pub fn classify<E: Classify>(mut self) -> Self {
         self.classifiers.push(classifier::<E>());
+        self
+    }
+
+    /// Says that the queue has `x-single-active-consumer`, as a topology file does by itself. The
+    /// consumer then keeps its one subscription, so that no other overtakes it.
+    #[must_use]
+    pub fn single_active_consumer(mut self) -> Self {
+        self.is_single_active = true;
         self
     }
 
@@ -255,6 +272,12 @@ impl Queue {
         &self.name
     }
 
+    /// Whether its file gives it an `order`.
+    #[doc(hidden)]
+    pub fn has_order(&self) -> bool {
+        self.order.is_some()
+    }
+
     /// The vhost that its topology file names.
     #[doc(hidden)]
     pub fn vhost(&self) -> Option<&str> {
@@ -268,6 +291,10 @@ impl Queue {
         Self {
             vhost: None,
             halt: None,
+            order: self.order.map(|order| Order {
+                on_park: OnPark::Continue,
+                ..order
+            }),
             rate_limit: None,
             clock: Clock::Laps,
             observer: Some(observer),
@@ -281,6 +308,9 @@ impl Queue {
     }
 
     pub(crate) fn full_prefetch(&self) -> u16 {
+        if let Some(order) = &self.order {
+            return order.window;
+        }
         let twice = self.most_active().saturating_mul(2).max(16);
         self.prefetch
             .unwrap_or(twice.try_into().unwrap_or(u16::MAX))
@@ -295,6 +325,7 @@ impl Queue {
                 Ladder::HandWritten(_) => LadderKind::SingleQueue,
                 _ => LadderKind::Generated,
             },
+            order_by: self.order.as_ref().map(|order| order.by.clone()),
             has_acquired_count: true.into(),
             outbox: AssertUnwindSafe(outbox),
         })

@@ -46,6 +46,8 @@ pub(crate) struct Verdict {
     pub(crate) handler_time: Option<Duration>,
     /// The message's, for what is logged while it is moved.
     pub(crate) span: Span,
+    /// With [`Fate::Wait`], what the handler gets after the wait.
+    pub(crate) next_attempt: Option<Message>,
 }
 
 #[derive(Debug)]
@@ -53,6 +55,11 @@ pub(crate) enum Fate {
     Ack,
     Discard,
     Move(Move),
+    /// It stays unacked, and is tried again after the delay, which in a test takes less time.
+    Wait {
+        delay: Duration,
+        takes: Duration,
+    },
     /// The handler takes no calls. The message stays in the queue, and the session ends.
     Unhandled,
 }
@@ -102,6 +109,7 @@ impl Verdict {
             error: None,
             handler_time,
             span: Span::none(),
+            next_attempt: None,
         }
     }
 
@@ -115,6 +123,7 @@ impl Verdict {
             Fate::Move(
                 Move::Nack(rung) | Move::Republish { rung, .. } | Move::Defer { rung, .. },
             ) => Some(rung.delay()),
+            Fate::Wait { delay, .. } => Some(delay),
             _ => None,
         }
     }
@@ -133,8 +142,8 @@ impl Verdict {
             Fate::Ack => ReceiptOutcome::Succeeded,
             Fate::Discard => ReceiptOutcome::Discarded,
             Fate::Move(Move::Park(_)) => ReceiptOutcome::Parked,
-            Fate::Move(_) if self.handler_time.is_none() => return None,
-            Fate::Move(_) => ReceiptOutcome::Retrying,
+            _ if self.handler_time.is_none() => return None,
+            Fate::Move(_) | Fate::Wait { .. } => ReceiptOutcome::Retrying,
         };
         let time = self.handler_time.unwrap_or_default();
         let failure = self.failure().filter(|_| !self.is_success()).cloned();
@@ -170,7 +179,10 @@ impl Verdict {
                     .instrument(self.span.clone())
                     .await
             }
-            Fate::Unhandled => (Settlement::Requeue, Action::Retry(Duration::ZERO)),
+            // Only the runner can hold a message, and it does so by itself.
+            Fate::Unhandled | Fate::Wait { .. } => {
+                (Settlement::Requeue, Action::Retry(Duration::ZERO))
+            }
         };
         if let Some(receipt) = self.receipt(message) {
             transport.report(receipt);

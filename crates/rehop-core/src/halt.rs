@@ -54,6 +54,15 @@ pub struct HaltWindow {
 }
 
 impl HaltPolicy {
+    /// The first message that is to be parked halts, for good.
+    #[doc(hidden)]
+    pub const AT_ONCE: Self = Self {
+        above: Share { per_million: 0 },
+        window: 1,
+        count: HaltCount::Parked,
+        probe_after: None,
+    };
+
     /// The largest window, in messages.
     #[doc(hidden)]
     pub const MAX_WINDOW: u32 = 1_000_000;

@@ -24,6 +24,8 @@ pub const FIRST_FAILED_AT: &str = "rehop-first-failed-at";
 pub const NOT_BEFORE: &str = "rehop-not-before";
 /// The milliseconds that the handler has deferred the message for, all waits together.
 pub(crate) const DEFERRED: &str = "rehop-deferred";
+/// The hash of a parked message's key, where its queue has an `order`.
+pub(crate) const ORDER_KEY: &str = "rehop-order-key";
 /// The class of the latest recorded error.
 pub const ERROR_CLASS: &str = "rehop-error-class";
 /// The text of the latest recorded error.

@@ -86,6 +86,21 @@ impl Journey {
         self.is_safe_to_nack = false;
     }
 
+    /// Notes a wait that is made in the consumer, with no copy. `failure` spends an attempt.
+    pub fn wait_in_place(
+        &mut self,
+        failure: Option<&Failure>,
+        deferred: Option<Duration>,
+        now: SystemTime,
+    ) {
+        if let Some(failure) = failure {
+            self.failed_attempts = self.failed_attempts.map(|failed| failed.saturating_add(1));
+            self.first_failed_at.get_or_insert(now);
+            self.last_failure = Some(failure.clone());
+        }
+        (self.not_before, self.deferred) = (None, deferred.unwrap_or(self.deferred));
+    }
+
     /// The work queue.
     pub fn queue(&self) -> &str {
         &self.queue

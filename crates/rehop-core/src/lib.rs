@@ -29,6 +29,8 @@ mod halt;
 pub mod headers;
 mod journey;
 mod names;
+#[doc(hidden)]
+pub mod order;
 mod policy;
 mod receipt;
 mod record;

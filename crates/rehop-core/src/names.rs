@@ -86,10 +86,7 @@ impl<'a> Names<'a> {
         if name.len() <= MAX_NAME_BYTES {
             return name;
         }
-        // FNV-1a: a later release must find the same name, which the standard hasher does not promise.
-        let hash = (self.queue.bytes()).fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| {
-            (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
-        });
+        let hash = fnv(self.queue);
         let kept = name.floor_char_boundary(MAX_NAME_BYTES - 17);
         format!("{}.{hash:016x}", &name[..kept])
     }
@@ -129,6 +126,13 @@ impl<'a> Names<'a> {
     fn with(self, suffix: &str) -> String {
         format!("{}.{suffix}", self.queue)
     }
+}
+
+/// FNV-1a: a later release must find the same hash, which the standard hasher does not promise.
+pub(crate) fn fnv(text: &str) -> u64 {
+    (text.bytes()).fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| {
+        (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
+    })
 }
 
 #[cfg(test)]

@@ -296,6 +296,13 @@ impl Provisioner {
             Err(why) => observe::probe(session, topology, why.clone(), &mut observed).await?,
         }
 
+        if let Some(management) = clients.management()
+            && topology.work_queues().any(|queue| queue.order().is_some())
+        {
+            // A broker without statistics does not list them, and they only lead to a warning.
+            observed.prefetches = management.prefetches().await.unwrap_or_default();
+        }
+
         // Counting is slow, so a first draft says which queues are worth it.
         let at_stake = {
             let draft = planner::draft(topology, &observed, options);

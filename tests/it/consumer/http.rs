@@ -291,6 +291,20 @@ async fn a_message_that_kills_the_service_is_parked_alone() {
 }
 
 #[tokio::test]
+async fn with_order_nothing_overtakes_a_message_that_is_retried() {
+    let setup = Setup::new("order: {by: routing-key}, retry: {delays: [50ms]}").await;
+    let service = setup.service().await;
+    setup.order(&["busy 0", "redirect", "ok"]).await;
+    let rehop = setup.rehop(&["--concurrency=4"]);
+    let seen = calls(&service, 5).await;
+    rehop.terminate().await.success();
+    assert_eq!(
+        Vec::from_iter(seen.iter().map(|call| &call["body"])),
+        ["busy 0", "busy 0", "redirect", "redirect", "ok"]
+    );
+}
+
+#[tokio::test]
 async fn a_shutdown_waits_for_the_calls_in_flight() {
     let setup = Setup::new("").await;
     let service = setup.service().await;

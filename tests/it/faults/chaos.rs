@@ -59,6 +59,27 @@ async fn nothing_is_lost_when_a_service_is_killed_and_frozen() {
 }
 
 #[tokio::test]
+async fn each_key_keeps_its_order_through_faults_and_only_with_order() {
+    let arguments = ["--keys=20", "--messages=600", "--rate=150"];
+    let report = chaos(&[&arguments[..], &["--faults=3"]].concat())
+        .await
+        .success()
+        .json();
+    assert!(
+        report["out_of_order"] == 0 && report["handled"].as_u64() >= Some(600),
+        "{report}"
+    );
+    let report = chaos(&[&arguments[..], &["--faults=0", "--unordered"]].concat())
+        .await
+        .exits(1)
+        .json();
+    assert!(
+        report["out_of_order"].as_u64() > Some(0) && report["missing"] == 0,
+        "{report}"
+    );
+}
+
+#[tokio::test]
 async fn the_usual_retry_loop_loses_the_messages_that_crash_its_consumer() {
     let arguments = [
         "--naive",

@@ -209,6 +209,22 @@ impl Management {
         Ok(queues)
     }
 
+    /// The queue and the prefetch of each consumer in the vhost.
+    #[doc(hidden)]
+    pub async fn prefetches(&self) -> Result<Vec<(String, u64)>> {
+        let consumers: Vec<serde_json::Value> = self
+            .http
+            .fetch(self.read("list the consumers", "consumers", &[]))
+            .await?;
+        let prefetch = |it: &serde_json::Value| {
+            Some((
+                it["queue"]["name"].as_str()?.to_owned(),
+                it["prefetch_count"].as_u64()?,
+            ))
+        };
+        Ok(consumers.iter().filter_map(prefetch).collect())
+    }
+
     /// One exchange, or `None` if it does not exist.
     #[doc(hidden)]
     pub async fn exchange(&self, name: &str) -> Result<Option<Listed<Exchange>>> {

@@ -64,6 +64,7 @@ struct Arriving {
     body: Body,
 }
 
+#[derive(Clone)]
 struct Extent {
     file: Arc<Mutex<File>>,
     start: u64,
@@ -102,6 +103,18 @@ impl Body {
             Ok(body)
         };
         tokio::task::spawn_blocking(reading).await?
+    }
+
+    /// A copy of the body, which stays aside.
+    pub async fn peek(&self) -> io::Result<Vec<u8>> {
+        let (extent, memory) = (self.extent.clone(), self.memory.clone());
+        Self {
+            extent,
+            memory,
+            _reservation: None,
+        }
+        .load()
+        .await
     }
 
     /// Memory takes what the file does not, so an error loses nothing.

@@ -19,6 +19,7 @@ mod ladder_on_old_broker;
 mod length_limits;
 mod missing_alternate_exchange;
 mod missing_dead_letter_exchange;
+mod order_outlasts_consumer_timeout;
 mod partly_routable_dead_letter;
 mod policy_choices;
 mod policy_tie;
@@ -65,6 +66,7 @@ static ALL: &[Rule] = &[
     removed_feature::RULE,
     suspect_argument::RULE,
     broken_triage_rule::RULE,
+    order_outlasts_consumer_timeout::RULE,
     unknown_rule::RULE,
     silent_expiry::RULE,
     silent_overflow::RULE,

@@ -61,7 +61,7 @@ pub enum Reply {
 }
 
 pub(crate) async fn judge(engine: &Engine, handler: &dyn External, message: &Message) -> Verdict {
-    if let Some(verdict) = attempt::without_call(&engine.queue, message) {
+    if let Some(verdict) = attempt::without_call(engine, message) {
         return verdict;
     }
     let span = attempt::span(&engine.queue, message);

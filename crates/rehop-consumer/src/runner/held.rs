@@ -6,7 +6,7 @@ use std::{
 };
 
 use rehop_broker::Body;
-use rehop_core::Receipt;
+use rehop_core::{Receipt, order::OrderKey};
 
 use super::machine::Delivery;
 use crate::{Message, verdict::Verdict};
@@ -20,6 +20,14 @@ pub(super) struct Held {
 impl Held {
     pub(super) fn new(message: Message, body: Option<Body>) -> Self {
         Self { message, body }
+    }
+
+    /// For a new delivery, whose key may be in the body that is kept aside.
+    pub(super) async fn with_key(mut self) -> io::Result<Self> {
+        if let Some(body) = &self.body {
+            self.message = self.message.with_key_from(body).await?;
+        }
+        Ok(self)
     }
 
     pub(super) async fn load(self) -> io::Result<Message> {
@@ -57,6 +65,17 @@ impl Delivery for Held {
         let (mut hasher, message) = (DefaultHasher::new(), &self.message);
         (message.id(), message.routing_key(), message.body()).hash(&mut hasher);
         hasher.finish()
+    }
+
+    fn key(&self) -> Option<OrderKey> {
+        self.message.order_key()
+    }
+
+    fn for_next_attempt(self, message: Option<Message>) -> Self {
+        Self {
+            message: message.unwrap_or(self.message),
+            ..self
+        }
     }
 
     fn receipt(&self, verdict: &Verdict) -> Option<Receipt> {

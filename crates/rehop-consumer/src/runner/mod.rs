@@ -3,6 +3,7 @@
 mod halt_sign;
 mod held;
 mod machine;
+mod role;
 mod session;
 mod subscription;
 mod supervisor;

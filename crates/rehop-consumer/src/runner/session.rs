@@ -11,6 +11,7 @@ use std::{
 };
 
 use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
+use lapin::message::Delivery;
 use rehop_broker::{Broker, Chain, Connection};
 use tokio::{
     task::{JoinError, JoinSet},
@@ -20,7 +21,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     held::Held,
-    machine::{Command, Ending, Event, Machine, Settings, Task},
+    machine::{Command, Delivery as _, Ending, Event, Machine, Settings, Task},
+    role::{self, Role},
     subscription::{Subscription, settle},
 };
 use crate::{
@@ -59,17 +61,27 @@ struct Session<'a> {
     guard: Arc<NackGuard>,
     running: JoinSet<io::Result<Event<Held>>>,
     moving: JoinSet<io::Result<Event<Held>>>,
+    role: Option<Role<'a>>,
     trouble: Option<Error>,
+    has_ended: bool,
 }
 
 pub(super) async fn run(context: &Context, connection: &Connection) -> Result<Ending, Error> {
     let Engine { queue, status, .. } = &*context.engine;
-    let subscription = Subscription::open(connection, &queue.name)
+    let (role, prefetch) = match queue.is_single_active {
+        true => (
+            Some(Role::find(&context.engine, connection).await),
+            queue.full_prefetch(),
+        ),
+        false => (None, 1),
+    };
+    let subscription = Subscription::open(connection, &queue.name, prefetch)
         .await
         .map_err(|error| Error::on_channel(&queue.name, error))?;
     let halt = context.engine.halt();
     let probe_after = halt.as_ref().map(|halt| halt.policy.probe_after());
     status.set(halt.map_or(State::Consuming, State::Probing));
+    role.iter().for_each(Role::announce);
     let mut machine = Machine::new(Settings {
         concurrency: queue.concurrency,
         prefetch: queue.full_prefetch(),
@@ -83,6 +95,7 @@ pub(super) async fn run(context: &Context, connection: &Connection) -> Result<En
         shutdown_timeout: context.shutdown_timeout,
         probe_after: probe_after.map(|pause| pause.unwrap_or(Duration::MAX)),
         version: connection.server().version,
+        single_active: queue.is_single_active.then(|| role::settings(queue)),
     });
     let mut session = Session {
         context,
@@ -91,13 +104,16 @@ pub(super) async fn run(context: &Context, connection: &Connection) -> Result<En
         guard: NackGuard::new(&context.broker, Scope::Subscription),
         running: JoinSet::new(),
         moving: JoinSet::new(),
+        role,
         trouble: None,
+        has_ended: false,
     };
     let ending = session.drive(&mut machine).await;
     context
         .last_probe
         .store(machine.last_probe(), Ordering::Relaxed);
-    session.trouble.map_or(Ok(ending), Err)
+    session.has_ended = true;
+    session.trouble.take().map_or(Ok(ending), Err)
 }
 
 impl Session<'_> {
@@ -133,10 +149,7 @@ impl Session<'_> {
                         failed => self.explain(Task::Move, failed),
                     },
                     next = self.subscription.next() => match next {
-                        Ok(Some(delivery)) => {
-                            let body = self.connection.take_body(&channel, delivery.delivery_tag);
-                            Event::Delivered(Held::new(engine.message(delivery), body))
-                        }
+                        Ok(Some(delivery)) => self.take(delivery).await,
                         Ok(None) => Event::Cancelled,
                         Err(error) => self.lose(error),
                     },
@@ -159,6 +172,7 @@ impl Session<'_> {
                     Command::Resubscribe(prefetch) => answer = self.resubscribe(prefetch).await,
                     Command::Cancel => answer = self.cancel().await,
                     Command::LookForQueue => answer = Some(self.look_for_queue().await),
+                    Command::CountConsumers => answer = Some(self.count_consumers().await),
                     Command::EndHalt => {
                         engine.resume();
                         engine.status.set(State::Consuming);
@@ -173,7 +187,41 @@ impl Session<'_> {
                     break;
                 }
             }
+            if let Some(role) = &mut self.role {
+                role.note_window(machine.window());
+            }
         }
+    }
+
+    async fn take(&mut self, delivery: Delivery) -> Event<Held> {
+        let body = (self.connection).take_body(&self.subscription.channel, delivery.delivery_tag);
+        let held = Held::new(self.context.engine.message(delivery), body);
+        let Some(role) = &mut self.role else {
+            return Event::Delivered(held);
+        };
+        role.note_delivery(if held.may_have_crashed() {
+            held.returns()
+        } else {
+            0
+        });
+        match held.with_key().await {
+            Ok(held) => Event::Delivered(held),
+            Err(error) => self.lose(Some(error.into())),
+        }
+    }
+
+    async fn count_consumers(&mut self) -> Event<Held> {
+        let Some(role) = self.role.as_mut().filter(|role| role.may_count) else {
+            return Event::Consumers(None);
+        };
+        let count = self.subscription.consumers().await;
+        if matches!(count, Ok(1)) {
+            role.become_active();
+        }
+        count.map_or_else(
+            |error| self.lose(Some(error)),
+            |count| Event::Consumers(Some(count)),
+        )
     }
 
     fn start_handler(&mut self, held: Vec<Held>) -> Option<Event<Held>> {
@@ -291,5 +339,15 @@ impl Session<'_> {
             self.connection.abort();
         }
         Event::Lost
+    }
+}
+
+impl Drop for Session<'_> {
+    /// lapin cancels a consumer that is dropped, which would hand a single active one's role on
+    /// while the channel still holds its messages.
+    fn drop(&mut self) {
+        if !self.has_ended {
+            self.connection.abort();
+        }
     }
 }

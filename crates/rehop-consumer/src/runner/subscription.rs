@@ -24,11 +24,15 @@ pub(super) struct Subscription {
 }
 
 impl Subscription {
-    /// On a new channel, with a prefetch of one.
-    pub(super) async fn open(connection: &Connection, queue: &str) -> Result<Self, lapin::Error> {
+    /// On a new channel.
+    pub(super) async fn open(
+        connection: &Connection,
+        queue: &str,
+        prefetch: u16,
+    ) -> Result<Self, lapin::Error> {
         let channel = in_time(connection.channel()).await?;
         Ok(Self {
-            consumer: consume(&channel, ShortString::truncated(queue), 1).await?,
+            consumer: consume(&channel, ShortString::truncated(queue), prefetch).await?,
             channel,
             has_ended: false,
         })
@@ -59,6 +63,15 @@ impl Subscription {
         }
     }
 
+    /// This one included. A refusal closes the channel.
+    pub(super) async fn consumers(&self) -> Result<u64, lapin::Error> {
+        Ok(
+            in_time(depth_on(&self.channel, self.consumer.queue().as_str()))
+                .await?
+                .consumers,
+        )
+    }
+
     pub(super) fn is_connected(&self) -> bool {
         self.channel.status().connected()
     }
@@ -76,15 +89,11 @@ impl Subscription {
     }
 }
 
-pub(super) async fn settle(
-    channel: &Channel,
-    (single, multiple): Frames,
-) -> Result<(), lapin::Error> {
-    try_join_all(single.into_iter().map(|frame| send(channel, frame))).await?;
-    match multiple {
-        Some(frame) => send(channel, frame).await,
-        None => Ok(()),
+pub(super) async fn settle(channel: &Channel, frames: Frames) -> Result<(), lapin::Error> {
+    for together in frames {
+        try_join_all(together.into_iter().map(|frame| send(channel, frame))).await?;
     }
+    Ok(())
 }
 
 async fn send(channel: &Channel, frame: Frame) -> Result<(), lapin::Error> {

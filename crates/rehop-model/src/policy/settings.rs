@@ -32,6 +32,9 @@ pub struct QueueSettings<'a> {
     pub message_ttl: Option<Setting<'a, Duration>>,
     /// How long the queue may be unused before it is deleted with its messages.
     pub expires: Option<Setting<'a, Duration>>,
+    /// How long a consumer may hold a message, where the queue has a time of its own.
+    #[doc(hidden)]
+    pub consumer_timeout: Option<Setting<'a, Duration>>,
     /// The most ready messages.
     pub max_length: Option<Setting<'a, u64>>,
     /// The most bytes of ready messages.
@@ -175,6 +178,7 @@ impl<'a> QueueSettings<'a> {
             dead_letter_strategy: layers.strategy(),
             message_ttl: lowest(layers.counts("x-message-ttl")).map(millis),
             expires: expires.map(millis),
+            consumer_timeout: lowest(layers.counts("x-consumer-timeout")).map(millis),
             max_length: lowest(layers.counts("x-max-length")),
             max_length_bytes: lowest(layers.counts("x-max-length-bytes")),
             overflow: layers.overflow(),

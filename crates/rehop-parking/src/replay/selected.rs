@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use rehop_core::{DeathReason, Names};
+use rehop_core::{DeathReason, Names, order::OrderKey};
 
 use super::{
     machine::{Item, Items},
@@ -74,7 +74,7 @@ impl SelectedMessages {
                 body_bytes: message.body().len(),
                 message_id: (message.message_id())
                     .map(|id| hash(&[message.journey.queue(), id]) as u64),
-                order_key: (options.order_by.as_ref()).and_then(|by| order_key(by, &message)),
+                order_key: order_key(options.order_by.as_ref(), &message),
                 is_sample: options.sample
                     && (message.queue()).is_some_and(|it| sampled.insert((group, it.to_owned()))),
                 position: index,
@@ -101,10 +101,12 @@ impl SelectedMessages {
     }
 }
 
-fn order_key(by: &OrderBy, message: &ParkedMessage) -> Option<u64> {
+/// Without `by`, the key that a queue with an `order` has written on it.
+fn order_key(by: Option<&OrderBy>, message: &ParkedMessage) -> Option<u64> {
     let key = match by {
-        OrderBy::RoutingKey => message.origin().routing_key.as_str().into(),
-        OrderBy::Header(name) => message.header_text(name)?,
+        None => return Some(OrderKey::read(message.raw.properties.headers().as_ref()?)?.0),
+        Some(OrderBy::RoutingKey) => message.origin().routing_key.as_str().into(),
+        Some(OrderBy::Header(name)) => message.header_text(name)?,
     };
     Some(hash(&[message.queue()?, &key]) as u64)
 }

@@ -31,6 +31,8 @@ pub(crate) struct Observed {
     pub(crate) probed: Option<Probed>,
     /// The management API says that it collects none. Asked only where a load is missing.
     pub(crate) lacks_statistics: bool,
+    /// The queue and the prefetch of each consumer. Asked only where a queue has an `order`.
+    pub(crate) prefetches: Vec<(String, u64)>,
     /// Only those that the planner has asked for.
     pub(crate) loads: BTreeMap<String, QueueLoad>,
 }

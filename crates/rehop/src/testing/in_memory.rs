@@ -9,7 +9,7 @@ use std::{
 use rehop_broker::{Outgoing, PublishError};
 use rehop_consumer::{
     Outbox,
-    offline::{Destination, Offline},
+    offline::{Due, Offline},
 };
 
 use super::{Subject, routing::Arrival};
@@ -27,7 +27,7 @@ pub(super) struct InMemory(Mutex<Queues>);
 struct Queues {
     now: Duration,
     /// By queue, and by the time at which they reach it.
-    messages: BTreeMap<String, BTreeMap<Duration, Vec<Outgoing>>>,
+    messages: BTreeMap<String, BTreeMap<Duration, Vec<Due>>>,
 }
 
 impl InMemory {
@@ -47,7 +47,8 @@ impl InMemory {
         {
             let mut message = message.clone();
             (message.exchange, message.routing_key) = (exchange, key);
-            self.queues().add(&queue, after, message);
+            self.queues()
+                .add(&queue, after, Due::Arrived(message.into()));
         }
         Ok(())
     }
@@ -74,13 +75,11 @@ impl InMemory {
             } else if round - last_jump.0 > MOST_ROUNDS_AT_ONCE {
                 break;
             }
-            let Some((queue, due)) = self.queues().take_next(consumers.keys()) else {
+            let Some((queue, consumer, due)) = self.queues().take_next(&mut consumers) else {
                 return Ok(());
             };
-            for (destination, copy) in consumers[queue].deliver(due).await? {
-                if let Destination::Rung(delay) = destination {
-                    self.queues().add(queue, delay, copy);
-                }
+            for (delay, next) in consumer.deliver(due).await? {
+                self.queues().add(queue, delay, next);
             }
         }
         Err(Error::Unsettled(
@@ -95,7 +94,7 @@ impl InMemory {
 }
 
 impl Queues {
-    fn add(&mut self, queue: &str, after: Duration, message: Outgoing) {
+    fn add(&mut self, queue: &str, after: Duration, message: Due) {
         let queue = self.messages.entry(queue.to_owned()).or_default();
         queue.entry(self.now + after).or_default().push(message);
     }
@@ -103,12 +102,20 @@ impl Queues {
     /// The earliest messages of any of these queues. The clock moves on to their time.
     fn take_next<'a>(
         &mut self,
-        queues: impl Iterator<Item = &'a String>,
-    ) -> Option<(&'a String, Vec<Outgoing>)> {
-        let earliest =
-            |queue: &'a String| Some((*self.messages.get(queue)?.first_key_value()?.0, queue));
-        let (at, queue) = queues.filter_map(earliest).min()?;
+        consumers: &'a mut BTreeMap<String, Offline>,
+    ) -> Option<(&'a String, &'a mut Offline, Vec<Due>)> {
+        let earliest = |(queue, consumer)| {
+            Some((
+                *self.messages.get::<String>(queue)?.first_key_value()?.0,
+                queue,
+                consumer,
+            ))
+        };
+        let (at, queue, consumer) = consumers
+            .iter_mut()
+            .filter_map(earliest)
+            .min_by_key(|it| it.0)?;
         self.now = self.now.max(at);
-        Some((queue, self.messages.get_mut(queue)?.remove(&at)?))
+        Some((queue, consumer, self.messages.get_mut(queue)?.remove(&at)?))
     }
 }

@@ -6,16 +6,13 @@ use rehop_broker::{
     admin::{Admin, Limits},
     management::Management,
 };
-use rehop_consumer::{Consumer, Outbox, handling::Handling};
+use rehop_consumer::{Consumer, Outbox, handling::Handling, shortened};
 use rehop_provision::{ProvisionError, Provisioner};
 use tokio::time::{Instant, sleep};
 
 use super::{Subject, report::Recorder};
 use crate::{Error, Rehop, Sender};
 
-const SPEED_UP: u32 = 100;
-const SHORTEST_WAIT: Duration = Duration::from_millis(1);
-const LONGEST_WAIT: Duration = Duration::from_millis(250);
 const POLL: Duration = Duration::from_millis(20);
 /// How long one call of `settle` may take.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -32,9 +29,7 @@ impl OnBroker {
             rehop: rehop.clone(),
             sender: rehop.sender("rehop test kit"),
         };
-        let topology = rehop
-            .topology()
-            .with_waits(|wait| (wait / SPEED_UP).clamp(SHORTEST_WAIT, LONGEST_WAIT));
+        let topology = rehop.topology().with_waits(shortened);
         let management = vhost.management()?;
         management.create_vhost().await?;
         Provisioner::new(rehop.broker().clone())
@@ -105,7 +100,7 @@ pub(super) async fn settle(
             .shutdown_timeout(PATIENCE);
         for (queue, mut handling) in subjects.iter().cloned() {
             if let Handling::Batches(limits, _) = &mut handling {
-                limits.wait = limits.wait.min(LONGEST_WAIT);
+                limits.wait = shortened(limits.wait);
             }
             consumer = consumer.add(queue, handling, Some(outbox()));
         }

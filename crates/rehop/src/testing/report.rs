@@ -163,7 +163,7 @@ impl Record {
         };
         self.verdicts += 1;
         let (queue, id) = (message.queue().to_owned(), id_of(message.properties()));
-        let from = if message.is_from_rung() {
+        let from = if message.has_waited() {
             Wait::Rung
         } else {
             Wait::Timer

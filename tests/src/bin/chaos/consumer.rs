@@ -33,9 +33,10 @@ pub(crate) async fn run(arguments: Arguments) -> Result<()> {
     // The middleware warns of every failed attempt.
     let log = tracing_subscriber::fmt().with_env_filter("warn,rehop_consumer::attempt=error");
     log.with_writer(std::io::stderr).init();
-    let queue = Queue::from_file(topology, QUEUE)?
-        .concurrency(16)
-        .prefetch(100);
+    let mut queue = Queue::from_file(topology, QUEUE)?.concurrency(16);
+    if !queue.has_order() {
+        queue = queue.prefetch(100);
+    }
     let handler = json_handler(move |order, message: Message| {
         let outcome = handle(&journal, order, message.attempt(), message.replays());
         std::future::ready(outcome.map_err(HandlerError::from).and_then(verdict))

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::ATTEMPTS;
+use crate::{ATTEMPTS, options::Options};
 
 /// A message's body: its number, and what it will do to the handler.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -37,11 +37,13 @@ pub(crate) enum Outcome {
 }
 
 impl Order {
-    /// The first `crashers` messages crash consumers; the seed decides the others' fates.
-    pub(crate) fn new(id: u64, seed: u64, crashers: u64) -> Self {
-        let mut dice = fastrand::Rng::with_seed(seed.rotate_left(32) ^ id);
+    /// The first messages may crash consumers; the seed decides the others' fates.
+    pub(crate) fn new(id: u64, options: &Options) -> Self {
+        let mut dice = fastrand::Rng::with_seed(options.seed.rotate_left(32) ^ id);
         let fate = match dice.u32(..1000) {
-            _ if id < crashers => Fate::Crasher,
+            _ if id < options.crashers() => Fate::Crasher,
+            0..100 if options.keys.is_some() => Fate::Flaky(dice.u32(1..ATTEMPTS)),
+            _ if options.keys.is_some() => Fate::Good,
             0..2 => Fate::Poison,
             2..20 => Fate::Broken,
             20..40 => Fate::Throttled,

@@ -87,7 +87,7 @@ fn kinds(run: &Run<'_>) -> Result<Vec<Fault>> {
         _ if options.soak.is_some() => false,
         Fault::KillConsumer => true,
         Fault::KillService | Fault::FreezeService => options.http,
-        Fault::KillCli => !options.naive,
+        Fault::KillCli => options.has_operator(),
         _ => !run.stage.nodes().is_empty(),
     };
     for fault in &options.only {

@@ -119,7 +119,8 @@ impl Fleet {
                 .stage
                 .vhost
                 .cli(&["consume", QUEUE, "-f", DEPLOYED, "--http", &url]);
-            let consumer = consumer.args(["--concurrency=16", "--prefetch=100", "--timeout=5s"]);
+            let consumer = consumer.args(["--concurrency=16", "--timeout=5s"]);
+            let consumer = consumer.args(run.options.keys.is_none().then_some("--prefetch=100"));
             return Ok(consumer
                 .env("REHOP_URL", run.stage.proxied_urls(turn))
                 .spawn());

@@ -44,6 +44,8 @@ struct Entry {
     confirmed: bool,
     seen: bool,
     handled: u32,
+    /// How many calls came before its first success.
+    first_success: Option<u64>,
     parked: u32,
 }
 
@@ -120,6 +122,7 @@ impl Ledger {
         entry.seen = true;
         if call.outcome == Outcome::Handled {
             entry.handled += 1;
+            entry.first_success.get_or_insert(self.calls);
             self.newest_handled = self.newest_handled.max(Some(call.id));
         }
         self.attempts.insert((call.id, call.replays, call.attempt));
@@ -152,6 +155,20 @@ impl Ledger {
     pub(crate) fn missing(&self) -> impl Iterator<Item = u64> {
         let numbered = (0..).zip(&self.entries);
         numbered.filter_map(|(id, e)| (e.confirmed && e.handled + e.parked == 0).then_some(id))
+    }
+
+    /// How many confirmed messages first succeeded before an earlier one of their key did.
+    pub(crate) fn out_of_order(&self, keys: u64) -> u64 {
+        let mut latest = vec![None; keys as usize];
+        let confirmed = (0..)
+            .zip(&self.entries)
+            .filter(|(_, entry)| entry.confirmed && entry.first_success.is_some());
+        let has_overtaken = |(id, entry): &(u64, &Entry)| {
+            let latest = &mut latest[(id % keys) as usize];
+            *latest = entry.first_success.max(*latest);
+            entry.first_success < *latest
+        };
+        confirmed.filter(has_overtaken).count() as u64
     }
 
     pub(crate) fn balance(&self) -> Balance {

@@ -10,6 +10,7 @@ use serde::Serialize;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
+use crate::options::Options;
 use crate::run::Run;
 use crate::{ATTEMPTS, EXCHANGE, QUEUE};
 
@@ -67,7 +68,7 @@ impl Operator {
     pub(crate) async fn finish(&self, run: &Run<'_>, job: Job) -> Result<()> {
         let vhost = &run.stage.vhost;
         let next = |of| self.count(of) + usize::from(job == of);
-        let topology = topology(next(Job::ChangePolicy), next(Job::Migrate));
+        let topology = topology(run.options, next(Job::ChangePolicy), next(Job::Migrate));
         let wanted = vhost.write(WANTED, topology);
         let arguments: &[&str] = match job {
             Job::Deploy => &["apply", WANTED],
@@ -163,9 +164,13 @@ impl Job {
 }
 
 /// A new delivery limit is a new argument, which only a migration can give to a queue.
-fn topology(policy_changes: usize, migrations: usize) -> String {
+fn topology(options: &Options, policy_changes: usize, migrations: usize) -> String {
     let delays = DELAYS[policy_changes % DELAYS.len()];
     let limit = DELIVERY_LIMITS[migrations % DELIVERY_LIMITS.len()];
+    let order = match options.keys.is_some() && !options.unordered {
+        true => "{by: routing-key}",
+        false => "false",
+    };
     format!(
         "
 owner: chaos
@@ -175,6 +180,7 @@ queues:
   {QUEUE}:
     bindings: [{{exchange: {EXCHANGE}, key: '#'}}]
     delivery_limit: {limit}
+    order: {order}
     retry: {{delays: [{delays}], attempts: {ATTEMPTS}}}
 "
     )

@@ -43,6 +43,12 @@ pub(crate) struct Options {
     /// Consume with `rehop consume --http`, and also kill and freeze its service
     #[arg(long, conflicts_with_all = ["naive", "crashers"])]
     pub(crate) http: bool,
+    /// Spread the messages over this many keys, let a tenth fail for a while, and check each key's order
+    #[arg(long, conflicts_with_all = ["naive", "crashers"], value_parser = clap::value_parser!(u64).range(1..))]
+    pub(crate) keys: Option<u64>,
+    /// Leave `order` out of the topology, to see that check fail
+    #[arg(long, requires = "keys")]
+    pub(crate) unordered: bool,
     /// Only break connections, for this long, and require the consumers' memory to stay flat
     #[arg(long, value_parser = duration::parse, conflicts_with_all = ["faults", "only", "crashers", "naive"])]
     pub(crate) soak: Option<Duration>,
@@ -73,6 +79,11 @@ pub(crate) enum Role {
 }
 
 impl Options {
+    /// Replays and migrations keep no order.
+    pub(crate) fn has_operator(&self) -> bool {
+        !self.naive && self.soak.is_none() && self.keys.is_none()
+    }
+
     pub(crate) fn crashers(&self) -> u64 {
         self.crashers.unwrap_or(if self.naive { 3 } else { 0 })
     }

@@ -39,8 +39,9 @@ pub(crate) async fn publish(run: &Run<'_>, faults_over: &CancellationToken) -> R
         let mut batch = Vec::new();
         for _ in 0..options.rate.div_ceil(BATCHES_A_SECOND) {
             let id = run.ledger().issue();
-            let body = serde_json::to_vec(&Order::new(id, options.seed, options.crashers()))?;
-            let pending = publisher.send(Outgoing::new(EXCHANGE, "order", body)).await;
+            let body = serde_json::to_vec(&Order::new(id, options))?;
+            let key = (id % options.keys.unwrap_or(1)).to_string();
+            let pending = publisher.send(Outgoing::new(EXCHANGE, key, body)).await;
             batch.push(async move { pending.await.map(|()| run.ledger().confirm(id)) });
         }
         if join_all(batch).await.iter().any(Result::is_ok) {

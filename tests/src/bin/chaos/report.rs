@@ -23,6 +23,8 @@ pub(crate) struct Report {
     /// What queues other than the parking lot still held at the end.
     stuck: BTreeMap<String, u64>,
     first_missing: Vec<u64>,
+    /// With `--keys`.
+    out_of_order: Option<u64>,
     faults: Vec<Incident>,
     jobs: BTreeMap<Job, usize>,
     jobs_run_again: usize,
@@ -55,6 +57,7 @@ impl Report {
             balance,
             stuck,
             first_missing: ledger.missing().take(20).collect(),
+            out_of_order: run.options.keys.map(|keys| ledger.out_of_order(keys)),
             faults: run.incidents.take(),
             jobs: run.operator.done.take(),
             jobs_run_again: run.operator.reruns.get(),
@@ -69,6 +72,9 @@ impl Report {
         let flat = |memory: &Memory| memory.is_flat() && self.consumer_restarts == 0;
         self.balance.missing == 0
             && self.stuck.is_empty()
+            && self
+                .out_of_order
+                .is_none_or(|count| count + self.balance.parked == 0)
             && self.balance.calls_past_limit == 0
             && self.memory.as_ref().is_none_or(flat)
             && self.cut_short.is_none()
@@ -120,7 +126,10 @@ impl fmt::Display for Report {
             ("commands run again", self.jobs_run_again as u64),
             ("consumer restarts", self.consumer_restarts as u64),
         ];
-        for (name, count) in rows {
+        for (name, count) in rows
+            .into_iter()
+            .chain(self.out_of_order.map(|count| ("out of order", count)))
+        {
             writeln!(f, "{name:<22}{count:>9}")?;
         }
 

@@ -70,7 +70,7 @@ impl Run<'_> {
                 publisher::publish(self, &faults_over).await
             },
             async {
-                if self.options.naive || self.options.soak.is_some() {
+                if !self.options.has_operator() {
                     return Ok(());
                 }
                 self.operator.work(self, &traffic_over).await

@@ -25,6 +25,15 @@ type Case = (
 
 const CASES: &[Case] = &[
     (
+        "queues: {q: {order: {by: routing-key}, retry: {delays: [1m, 10m], attempts: @}}}",
+        &[("4", &[]), ("5", &["order-outlasts-consumer-timeout"])],
+    ),
+    (
+        "queues: {q: {order: {by: routing-key}, retry: {delays: [1h]}}}
+policies: {p: {pattern: '^q$', definition: {consumer-timeout: @}}}",
+        &[("7200000", &[]), ("3600000", &["order-outlasts-consumer-timeout"])],
+    ),
+    (
         "exchanges: {dead: @}
 queues: {q: {type: classic, parking: false, arguments: {x-dead-letter-exchange: dead}}}",
         &[("{external: true}", &[]), ("{type: fanout}", &["unroutable-dead-letter"])],

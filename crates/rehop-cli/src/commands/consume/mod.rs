@@ -170,7 +170,10 @@ impl Consume {
         if let Some(header) = &self.id_header {
             queue = queue.id_header(header);
         }
-        if let Some(prefetch) = self.prefetch.or(handler.prefetch(self.concurrency)) {
+        if let Some(prefetch) = self.prefetch.or(handler
+            .prefetch(self.concurrency)
+            .filter(|_| !queue.has_order()))
+        {
             queue = queue.prefetch(prefetch);
         }
         if let Some(rate) = self.rate {

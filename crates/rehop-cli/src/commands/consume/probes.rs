@@ -50,6 +50,7 @@ fn health(handle: &Handle) -> (StatusCode, Json<BTreeMap<String, &'static str>>)
         State::Holding(_) => "holding",
         State::Halted(_) => "halted",
         State::Probing(_) => "probing",
+        State::Standby => "standby",
         State::Paused => "paused",
         _ => "stopped",
     };

@@ -50,6 +50,8 @@ impl<D: Delivery> Machine<D> {
     pub(super) fn stop(&mut self) {
         self.end_in_time(match self.phase {
             Phase::Probing { .. } => Phase::Halting,
+            // Draining takes a cancel.
+            _ if self.settings.single_active.is_some_and(|it| !it.drains) => Phase::Halting,
             _ => Phase::Draining,
         });
     }
@@ -79,6 +81,7 @@ impl<D: Delivery> Machine<D> {
             self.phase = Phase::Revoked;
         }
         self.waiting.drain();
+        self.turns = Default::default();
         self.spared.clear();
         if self.is_holding {
             self.commands.push_back(Command::Abort(Task::Move));
@@ -89,6 +92,7 @@ impl<D: Delivery> Machine<D> {
         self.end_in_time(Phase::Lost);
         self.phase = Phase::Lost;
         self.waiting.drain();
+        self.turns = Default::default();
         self.settler.stop();
         // The broker has the originals back, so a copy would be a duplicate.
         self.commands.push_back(Command::Abort(Task::Move));
@@ -112,7 +116,11 @@ impl<D: Delivery> Machine<D> {
             let next = match self.phase {
                 Phase::Consuming | Phase::Probing { .. } => return None,
                 Phase::Lost => return Some(Command::GiveUp),
-                Phase::Draining if !has_ended || !self.waiting.is_empty() => return None,
+                Phase::Draining
+                    if !has_ended || !self.waiting.is_empty() || !self.turns.is_empty() =>
+                {
+                    return None;
+                }
                 Phase::Halting if !has_ended && self.is_narrow => return None,
                 Phase::Draining
                 | Phase::Halting
@@ -153,7 +161,11 @@ impl<D: Delivery> Machine<D> {
 
     /// Closing returns the rest in order, but counts against each. Those that have come back often
     /// get a fresh count instead, so that restarts and halts never park them. So do failed probes.
+    /// A single active consumer keeps the order instead.
     fn send_worn_to_back(&mut self) {
+        if self.settings.single_active.is_some() {
+            return;
+        }
         let limit = u64::from(self.settings.delivery_limit);
         let is_worn = |it: &D| it.returns() >= limit / 2;
         let spared = self

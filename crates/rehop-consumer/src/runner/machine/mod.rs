@@ -11,14 +11,16 @@ mod protocol;
 mod settler;
 #[cfg(test)]
 mod simulation;
+mod single_active;
 mod waiting;
 
 use std::{collections::VecDeque, time::Duration};
 
-use self::{ending::Closing, settler::Settler, waiting::Waiting};
+use self::{ending::Closing, settler::Settler, single_active::Turns, waiting::Waiting};
 pub(super) use self::{
     protocol::*,
     settler::{Frame, Frames},
+    single_active::Window,
 };
 use crate::verdict::{Fate, Settlement, Verdict};
 
@@ -47,6 +49,7 @@ pub(super) struct Machine<D> {
     was_busy: bool,
     is_holding: bool,
     waiting: Waiting<D>,
+    turns: Turns<D>,
     /// Those that failed during a halt.
     spared: Vec<D>,
     /// Those that go to the back of the queue before the channel closes.
@@ -87,7 +90,7 @@ enum Subscription {
 }
 
 impl<D: Delivery> Machine<D> {
-    /// For a new channel that has subscribed with a prefetch of one.
+    /// For a new channel that has subscribed with a prefetch of one, or as a single active consumer.
     pub(super) fn new(settings: Settings) -> Self {
         Self {
             now: Duration::ZERO,
@@ -97,7 +100,8 @@ impl<D: Delivery> Machine<D> {
             },
             deadline: None,
             subscription: Subscription::Open,
-            is_narrow: true,
+            is_narrow: settings.single_active.is_none(),
+            turns: Turns::default(),
             slot: None,
             has_probed: false,
             next_probe: None,
@@ -144,6 +148,7 @@ impl<D: Delivery> Machine<D> {
             idle_check,
             next_start,
             self.next_probe,
+            self.turns.next_retry(),
             self.settler.deadline(),
         ]
         .into_iter()
@@ -165,6 +170,8 @@ impl<D: Delivery> Machine<D> {
             Event::Delivered(delivery) => self.take(delivery),
             Event::Cancelled => self.follow_cancel(),
             Event::QueueIs(presence) => self.follow_look(presence),
+            Event::Consumers(Some(0)) => self.renew(),
+            Event::Consumers(_) => {}
             Event::Judged(judged) => self.follow_verdicts(judged),
             Event::NotRun(batch) => self.release(Task::Handler, batch.iter().map(D::bytes).sum()),
             Event::SentToBack(delivery) => self.follow_copy(&delivery),
@@ -179,6 +186,7 @@ impl<D: Delivery> Machine<D> {
             Event::Moved(delivery, settlement) => {
                 self.release(Task::Move, delivery.bytes());
                 self.settler.add(delivery.tag(), settlement, self.now);
+                self.end_turn(&delivery);
             }
             // After these no more handlers start, so their bytes no longer matter.
             Event::Unfinished(task) => {
@@ -204,6 +212,7 @@ impl<D: Delivery> Machine<D> {
         if self.next_probe.take_if(|at| *at <= self.now).is_some() {
             self.probe_again();
         }
+        self.admit();
         self.watch_for_quiet();
         if self.deadline.take_if(|at| *at <= self.now).is_some() {
             match self.phase {
@@ -214,13 +223,22 @@ impl<D: Delivery> Machine<D> {
         if self.is_taking() && self.idle_check <= self.now {
             self.idle_check = self.now + IDLE_LIMIT;
             // A probe that is waiting out a quiet queue would start again from no successes.
-            let is_empty = self.waiting.is_empty() && self.spared.is_empty();
+            let is_empty =
+                self.waiting.is_empty() && self.spared.is_empty() && self.turns.is_empty();
             let is_unused = self.is_idle() && is_empty && self.deadline.is_none();
             if !std::mem::take(&mut self.was_busy) && is_unused {
-                self.ending = Ending::Renew;
-                self.stop();
+                match self.settings.single_active {
+                    // Renewing would hand the role on, so it takes proof that the queue has lost it.
+                    Some(_) => self.commands.push_back(Command::CountConsumers),
+                    None => self.renew(),
+                }
             }
         }
+    }
+
+    fn renew(&mut self) {
+        self.ending = Ending::Renew;
+        self.stop();
     }
 
     fn next_command(&mut self) -> Option<Command<D>> {
@@ -235,6 +253,9 @@ impl<D: Delivery> Machine<D> {
 
     fn take(&mut self, delivery: D) {
         self.was_busy = true;
+        if self.settings.single_active.is_some() {
+            return self.await_turn(delivery);
+        }
         self.slot = Some(delivery.tag());
         // With one message at a time, widening waits until it is done: replacing the consumer may
         // make another one the single active consumer, and the two must not overlap.
@@ -271,7 +292,7 @@ impl<D: Delivery> Machine<D> {
             _ => false,
         };
         // A narrow subscription would never fill a batch.
-        let is_complete = self.is_narrow || self.phase == Phase::Draining;
+        let is_complete = self.runs_alone() || self.phase == Phase::Draining;
         self.waiting
             .due(is_complete)
             .filter(|_| is_free && !self.is_holding)
@@ -279,14 +300,19 @@ impl<D: Delivery> Machine<D> {
 
     fn next_to_run(&mut self) -> Option<Vec<D>> {
         self.next_start().filter(|at| *at <= self.now)?;
+        let is_alone = self.runs_alone();
         let (next, bytes) = (self.waiting).take(
-            self.is_narrow,
-            self.active_bytes,
+            is_alone,
+            self.active_bytes + self.turns.retry_bytes,
             self.settings.active_bytes,
             self.now,
         )?;
         self.occupy(Task::Handler, bytes);
         Some(next)
+    }
+
+    fn runs_alone(&self) -> bool {
+        self.is_narrow || self.is_probing() || self.turns.is_isolating
     }
 
     fn follow_verdicts(&mut self, judged: Vec<(D, Option<Verdict>)>) {
@@ -321,21 +347,30 @@ impl<D: Delivery> Machine<D> {
             // would keep a quiet queue halted.
             Phase::Probing { successes: 1.. } if verdict.is_spared => {
                 verdict.is_spared = false;
-                self.end(Phase::Halting);
+                self.halt();
             }
-            _ if verdict.is_spared && !is_probe => self.end(Phase::Halting),
+            _ if verdict.is_spared && !is_probe && self.settings.single_active.is_none() => {
+                self.halt()
+            }
             _ => self.widen_after(&delivery),
         }
-        if !verdict.is_success() && !verdict.is_spared {
+        if matches!(verdict.fate, Fate::Move(_)) && !verdict.is_spared {
             self.occupy(Task::Move, delivery.bytes());
             return self.commands.push_back(Command::Move(delivery, verdict));
         }
         if let Some(receipt) = delivery.receipt(&verdict) {
             self.commands.push_back(Command::Report(receipt));
         }
-        if !verdict.is_spared {
+        if let (Fate::Wait { takes, .. }, false) = (verdict.fate, verdict.is_spared) {
+            self.retry_after(delivery.for_next_attempt(verdict.next_attempt), takes);
+        } else if !verdict.is_spared {
             self.settler.add(delivery.tag(), Settlement::Ack, self.now);
+            self.end_turn(&delivery);
             self.follow_successful_probe();
+        } else if self.settings.single_active.is_some() {
+            // It keeps its key's turn, behind the other keys.
+            self.waiting.push(delivery, self.now);
+            self.halt();
         } else if is_probe {
             self.follow_failed_probe(delivery);
         } else {

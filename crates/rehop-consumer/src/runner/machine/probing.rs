@@ -68,7 +68,12 @@ impl<D: Delivery> Machine<D> {
     pub(super) fn watch_for_quiet(&mut self) {
         if let Phase::Probing { successes: 1.. } = self.phase {
             let is_quiet = self.is_idle() && self.waiting.is_empty();
-            let pause = self.settings.probe_after.filter(|_| is_quiet);
+            let in_session = self.settings.single_active.and_then(|it| it.probe_after);
+            let pause = self
+                .settings
+                .probe_after
+                .or(in_session)
+                .filter(|_| is_quiet);
             let end = pause.and_then(|pause| self.now.checked_add(pause.max(QUIET)));
             self.deadline = end.map(|end| self.deadline.unwrap_or(end));
         }

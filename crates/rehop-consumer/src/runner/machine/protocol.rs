@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use rehop_core::{BrokerVersion, Receipt};
+use rehop_core::{BrokerVersion, Receipt, order::OrderKey};
 
 use super::settler::Frames;
 use crate::{
+    Message,
     handling::BatchLimits,
     preflight::Presence,
     verdict::{Settlement, Verdict},
@@ -23,6 +24,10 @@ pub(crate) trait Delivery {
     fn returns(&self) -> u64;
     /// The same for its copies, and for few other messages.
     fn fingerprint(&self) -> u64;
+    /// Only on a queue with an order.
+    fn key(&self) -> Option<OrderKey>;
+    /// What it is after a wait in place.
+    fn for_next_attempt(self, message: Option<Message>) -> Self;
     fn receipt(&self, verdict: &Verdict) -> Option<Receipt>;
 }
 
@@ -42,6 +47,18 @@ pub(crate) struct Settings {
     /// The fingerprint of the last probe that failed.
     pub(crate) last_probe: u64,
     pub(crate) version: Option<BrokerVersion>,
+    pub(crate) single_active: Option<SingleActive>,
+}
+
+/// For a queue with a single active consumer.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct SingleActive {
+    /// The queue's, whether or not it is halted.
+    pub(crate) probe_after: Option<Duration>,
+    /// The message at the head of the queue is parked once it has come back this often.
+    pub(crate) parks_at: Option<u64>,
+    /// For a test, which has no standby: a shutdown handles all that is held.
+    pub(crate) drains: bool,
 }
 
 #[derive(Debug)]
@@ -51,6 +68,8 @@ pub(crate) enum Event<D> {
     Cancelled,
     /// The answer to [`Command::LookForQueue`], if the broker gave one.
     QueueIs(Option<Presence>),
+    /// The answer to [`Command::CountConsumers`].
+    Consumers(Option<u64>),
     /// Those with no verdict failed together, and any one of them may be the cause.
     Judged(Vec<(D, Option<Verdict>)>),
     /// The answer to [`Command::Run`] on a closed channel: lapin hands over what it had buffered
@@ -97,6 +116,8 @@ pub(crate) enum Command<D> {
     Cancel,
     /// Asks whether the queue still exists. From here on no nack is safe.
     LookForQueue,
+    /// Asks how many consumers the queue has.
+    CountConsumers,
     EndHalt,
     /// Closes the channel, which gives back all that is unsettled, and ends the session.
     Close(Ending),

@@ -38,8 +38,9 @@ struct Ledger {
     open: BTreeSet<u64>,
 }
 
-/// The frames for one message each, and the one for several that must follow them.
-pub(crate) type Frames = (Vec<Frame>, Option<Frame>);
+/// In the order in which they go out: the frames that the one for several must not cover, that one,
+/// and those for later messages. So no ack overtakes that of an earlier message of its key.
+pub(crate) type Frames = [Vec<Frame>; 3];
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Frame {
@@ -138,14 +139,13 @@ impl Ledger {
                 tag,
                 multiple: false,
             });
-        (
-            single.collect(),
-            below(common).max().map(|tag| Frame {
-                settlement: common,
-                tag,
-                multiple: true,
-            }),
-        )
+        let (before, after) = single.partition(|frame| frame.tag < first_open);
+        let multiple = below(common).max().map(|tag| Frame {
+            settlement: common,
+            tag,
+            multiple: true,
+        });
+        [before, Vec::from_iter(multiple), after]
     }
 }
 
@@ -163,7 +163,10 @@ mod tests {
             tag: 100,
             multiple: true,
         };
-        assert_eq!(Ledger::default().frames(&batch), (vec![], Some(all)));
+        assert_eq!(
+            Ledger::default().frames(&batch),
+            [vec![], vec![all], vec![]]
+        );
     }
 
     #[test]
@@ -187,8 +190,7 @@ mod tests {
             let mut ledger = Ledger::default();
             for batch in wanted.chunks(random.usize(1..8)) {
                 let mut done = BTreeMap::new();
-                let (single, multiple) = ledger.frames(batch);
-                for frame in single.into_iter().chain(multiple) {
+                for frame in ledger.frames(batch).concat() {
                     assert!(
                         unsettled.contains(&frame.tag),
                         "seed {seed}: an unknown tag closes the channel"

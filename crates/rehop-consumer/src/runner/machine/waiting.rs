@@ -35,6 +35,12 @@ impl<D: Delivery> Waiting<D> {
             .push_back((delivery, now.saturating_add(self.batch.wait)));
     }
 
+    /// For one that has waited already.
+    pub(super) fn push_ahead(&mut self, delivery: D) {
+        let halved = self.halves.iter().sum::<usize>().min(self.line.len());
+        self.line.insert(halved, (delivery, Duration::ZERO));
+    }
+
     /// Puts those that have failed together at the front, as two batches.
     pub(super) fn halve(&mut self, batch: Vec<D>) {
         let first = first_half(batch.len());

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use rehop_core::{HaltPolicy, Names, RetryPolicy};
+use rehop_core::{HaltPolicy, Names, RetryPolicy, order::Order};
 
 use super::{Alerts, TriageRule};
 use crate::objects::QueueKind;
@@ -14,6 +14,8 @@ pub struct WorkQueue {
     pub(crate) retention: Option<Duration>,
     pub(crate) delivery_limit: Option<u32>,
     pub(crate) halt: Option<HaltPolicy>,
+    pub(crate) order: Option<Order>,
+    pub(crate) is_single_active: bool,
     pub(crate) attach: Attach,
     pub(crate) alerts: Alerts,
     pub(crate) triage: Vec<TriageRule>,
@@ -77,6 +79,18 @@ impl WorkQueue {
     /// When its consumers stop because too many messages fail.
     pub fn halt(&self) -> Option<HaltPolicy> {
         self.halt
+    }
+
+    /// Which of its messages are handled one after the other.
+    #[doc(hidden)]
+    pub fn order(&self) -> Option<&Order> {
+        self.order.as_ref()
+    }
+
+    /// Whether only one consumer at a time gets its messages.
+    #[doc(hidden)]
+    pub fn is_single_active(&self) -> bool {
+        self.is_single_active
     }
 
     /// How it is tied to its ladder.

@@ -73,6 +73,7 @@ pub(super) fn ladder_keys(
         ("attach", queue.attach.key().filter(|_| by_policy)),
         ("policy", queue.policy.key()),
         ("halt", queue.halt.enabled_key()),
+        ("order", queue.order.enabled_key()),
         ("alerts", queue.alerts.enabled_key()),
         (
             "triage",
@@ -83,7 +84,7 @@ pub(super) fn ladder_keys(
 }
 
 pub(super) fn asks_for_ladder(queue: &syntax::Queue) -> bool {
-    ladder_keys(queue).any(|(key, _)| matches!(key, "retry" | "parking" | "attach"))
+    ladder_keys(queue).any(|(key, _)| matches!(key, "retry" | "parking" | "attach" | "order"))
 }
 
 pub(super) fn attachment(field: &Field<syntax::AttachBy>) -> Attachment {

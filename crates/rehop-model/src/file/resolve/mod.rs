@@ -3,6 +3,7 @@
 mod exchange;
 mod handling;
 mod layers;
+mod order;
 mod queue;
 mod queue_arguments;
 mod references;

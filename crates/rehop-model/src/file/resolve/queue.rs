@@ -5,7 +5,7 @@ use rehop_core::{Names, RetryPolicy};
 use super::{
     Resolver, handling,
     layers::{Layers, attachment, ladder_keys},
-    origin,
+    order, origin,
 };
 use crate::{
     file::{
@@ -84,6 +84,8 @@ impl Resolver<'_> {
         let retention = handling::retention(layers, self.out.report);
         let triage = layers.get(|queue| &queue.triage).items();
         let mut resolved = WorkQueue {
+            order: order::resolve(layers, &mut queue, self.out.report),
+            is_single_active: queue.arguments.get(order::SINGLE_ACTIVE) == Some(&true.into()),
             name: name.to_owned(),
             kind: queue.kind,
             retry: retry.unwrap_or_else(RetryPolicy::none),

@@ -160,7 +160,7 @@ impl Resolver<'_> {
             ),
             setting(
                 "single_active_consumer",
-                "x-single-active-consumer",
+                super::order::SINGLE_ACTIVE,
                 &queue.single_active_consumer,
                 |flag| flag.0.then_some(true.into()),
             ),

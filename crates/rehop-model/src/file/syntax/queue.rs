@@ -1,4 +1,4 @@
-use rehop_core::HaltCount;
+use rehop_core::{HaltCount, order::OnPark};
 
 use super::{
     Alerts, RawArguments, TriageRule,
@@ -26,6 +26,8 @@ record! {
         parking: OrFalse<OrTrue<Parking>>,
         /// Stops its consumers when too many messages fail.
         halt: OrFalse<Halt>,
+        /// Keeps the order of each key's messages through retries. It implies a single active consumer.
+        order: OrFalse<Order>,
         /// Thresholds for `rehop status` and `rehop serve`.
         alerts: OrFalse<OrTrue<Alerts>>,
         /// Rules for `rehop triage`. The first that matches a parked message decides.
@@ -129,6 +131,20 @@ record! {
 }
 
 record! {
+    /// Which messages are handled one after the other.
+    Order as "an order" {
+        required
+        /// Where a message's key is: `routing-key`, `header:NAME` or `json:/POINTER`.
+        by: Text,
+        ;
+        /// After a message's last attempt, whether it is parked and its key goes on, or the consumer halts. Default: continue.
+        on_park: AfterLastAttempt,
+        /// How many messages the consumer holds. Default: 256.
+        window: Whole<1, 65535>,
+    }
+}
+
+record! {
     /// The policy that ties a queue to its ladder.
     LadderPolicy as "a ladder's policy" {;
         /// Its priority. Default: 100.
@@ -172,6 +188,13 @@ words! {
     AttachBy(Attachment) as "a way to attach a ladder" {
         "arguments" => Attachment::Arguments,
         "policy" => Attachment::Policy,
+    }
+}
+
+words! {
+    AfterLastAttempt(OnPark) as "what follows a last attempt" {
+        "continue" => OnPark::Continue,
+        "halt" => OnPark::Halt,
     }
 }
 

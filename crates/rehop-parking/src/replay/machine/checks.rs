@@ -131,7 +131,7 @@ fn duplicates(report: &ReplayReport) -> Judged {
 
 fn order(ledger: &Ledger, options: &Options) -> Judged {
     match (ledger.ordered, ledger.out_of_order) {
-        _ if options.order_by.is_none() => not_run("no key to order by was given"),
+        (0, _) if options.order_by.is_none() => not_run("no key to order by was given"),
         (0, _) => not_run("no message that succeeded has that key"),
         (all, 0) => (Pass, format!("{all} succeeded in parked order")),
         (all, late) => (

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use rehop_core::Receipt;
+use rehop_core::{Receipt, order::OrderKey};
 
 use crate::{
+    Message,
     runner::machine::{Delivery, Frame},
     verdict::{Settlement, Verdict},
 };
@@ -15,6 +16,7 @@ pub(super) const DELIVERY_LIMIT: u64 = 16;
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Entry {
     pub(super) message: usize,
+    pub(super) key: Option<u64>,
     pub(super) tag: u64,
     pub(super) bytes: usize,
     pub(super) returns: u64,
@@ -163,6 +165,14 @@ impl Delivery for Entry {
 
     fn fingerprint(&self) -> u64 {
         self.message as u64 + 1
+    }
+
+    fn key(&self) -> Option<OrderKey> {
+        self.key.map(OrderKey)
+    }
+
+    fn for_next_attempt(self, _: Option<Message>) -> Self {
+        self
     }
 
     fn receipt(&self, _: &Verdict) -> Option<Receipt> {

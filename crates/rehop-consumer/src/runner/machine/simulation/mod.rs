@@ -13,13 +13,14 @@ use self::{
     broker::{Broker, DELIVERY_LIMIT, Entry},
     process::Process,
 };
-use super::{Command, Event, Machine, Settings};
+use super::{Command, Event, Machine, Settings, SingleActive};
 use crate::{
     handling::BatchLimits,
     verdict::{Fate, Verdict},
 };
 
-const SCHEDULES: u64 = 10_000;
+/// Every second one is of a queue with an order.
+const SCHEDULES: u64 = 20_000;
 const MOST_SESSIONS: u32 = 200;
 const SETTINGS: Settings = Settings {
     concurrency: 1,
@@ -35,6 +36,7 @@ const SETTINGS: Settings = Settings {
     shutdown_timeout: Duration::from_secs(20),
     probe_after: None,
     version: None,
+    single_active: None,
 };
 
 /// What outlasts a session.
@@ -44,6 +46,7 @@ struct World {
     messages: Vec<Message>,
     /// The message whose handler ends the process.
     killer: Option<usize>,
+    has_crashed: bool,
     faults_left: u32,
     /// How many more calls fail, whatever their message.
     outage: u32,
@@ -51,9 +54,12 @@ struct World {
     /// It refuses every copy of a probe.
     is_full: bool,
     last_probe: u64,
+    /// The queue has a single active consumer, and keys.
+    is_ordered: bool,
 }
 
 struct Message {
+    key: Option<u64>,
     failures_left: u32,
     /// It has succeeded, is parked, or was in a queue that was deleted.
     has_ended: bool,
@@ -64,13 +70,16 @@ impl World {
         let (mut random, mut broker) = (Rng::with_seed(seed), Broker::default());
         let (count, returned) = (random.usize(1..=14), random.usize(..4));
         let mut messages = Vec::new();
+        let is_ordered = seed % 2 == 1;
         for message in 0..count {
+            let key = Some(random.u64(..4)).filter(|key| is_ordered && *key > 0);
             broker.ready.push_back(Entry {
                 message,
+                key,
                 tag: 0,
                 bytes: [0, 1, 1, 1, 40, 60, 150][random.usize(..7)],
                 // So few that all faults together cannot take it past the limit.
-                returns: if message < returned {
+                returns: if message < returned && !is_ordered {
                     random.u64(5..8)
                 } else {
                     0
@@ -78,6 +87,7 @@ impl World {
                 is_suspect: false,
             });
             messages.push(Message {
+                key,
                 failures_left: random.u32(..8).saturating_sub(5),
                 has_ended: false,
             });
@@ -85,10 +95,12 @@ impl World {
         Self {
             killer: (random.u8(..10) == 0).then(|| random.usize(..count)),
             faults_left: random.u32(..=4),
+            has_crashed: false,
             outage: 0,
             is_halted: false,
             is_full: random.u8(..5) == 0,
             last_probe: 0,
+            is_ordered,
             random,
             broker,
             messages,
@@ -124,6 +136,12 @@ fn run(seed: u64) {
         ..SETTINGS
     };
     let pause = Duration::from_secs(random.u64(1..60));
+    let parks_at = Some(DELIVERY_LIMIT - DELIVERY_LIMIT / 4);
+    let single_active = world.is_ordered.then_some(SingleActive {
+        probe_after: Some(pause),
+        parks_at,
+        drains: false,
+    });
     for _ in 0..MOST_SESSIONS {
         let (probe_after, last_probe) = (world.is_halted.then_some(pause), world.last_probe);
         Process::new(
@@ -131,6 +149,7 @@ fn run(seed: u64) {
             Settings {
                 probe_after,
                 last_probe,
+                single_active,
                 ..settings
             },
         )

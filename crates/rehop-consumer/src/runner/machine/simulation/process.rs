@@ -38,6 +38,8 @@ pub(super) struct Process<'a> {
     is_stopped: bool,
     /// Whether the session gave up waiting.
     is_overdue: bool,
+    /// The killer ended the session before this one.
+    follows_crash: bool,
     has_ended: bool,
 }
 
@@ -68,7 +70,11 @@ enum JobState {
 impl<'a> Process<'a> {
     pub(super) fn new(world: &'a mut World, settings: Settings) -> Self {
         world.broker.open();
+        if world.is_ordered {
+            world.broker.subscribe(settings.prefetch);
+        }
         Self {
+            follows_crash: std::mem::take(&mut world.has_crashed),
             world,
             settings,
             now: Duration::ZERO,
@@ -226,6 +232,10 @@ impl<'a> Process<'a> {
                 });
                 return None;
             }
+            Work::Move if world.is_ordered => {
+                world.messages[entry.message].has_ended = true;
+                Settlement::Ack
+            }
             Work::Move if world.has_fault(8) => Settlement::Requeue,
             Work::Move if world.one_in(2) => Settlement::Nack,
             Work::Move if world.one_in(2) => {
@@ -249,7 +259,7 @@ impl<'a> Process<'a> {
 
     fn judge_all(&mut self, batch: &[Entry]) -> Option<Event<Entry>> {
         if batch.iter().any(|it| self.world.killer == Some(it.message)) {
-            self.has_ended = true;
+            (self.has_ended, self.world.has_crashed) = (true, true);
             return None;
         }
         let fails_whole = batch.len() > 1 && self.world.one_in(3);
@@ -272,8 +282,16 @@ impl<'a> Process<'a> {
             (fate, message.has_ended) = (Fate::Ack, true);
             self.unsettled.get_mut(&entry.tag).unwrap().1 = Some(Settlement::Ack);
         }
+        let is_spared = world.is_halted && matches!(fate, Fate::Move(_));
+        if world.is_ordered && matches!(fate, Fate::Move(_)) && !world.one_in(4) {
+            let takes = Duration::from_millis(world.random.u64(..3) * 700);
+            fate = Fate::Wait {
+                delay: takes,
+                takes,
+            };
+        }
         Verdict {
-            is_spared: world.is_halted && matches!(fate, Fate::Move(_)),
+            is_spared,
             ..Verdict::new(fate, Some(Duration::ZERO))
         }
     }
@@ -287,7 +305,8 @@ impl<'a> Process<'a> {
             Event::Judged(judged) => {
                 for verdict in judged.iter().flat_map(|(_, verdict)| verdict) {
                     let is_failed_probe = self.is_probing && !self.has_succeeded;
-                    self.may_not_run |= verdict.is_spared && !is_failed_probe;
+                    self.may_not_run |=
+                        verdict.is_spared && !is_failed_probe && !self.world.is_ordered;
                     self.has_succeeded |= verdict.is_success();
                 }
             }
@@ -311,6 +330,11 @@ impl<'a> Process<'a> {
         {
             return Some(Event::Lost);
         }
+        let reorders = matches!(
+            command,
+            Command::Resubscribe(_) | Command::Cancel | Command::SendToBack(_)
+        );
+        assert!(!reorders || !self.world.is_ordered, "a standby overtakes");
         let broker = &mut self.world.broker;
         match command {
             Command::Run(entry) if !broker.is_open => return Some(Event::NotRun(entry)),
@@ -326,6 +350,12 @@ impl<'a> Process<'a> {
                     !verdict.is_spared && !verdict.is_success(),
                     "a move is for a failure"
                 );
+                let is_blamed = verdict.handler_time.is_none();
+                // The count cannot tell a restart from a crash.
+                assert!(
+                    !is_blamed || self.world.killer == Some(entry.message) || !self.follows_crash,
+                    "a neighbour is parked for a crash"
+                );
                 self.start(Work::Move, vec![entry]);
             }
             Command::SendToBack(entry) => self.start(Work::SendToBack, vec![entry]),
@@ -334,8 +364,12 @@ impl<'a> Process<'a> {
                 let jobs = self.jobs.iter_mut().filter(|job| job.work.task() == task);
                 jobs.for_each(|job| job.state = JobState::Aborted);
             }
-            Command::Settle((mut frames, multiple)) => {
-                frames.extend(multiple);
+            Command::CountConsumers => {
+                let is_served = broker.consumer.as_ref().is_some_and(|it| it.is_served);
+                return Some(Event::Consumers(Some(is_served.into())));
+            }
+            Command::Settle(frames) => {
+                let frames = frames.concat();
                 frames.iter().for_each(|frame| self.check_frame(frame));
                 assert!(
                     self.sending.replace(frames).is_none(),
@@ -433,6 +467,9 @@ impl<'a> Process<'a> {
             sizes.len() <= 1 || sizes.iter().sum::<usize>() <= self.settings.active_bytes,
             "too many bytes are active"
         );
+        if self.world.is_ordered {
+            return self.check_order(batch);
+        }
         // A session that probes may hold those that have failed.
         let holds_one = self.world.broker.unacked.len() <= 1 || self.settings.probe_after.is_some();
         let is_alone = self.jobs.is_empty() && batch.len() == 1 && holds_one;
@@ -442,13 +479,37 @@ impl<'a> Process<'a> {
         );
     }
 
+    fn check_order(&self, batch: &[Entry]) {
+        for (index, entry) in batch.iter().enumerate().filter(|(_, it)| it.key.is_some()) {
+            let mut earlier = self.world.messages[..entry.message]
+                .iter()
+                .filter(|it| it.key == entry.key);
+            assert!(
+                earlier.all(|it| it.has_ended),
+                "a message overtakes its key"
+            );
+            assert!(
+                self.active()
+                    .chain(&batch[..index])
+                    .all(|it| it.key != entry.key),
+                "two of one key are handled at once"
+            );
+        }
+    }
+
     fn check_frame(&mut self, frame: &Frame) {
         assert!(
             self.unsettled.contains_key(&frame.tag),
             "a tag is settled twice"
         );
         let lowest = if frame.multiple { 0 } else { frame.tag };
-        for (_, (_, safe)) in self.unsettled.extract_if(lowest..=frame.tag, |_, _| true) {
+        let covered = Vec::from_iter(self.unsettled.extract_if(lowest..=frame.tag, |_, _| true));
+        for (tag, (entry, safe)) in covered {
+            let mut earlier = self.unsettled.range(..tag).map(|(_, (it, _))| it.key);
+            assert!(
+                entry.key.is_none() || earlier.all(|key| key != entry.key),
+                "a crash could repeat an earlier message alone"
+            );
             assert_eq!(
                 safe,
                 Some(frame.settlement),
@@ -472,7 +533,8 @@ impl<'a> Process<'a> {
             "a close drops a settlement"
         );
         let is_drained = self.unsettled.is_empty() && self.world.broker.unacked.is_empty();
-        let may_return = self.may_not_run || self.settings.probe_after.is_some();
+        let may_return =
+            self.may_not_run || self.world.is_ordered || self.settings.probe_after.is_some();
         assert!(is_drained || may_return, "a drain returns a message");
     }
 

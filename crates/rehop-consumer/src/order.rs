@@ -1,0 +1,60 @@
+//! On a queue with an `order`, a message that is to wait stays with the consumer.
+
+use std::time::{Duration, SystemTime};
+
+use rehop_core::{Move, order::OnPark};
+
+use crate::{
+    Message,
+    engine::Engine,
+    verdict::{Fate, Verdict},
+};
+
+/// The verdict with no lap on the ladder, and with a halt in place of parking where that is asked for.
+pub(crate) fn keep(engine: &Engine, message: &Message, mut verdict: Verdict) -> Verdict {
+    let (queue, now) = (&engine.queue, || engine.queue.clock.now());
+    let (Some(order), Fate::Move(next)) = (&queue.order, &verdict.fate) else {
+        return verdict;
+    };
+    let until = |due: SystemTime| due.duration_since(now()).unwrap_or_default();
+    let (delay, deferred, outcome) = match *next {
+        Move::Park(_) if order.on_park == OnPark::Continue => return verdict,
+        Move::Park(ref reason) => {
+            let record = message.journey().failure_record(
+                reason.clone(),
+                verdict.failure().cloned(),
+                "",
+                now(),
+            );
+            engine.halt_before_parking(message, record.failure);
+            return Verdict {
+                fate: Fate::Unhandled,
+                is_spared: false,
+                ..verdict
+            };
+        }
+        Move::Nack(rung) => (rung.delay(), None, "retried"),
+        Move::Republish { rung, not_before } => (
+            rung.delay().max(not_before.map(until).unwrap_or_default()),
+            None,
+            "retried",
+        ),
+        Move::Defer {
+            rung,
+            not_before,
+            total,
+        } => (rung.delay().max(until(not_before)), Some(total), "deferred"),
+    };
+    if let Some(failure) = verdict.failure().filter(|_| !verdict.is_spared) {
+        engine.meters.count(outcome, &failure.class);
+    }
+    let failure = verdict.failure().filter(|_| deferred.is_none());
+    verdict.next_attempt = Some(message.after_wait(failure, deferred));
+    // A header holds whole milliseconds, so the decision has rounded up.
+    let delay = Duration::from_millis(delay.as_millis().try_into().unwrap_or(u64::MAX));
+    verdict.fate = Fate::Wait {
+        delay,
+        takes: queue.clock.real_time(delay),
+    };
+    verdict
+}
