@@ -13,7 +13,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use rehop::{Envelope, Rehop};
 use shove::{
     ConsumerOptions, MessageHandler, MessageMetadata, Outcome, RabbitMq, RawBytesCodec,
-    SequenceFailure, Topic, TopologyBuilder, define_sequenced_topic,
+    SequenceFailure, SequencedTopic, Topic, TopologyBuilder, define_sequenced_topic,
     rabbitmq::{
         RabbitMqClient, RabbitMqConfig, RabbitMqConsumer, RabbitMqPublisher,
         RabbitMqTopologyDeclarer,
