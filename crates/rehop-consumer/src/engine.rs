@@ -126,8 +126,11 @@ impl Engine {
         })
     }
 
+    /// A wait that no message may make is taken for a mistake, and holds up no other.
     pub(crate) fn pause_calls(&self, pause: Duration) {
-        let pause = pause.min(self.queue.decider.longest_wait());
+        if pause > self.queue.decider.longest_wait() {
+            return;
+        }
         let mut end = self
             .pause_end
             .lock()

@@ -4,12 +4,15 @@
 use std::time::{Duration, SystemTime};
 
 use rehop_broker::{Chain, Outgoing, PublishError};
-use rehop_core::{Failure, FailureRecord, Move, ParkReason, Receipt, ReceiptOutcome, text::escape};
+use rehop_core::{
+    Failure, FailureKind, FailureRecord, Move, ParkReason, Receipt, ReceiptOutcome, text::escape,
+};
 use tracing::{Instrument, Span};
 
 use crate::{
     HandlerError, Message, copies,
     engine::Engine,
+    handler_error::Kind,
     queue::{Observation, run_hook},
 };
 
@@ -133,6 +136,11 @@ impl Verdict {
         matches!(self.fate, Fate::Ack | Fate::Discard)
     }
 
+    fn is_deferral(&self) -> bool {
+        (self.error.as_ref())
+            .is_some_and(|error| matches!(error.kind(), Kind::Failure(FailureKind::Defer(_))))
+    }
+
     /// For the replay that sent the message, if one did.
     pub(crate) fn receipt(&self, message: &Message) -> Option<Receipt> {
         let mark = message.journey().replay()?.clone();
@@ -142,7 +150,7 @@ impl Verdict {
             Fate::Ack => ReceiptOutcome::Succeeded,
             Fate::Discard => ReceiptOutcome::Discarded,
             Fate::Move(Move::Park(_)) => ReceiptOutcome::Parked,
-            _ if self.handler_time.is_none() => return None,
+            _ if self.handler_time.is_none() || self.is_deferral() => return None,
             Fate::Move(_) | Fate::Wait { .. } => ReceiptOutcome::Retrying,
         };
         let time = self.handler_time.unwrap_or_default();

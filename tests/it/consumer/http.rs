@@ -134,6 +134,12 @@ async fn a_request_describes_its_message_and_the_connection_is_kept() {
         service.stdout().contains("Bearer second")
     })
     .await;
+    shop.write("token", "");
+    until("a word on the empty file", async || {
+        shop.order("ok").await;
+        rehop.stderr().contains("cannot read a token")
+    })
+    .await;
     assert!(!rehop.terminate().await.success().stderr.contains("first"));
 }
 
@@ -317,4 +323,58 @@ async fn a_shutdown_waits_for_the_calls_in_flight() {
         setup.shop.depth("orders").await + setup.shop.depth("orders.parked").await,
         0
     );
+}
+
+#[tokio::test]
+async fn an_answer_counts_although_the_body_was_not_read() {
+    let setup = Setup::new("").await;
+    let _service = setup.service().await;
+    for _ in 0..4 {
+        setup.shop.order(vec![b'x'; 12_000_000]).await;
+    }
+    let rehop = setup.rehop(&[]);
+    setup.shop.wait_for_depth("orders.parked", 4).await;
+    rehop.terminate().await.success();
+    for parked in setup.shop.drain("orders.parked").await {
+        assert_eq!(record_of(&parked).failure.class, "Http413");
+    }
+}
+
+#[tokio::test]
+async fn a_long_pause_shows_in_the_health_and_one_that_is_too_long_is_not_made() {
+    let (setup, probes) = (
+        Setup::new("retry: {delays: [1m]}").await,
+        Port::reserve().unwrap(),
+    );
+    let service = setup.service().await;
+    setup.order(&["busy 1798587401", "ok"]).await;
+    let rehop = setup.rehop(&["--listen", &format!("127.0.0.1:{}", probes.number())]);
+    calls(&service, 2).await;
+    assert_eq!(setup.parked(1).await, ["busy 1798587401: Http429 1"]);
+
+    service.kill().await;
+    let _service = setup.service().await;
+    setup.order(&["busy 3600", "ok"]).await;
+    rehop.wait_for("it has asked for a pause").await;
+    assert_eq!(get(&probes, "/healthz").await.unwrap().0, 503);
+    rehop.terminate().await.success();
+}
+
+#[tokio::test]
+async fn a_replay_waits_for_a_sample_that_is_deferred() {
+    let setup = Setup::new("retry: {delays: [10ms]}").await;
+    setup.order(&["busy 0", "ok"]).await;
+    let failing = setup.shop.consume(&[], "exit 65").spawn();
+    setup.shop.wait_for_depth("orders.parked", 2).await;
+    failing.terminate().await.success();
+    let (_service, rehop) = (setup.service().await, setup.rehop(&[]));
+    rehop.wait_for("consuming").await;
+    setup
+        .shop
+        .cli(&["replay", "orders", "--yes"])
+        .run()
+        .await
+        .success()
+        .says("2 succeeded");
+    rehop.terminate().await.success();
 }

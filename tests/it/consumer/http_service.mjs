@@ -8,6 +8,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 let wasBusy = false;
 
 async function handle(request, response) {
+  if (request.headers["content-length"] > 1e6) {
+    return response.writeHead(413, { Connection: "close" }).end(() => request.socket.destroy());
+  }
   const body = await text(request);
   const { url, headers } = request;
   console.log(JSON.stringify({ body, url, headers, at: Date.now(), port: request.socket.remotePort }));

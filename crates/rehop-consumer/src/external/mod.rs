@@ -76,7 +76,17 @@ pub(crate) async fn judge(engine: &Engine, handler: &dyn External, message: &Mes
 
 /// Returns once it is worth taking messages.
 pub(crate) async fn await_handler(engine: &Engine, handler: &dyn External) {
-    sleep_until(engine.pause_end().unwrap_or_else(Instant::now)).await;
+    if let Some(end) = engine.pause_end() {
+        let left = end.saturating_duration_since(Instant::now());
+        let why = || {
+            format!(
+                "it has asked for a pause, of which {} s are left",
+                left.as_secs()
+            )
+        };
+        let _hold = (left > LONGEST_HOLD).then(|| engine.status.hold_for_handler(why()));
+        sleep_until(end).await;
+    }
     let (mut pauses, mut hold) = (pauses(), None);
     while let Err(why) = handler.prepare(Care::Alone).await {
         hold.get_or_insert_with(|| engine.status.hold_for_handler(why));

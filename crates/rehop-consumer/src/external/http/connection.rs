@@ -14,20 +14,21 @@ use hyper::{Request, body::Bytes, client::conn::http1, http::response::Parts};
 use hyper_util::rt::TokioIo;
 use rehop_broker::{Chain, Tls};
 use tokio::{
-    io::{AsyncRead, AsyncWrite},
     net::TcpStream,
     time::{Instant, timeout},
 };
 use tokio_rustls::{
     TlsConnector,
-    client::TlsStream,
     rustls::{
         ClientConfig, RootCertStore, crypto,
         pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject},
     },
 };
 
-use super::address::Endpoint;
+use super::{
+    address::Endpoint,
+    socket::{Socket, Stream},
+};
 use crate::classify::chain;
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(5);
@@ -38,12 +39,8 @@ const ANSWER_BYTES: usize = 64 << 10;
 /// The status has decided by then. The body only gives a text, and frees the connection.
 const BODY_LIMIT: Duration = Duration::from_secs(1);
 
-type Driver = http1::Connection<TokioIo<Box<dyn Stream>>, Full<Bytes>>;
+type Driver = http1::Connection<TokioIo<Socket>, Full<Bytes>>;
 type Cause = Box<dyn Error + Send + Sync>;
-
-trait Stream: AsyncRead + AsyncWrite + Send + Unpin {
-    fn tcp(&self) -> Option<&TcpStream>;
-}
 
 pub(super) struct Connector {
     endpoint: Endpoint,
@@ -92,7 +89,7 @@ impl Connector {
         let handshake = http1::Builder::new()
             .max_buf_size(ANSWER_BYTES)
             .title_case_headers(true)
-            .handshake(TokioIo::new(stream));
+            .handshake(TokioIo::new(Socket::new(stream)));
         let (sender, driver) = handshake.await.map_err(io::Error::other)?;
         Ok(Connection {
             sender,
@@ -171,10 +168,7 @@ impl Connection {
 
     /// Whether the request reached a socket that had been closed. That shows only a round trip later.
     pub(super) fn was_reset(self) -> bool {
-        let stream = self.driver.into_parts().io.into_inner();
-        stream
-            .tcp()
-            .is_some_and(|tcp| matches!(tcp.take_error(), Ok(Some(_))))
+        self.driver.into_parts().io.inner().was_reset()
     }
 
     /// `None` if the connection ends, and leaves the work undone.
@@ -239,23 +233,4 @@ fn connector(host: &str, tls: &Tls) -> Result<(TlsConnector, ServerName<'static>
         None => builder.with_no_client_auth(),
     };
     Ok((Arc::new(config).into(), host.to_owned().try_into()?))
-}
-
-impl Stream for TcpStream {
-    fn tcp(&self) -> Option<&TcpStream> {
-        Some(self)
-    }
-}
-
-impl Stream for TlsStream<TcpStream> {
-    fn tcp(&self) -> Option<&TcpStream> {
-        Some(self.get_ref().0)
-    }
-}
-
-#[cfg(unix)]
-impl Stream for tokio::net::UnixStream {
-    fn tcp(&self) -> Option<&TcpStream> {
-        None
-    }
 }

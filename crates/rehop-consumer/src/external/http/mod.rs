@@ -4,6 +4,7 @@ mod address;
 mod connection;
 mod request;
 mod response;
+mod socket;
 mod token;
 
 use std::{

@@ -29,7 +29,7 @@ pub(super) fn judge(head: &Parts, body: &[u8]) -> Reply {
             None => {
                 return Reply::Outcome(Err(failure(
                     "BadOutcome",
-                    "Rehop-Outcome is one of ack, retry, park and discard",
+                    "Rehop-Outcome comes once, and is one of ack, retry, park and discard",
                 )));
             }
         },
@@ -46,12 +46,11 @@ pub(super) fn judge(head: &Parts, body: &[u8]) -> Reply {
     Reply::Outcome(named.outcome(error))
 }
 
+/// A header that is repeated reads as a list, as HTTP has it.
 fn header(head: &Parts, name: impl AsHeaderName) -> Option<String> {
-    Some(
-        String::from_utf8_lossy(head.headers.get(name)?.as_bytes())
-            .trim()
-            .to_owned(),
-    )
+    let values = head.headers.get_all(name).into_iter();
+    let texts = values.map(|value| String::from_utf8_lossy(value.as_bytes()).trim().to_owned());
+    texts.reduce(|list, text| format!("{list}, {text}"))
 }
 
 fn retry_after(head: &Parts) -> Option<Duration> {
@@ -126,6 +125,11 @@ mod tests {
             (
                 200,
                 &[("rehop-outcome", "prak")],
+                Some((retry, "BadOutcome")),
+            ),
+            (
+                200,
+                &[("rehop-outcome", "ack"), ("rehop-outcome", "park")],
                 Some((retry, "BadOutcome")),
             ),
             (422, &[("rehop-outcome", "retry")], Some((retry, "Http422"))),

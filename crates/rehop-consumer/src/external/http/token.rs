@@ -16,7 +16,14 @@ const FRESH: Duration = Duration::from_secs(1);
 #[derive(Debug)]
 pub(super) struct Token {
     path: PathBuf,
-    last: Mutex<(Instant, HeaderValue)>,
+    last: Mutex<Reading>,
+}
+
+#[derive(Debug)]
+struct Reading {
+    at: Instant,
+    header: HeaderValue,
+    has_failed: bool,
 }
 
 impl Token {
@@ -25,18 +32,25 @@ impl Token {
             .map_err(|error| format!("cannot read a token from {}: {error}", path.display()))?;
         Ok(Self {
             path: path.to_owned(),
-            last: Mutex::new((Instant::now(), header)),
+            last: Mutex::new(Reading {
+                at: Instant::now(),
+                header,
+                has_failed: false,
+            }),
         })
     }
 
     /// While the file is missing or empty, as in the middle of a renewal, the last token stands.
     pub(super) fn header(&self) -> HeaderValue {
-        let (read_at, header) = &mut *self.last.lock().unwrap_or_else(PoisonError::into_inner);
-        if read_at.elapsed() > FRESH {
-            *read_at = Instant::now();
-            *header = read(&self.path).unwrap_or_else(|_| header.clone());
+        let mut last = self.last.lock().unwrap_or_else(PoisonError::into_inner);
+        if last.at.elapsed() > FRESH {
+            let outcome = read(&self.path).map(|header| last.header = header);
+            if let (Err(error), false) = (&outcome, last.has_failed) {
+                tracing::warn!(file = %self.path.display(), %error, "cannot read a token, so the last one is sent");
+            }
+            (last.at, last.has_failed) = (Instant::now(), outcome.is_err());
         }
-        header.clone()
+        last.header.clone()
     }
 }
 

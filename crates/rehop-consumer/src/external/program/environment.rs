@@ -63,7 +63,11 @@ fn variables(message: &Message) -> Vec<(String, Option<String>)> {
         ("TRACESTATE", text(&state)),
     ];
     let mut variables = Vec::from_iter(fixed.map(|(name, value)| (name.to_owned(), value)));
-    let (all, _) = headers_json::within(message, MAX_HEADER_BYTES, str::len);
+    let (all, omitted) = headers_json::within(message, MAX_HEADER_BYTES, str::len);
+    variables.push((
+        "REHOP_HEADERS_OMITTED".to_owned(),
+        (omitted > 0).then(|| omitted.to_string()),
+    ));
     for (name, value) in &all {
         let name = name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
         let text = value.as_str().map_or_else(|| value.to_string(), Into::into);
@@ -103,6 +107,7 @@ mod tests {
         let variables = BTreeMap::from_iter(set);
         assert_eq!(variables["REHOP_HEADER_A_B_C"], "x\u{fffd}y");
         assert_eq!(variables["REHOP_HEADERS"], r#"{"a=b c":"x\u0000y"}"#);
+        assert_eq!(variables["REHOP_HEADERS_OMITTED"], "1");
         assert!(!variables.contains_key("REHOP_MESSAGE_ID"));
     }
 }
