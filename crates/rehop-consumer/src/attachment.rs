@@ -1,9 +1,10 @@
-//! Reads from the arguments of a work queue, and of its exchanges, where a nacked message goes.
+//! Reads from the arguments of a work queue, and of its exchanges, where a nacked message goes, and
+//! whether it has a single active consumer.
 
 use lapin::{
     ExchangeKind,
     options::{ExchangeDeclareOptions, QueueDeclareOptions},
-    types::AMQPValue,
+    types::{AMQPValue, FieldTable},
 };
 use rehop_broker::{
     Connection, RefusalKind,
@@ -11,7 +12,7 @@ use rehop_broker::{
 };
 use rehop_core::{Names, Safety};
 
-use crate::{obstacle::Obstacle, preflight::LIMITS};
+use crate::{Queue, obstacle::Obstacle, preflight::LIMITS, queue::Ladder};
 
 /// How a work queue hands a nacked message to its ladder.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -25,61 +26,99 @@ pub(crate) enum Attachment {
     Unknown(Obstacle),
 }
 
+const DEAD_LETTER_EXCHANGE: &str = "x-dead-letter-exchange";
+const STRATEGY: &str = "x-dead-letter-strategy";
+const OVERFLOW: &str = "x-overflow";
+const SINGLE_ACTIVE: &str = "x-single-active-consumer";
 /// Compared only on a quorum queue, and there after the dead-letter arguments and the overflow.
 const COMPARED_LAST: &str = "x-quorum-initial-group-size";
 /// Compared before the dead-letter exchange, on a classic queue.
 const COMPARED_FIRST: [&str; 2] = ["x-expires", "x-message-ttl"];
-/// Compared between the two, and of no matter to a nack.
-const COMPARED_BETWEEN: [&str; 5] = [
+/// Compared between the two. Where a question does not name one, any value will do.
+const COMPARED_BETWEEN: [&str; 7] = [
+    STRATEGY,
     "x-max-length",
     "x-max-length-bytes",
     "x-max-in-memory-length",
     "x-max-in-memory-bytes",
-    "x-single-active-consumer",
+    OVERFLOW,
+    SINGLE_ACTIVE,
 ];
+
+pub(crate) async fn read(connection: &Connection, queue: &str) -> Result<Attachment, lapin::Error> {
+    let arguments = texts([
+        (
+            DEAD_LETTER_EXCHANGE,
+            &*Names::of(queue).dead_letter_exchange(),
+        ),
+        (STRATEGY, "at-least-once"),
+        (OVERFLOW, "reject-publish"),
+    ]);
+    let differing = first_difference(&Admin::new(connection, LIMITS), queue, arguments).await?;
+    Ok(match differing.as_deref() {
+        Ok(COMPARED_LAST) => Attachment::AtLeastOnce,
+        Ok(DEAD_LETTER_EXCHANGE | "x-dead-letter-routing-key") => Attachment::Detached,
+        Ok(name) if name.starts_with("x-") && !COMPARED_FIRST.contains(&name) => {
+            Attachment::AtMostOnce
+        }
+        Ok(_) => Attachment::Unknown(Obstacle::OtherArguments),
+        Err(obstacle) => Attachment::Unknown(obstacle.clone()),
+    })
+}
+
+/// Whether the queue is seen to give messages to several consumers at once.
+pub(crate) async fn lacks_single_active_consumer(
+    admin: &Admin,
+    queue: &Queue,
+) -> Result<bool, lapin::Error> {
+    let mut arguments = match queue.ladder {
+        Ladder::ByArguments => texts([(
+            DEAD_LETTER_EXCHANGE,
+            &*Names::of(&queue.name).dead_letter_exchange(),
+        )]),
+        _ => FieldTable::default(),
+    };
+    arguments.insert(SINGLE_ACTIVE.into(), AMQPValue::Boolean(true));
+    Ok(first_difference(admin, &queue.name, arguments)
+        .await?
+        .as_deref()
+        == Ok(SINGLE_ACTIVE))
+}
 
 /// AMQP shows a queue's arguments only in the refusal of a declaration that differs, which names
 /// the first difference. The impossible last argument means that this never creates the queue.
-pub(crate) async fn read(connection: &Connection, queue: &str) -> Result<Attachment, lapin::Error> {
-    let mut arguments = texts([
-        (
-            "x-dead-letter-exchange",
-            &*Names::of(queue).dead_letter_exchange(),
-        ),
-        ("x-dead-letter-strategy", "at-least-once"),
-        ("x-overflow", "reject-publish"),
+async fn first_difference(
+    admin: &Admin,
+    queue: &str,
+    mut arguments: FieldTable,
+) -> Result<Result<String, Obstacle>, lapin::Error> {
+    for (name, value) in [
         ("x-queue-type", "quorum"),
         (COMPARED_LAST, "rehop-only-compares-arguments"),
-    ]);
-    let admin = Admin::new(connection, LIMITS);
+    ] {
+        arguments.insert(name.into(), AMQPValue::LongString(value.into()));
+    }
     loop {
         let options = QueueDeclareOptions::durable();
         let Err(error) = admin.declare_queue(queue, options, arguments.clone()).await else {
-            return Ok(Attachment::Unknown(Obstacle::OtherArguments));
+            return Ok(Err(Obstacle::OtherArguments));
         };
         let refusal = match error.refusal() {
             Some(refusal) if refusal.kind == RefusalKind::PreconditionFailed => refusal,
             Some(refusal) if refusal.kind == RefusalKind::AccessRefused => {
-                return Ok(Attachment::Unknown(Obstacle::MayNotDeclare));
+                return Ok(Err(Obstacle::MayNotDeclare));
             }
             _ => return Err(error.into()),
         };
         let is_unrelated =
             |name| COMPARED_FIRST.contains(&name) || COMPARED_BETWEEN.contains(&name);
-        return Ok(match difference(&refusal.text) {
-            Some((COMPARED_LAST, _)) => Attachment::AtLeastOnce,
-            Some(("x-dead-letter-exchange" | "x-dead-letter-routing-key", _)) => {
-                Attachment::Detached
-            }
+        match difference(&refusal.text) {
             Some((name, Some(value))) if is_unrelated(name) && !arguments.contains_key(name) => {
-                arguments.insert(name.into(), value);
-                continue;
+                arguments.insert(name.into(), value)
             }
-            Some((name, _)) if name.starts_with("x-") && !COMPARED_FIRST.contains(&name) => {
-                Attachment::AtMostOnce
-            }
-            _ => Attachment::Unknown(Obstacle::OtherArguments),
-        });
+            Some((name, _)) => return Ok(Ok(name.to_owned())),
+            None => return Ok(Err(Obstacle::OtherArguments)),
+        };
     }
 }
 
@@ -127,7 +166,7 @@ pub(crate) async fn verify_alternates(
     Ok(Safety::Verified)
 }
 
-/// The argument that differs, and the queue's value if that is a number or a flag.
+/// The argument that differs, and the queue's value if the refusal has all of it.
 fn difference(refusal: &str) -> Option<(&str, Option<AMQPValue>)> {
     let rest = refusal.strip_prefix("PRECONDITION_FAILED - inequivalent arg '")?;
     let (name, rest) = rest.split_once('\'')?;
@@ -135,9 +174,8 @@ fn difference(refusal: &str) -> Option<(&str, Option<AMQPValue>)> {
     let value = current.and_then(|(_, rest)| {
         let (text, _) = rest.split_once('\'')?;
         let number = text.parse().map(AMQPValue::LongLongInt);
-        number
-            .or_else(|_| text.parse().map(AMQPValue::Boolean))
-            .ok()
+        let plain = number.or_else(|_| text.parse().map(AMQPValue::Boolean));
+        Some(plain.unwrap_or_else(|_| AMQPValue::LongString(text.into())))
     });
     Some((name, value))
 }

@@ -71,6 +71,10 @@ pub(crate) fn without_call(engine: &Engine, message: &Message) -> Option<Verdict
         true => Move::Park(ParkReason::DeliveryLimit),
         false => (queue.decider).on_arrival_with_clock(message.journey(), || queue.clock.now())?,
     };
+    // Only a call can end the halt that would follow.
+    if matches!(next, Move::Park(_)) && queue.halts_before_parking() {
+        return None;
+    }
     let verdict = Verdict {
         span: span(queue, message),
         ..Verdict::new(Fate::Move(next), None)

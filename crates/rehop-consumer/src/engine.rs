@@ -18,7 +18,7 @@ use crate::{
     handle::Status,
     message::{Outbox, Source},
     meters::Meters,
-    preflight,
+    order, preflight,
     queue::{Ladder, run_hook},
 };
 
@@ -67,6 +67,7 @@ impl Engine {
     /// Checks the ladder, and learns what this broker is like.
     pub(crate) async fn meet(&self, connection: &Connection, vhost: &str) -> Result<(), Error> {
         let lacks_rung = preflight::check(connection, &self.queue, vhost).await?;
+        order::check(connection, &self.queue).await?;
         self.lacks_rung.store(
             lacks_rung && !matches!(self.queue.ladder, Ladder::HandWritten(_)),
             Ordering::Relaxed,

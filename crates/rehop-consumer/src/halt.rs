@@ -17,6 +17,14 @@ pub struct Halt {
     pub(crate) is_for_order: bool,
 }
 
+impl Halt {
+    /// Whether it stands in place of parking, so that the lot says nothing of its cause.
+    #[doc(hidden)]
+    pub fn is_for_order(&self) -> bool {
+        self.is_for_order
+    }
+}
+
 /// Gives the error's class but not its text, which may quote a body.
 impl fmt::Display for Halt {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

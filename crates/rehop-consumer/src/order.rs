@@ -2,13 +2,31 @@
 
 use std::time::{Duration, SystemTime};
 
+use rehop_broker::{Connection, admin::Admin};
 use rehop_core::{Move, order::OnPark};
 
 use crate::{
-    Message,
+    Error, Message, Queue, attachment,
     engine::Engine,
+    preflight,
     verdict::{Fate, Verdict},
 };
+
+/// Fails if the file has an `order` that the queue on the broker is seen not to have.
+pub(crate) async fn check(connection: &Connection, queue: &Queue) -> Result<(), Error> {
+    if queue.order.is_none() {
+        return Ok(());
+    }
+    let admin = Admin::new(connection, preflight::CONSUMING_LIMITS);
+    match attachment::lacks_single_active_consumer(&admin, queue).await {
+        Ok(false) => Ok(()),
+        Ok(true) => Err(Error::Setting {
+            queue: queue.name.clone(),
+            problem: "`order` needs a single active consumer, and the queue on the broker has none; run `rehop apply --migrate` first",
+        }),
+        Err(error) => Err(Error::on_channel(&queue.name, error)),
+    }
+}
 
 /// The verdict with no lap on the ladder, and with a halt in place of parking where that is asked for.
 pub(crate) fn keep(engine: &Engine, message: &Message, mut verdict: Verdict) -> Verdict {

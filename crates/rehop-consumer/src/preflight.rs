@@ -17,6 +17,12 @@ pub(crate) const LIMITS: Limits = Limits {
     kept_numbers: 0,
 };
 
+/// For one that goes on to consume.
+pub(crate) const CONSUMING_LIMITS: Limits = Limits {
+    kept_numbers: 1,
+    ..LIMITS
+};
+
 pub(crate) struct Needed {
     pub(crate) role: &'static str,
     kind: Kind,
@@ -50,12 +56,7 @@ pub(crate) async fn check(
     vhost: &str,
 ) -> Result<bool, Error> {
     let needs = needs(queue);
-    // The connection goes on to consume.
-    let limits = Limits {
-        kept_numbers: 1,
-        ..LIMITS
-    };
-    let found = look_with(Admin::new(connection, limits), &needs).await;
+    let found = look_with(Admin::new(connection, CONSUMING_LIMITS), &needs).await;
     let found = found.map_err(|error| Error::on_channel(&queue.name, error))?;
     let mut lacks_rung = false;
     for (needed, presence) in needs.into_iter().zip(found) {

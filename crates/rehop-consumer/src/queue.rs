@@ -302,6 +302,10 @@ impl Queue {
         }
     }
 
+    pub(crate) fn halts_before_parking(&self) -> bool {
+        (self.order.as_ref()).is_some_and(|order| order.on_park == OnPark::Halt)
+    }
+
     /// The most messages that handlers have at once.
     pub(crate) fn most_active(&self) -> u32 {
         u32::from(self.concurrency) * u32::from(self.batch_size)

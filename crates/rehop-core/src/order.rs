@@ -1,9 +1,9 @@
 //! Which messages of a queue must be handled one after the other.
 
-use std::{borrow::Cow, str::FromStr};
+use std::{borrow::Cow, collections::HashMap, str::FromStr};
 
 use amq_protocol_types::FieldTable;
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 
 use crate::{headers, names::fnv};
 
@@ -16,6 +16,8 @@ pub struct Order {
     pub on_park: OnPark,
     /// How many messages the consumer holds.
     pub window: u16,
+    /// The delivery limit that the consumer goes by, where that is below the broker's.
+    pub consumers_delivery_limit: Option<u32>,
 }
 
 /// Where a message's key is.
@@ -74,17 +76,33 @@ impl OrderBy {
             }
             Self::Json(pointer) => {
                 let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
-                text(
-                    serde_json::from_slice::<Value>(body)
-                        .ok()?
-                        .pointer_mut(pointer)?
-                        .take(),
-                )?
-                .into()
+                match json_at(body, pointer)?.get() {
+                    "null" => return None,
+                    written => {
+                        serde_json::from_str::<String>(written).map_or(written.into(), Cow::Owned)
+                    }
+                }
             }
         };
         Some(OrderKey(fnv(&key)))
     }
+}
+
+/// Decodes nothing beside the pointer's way, so that no other field can take a message's key away.
+fn json_at<'a>(body: &'a [u8], pointer: &str) -> Option<&'a RawValue> {
+    let whole = serde_json::from_slice(body).ok()?;
+    pointer
+        .split('/')
+        .skip(1)
+        .try_fold(whole, |value: &RawValue, step| match value.get() {
+            list if list.starts_with('[') => serde_json::from_str::<Vec<_>>(list)
+                .ok()?
+                .get(step.parse::<usize>().ok()?)
+                .copied(),
+            map => serde_json::from_str::<HashMap<String, _>>(map)
+                .ok()?
+                .remove(&step.replace("~1", "/").replace("~0", "~")),
+        })
 }
 
 impl FromStr for OrderBy {
@@ -156,6 +174,20 @@ mod tests {
                 json(r#"{"a": [null]}"#)
             ],
             [None; 4]
+        );
+        let deep = format!("{}{}", "[".repeat(200), "]".repeat(200));
+        for other in ["1e999", r#""\ud800""#, &deep] {
+            assert_eq!(json(&format!(r#"{{"b": {other}, "a": [7]}}"#)), seven);
+        }
+        for number in ["1.50", "123456789012345678901234567890"] {
+            assert_eq!(
+                json(&format!(r#"{{"a": [ {number} ]}}"#)),
+                OrderBy::RoutingKey.key(number, None, b"")
+            );
+        }
+        assert_eq!(
+            OrderBy::Json("/a~1b/0".into()).key("", None, br#"{"a/b": {"0": 7}}"#),
+            seven
         );
         assert!(
             ["account", "header:", "json:a", "routing_key"]

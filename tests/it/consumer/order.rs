@@ -7,6 +7,7 @@ use std::{
     time::Duration,
 };
 
+use lapin::types::AMQPValue;
 use rehop::{Envelope, HandlerError, Message, Rehop, State, testing::TestKit};
 use rehop_tests::{Port, PrivateBroker, Vhost, persistent, table, text, until};
 use serde::Deserialize;
@@ -356,4 +357,75 @@ async fn what_cannot_keep_an_order_is_refused() {
             .exits(1)
             .says(reason);
     }
+}
+
+#[tokio::test]
+async fn an_order_that_is_not_applied_yet_is_refused_and_the_plan_names_what_waits_in_the_rungs() {
+    for keys in ["message_ttl: 1h, max_length: 9", "type: classic"] {
+        let shop = Shop::new(&format!("{keys}, retry: {{delays: [10m]}}")).await;
+        shop.order("one").await;
+        let consumer = shop.consume(&[], "exit 1").spawn();
+        shop.wait_for_depth("orders.retry.1.10m", 1).await;
+        consumer.terminate().await.success();
+
+        let file = std::fs::read_to_string(shop.folder().join(FILE)).unwrap();
+        shop.write(
+            FILE,
+            file.replace(keys, &format!("{keys}, order: {{by: routing-key}}")),
+        );
+        shop.consume(&[], "exit 0")
+            .run()
+            .await
+            .exits(2)
+            .says("run `rehop apply --migrate` first");
+        shop.cli(&["plan", "--migrate", FILE])
+            .run()
+            .await
+            .says("the rungs of queue orders hold 1 message");
+    }
+}
+
+#[tokio::test]
+async fn with_on_park_halt_a_message_that_comes_with_its_attempts_spent_is_still_tried() {
+    let shop = Shop::new("order: {by: 'header:account', on_park: halt}").await;
+    let past = table([
+        ("rehop-queue", text("orders")),
+        ("rehop-attempts", AMQPValue::LongInt(7)),
+    ]);
+    shop.order_with("one", persistent().with_headers(past))
+        .await;
+    shop.consume(&[], "echo $REHOP_ATTEMPT >>calls; exit 1")
+        .run()
+        .await
+        .exits(1)
+        .says("has no key");
+    let consumer = shop.consume(&[], "echo $REHOP_ATTEMPT >>calls").spawn();
+    until("a second call", async || shop.lines("calls") == ["8", "8"]).await;
+    consumer.terminate().await.success();
+    assert_eq!(
+        shop.depth("orders").await + shop.depth("orders.parked").await,
+        0
+    );
+}
+
+#[tokio::test]
+async fn no_sample_overtakes_a_message_that_the_broker_has_parked() {
+    let shop = Shop::new("order: {by: routing-key}").await;
+    for number in ["0", "1"] {
+        shop.order_with(number, persistent().with_expiration("1".into()))
+            .await;
+    }
+    shop.wait_for_depth("orders.parked", 2).await;
+    shop.order("2").await;
+    let consumer = shop
+        .consume(&[], "[ -e fixed ] && echo $(cat) >>done")
+        .spawn();
+    shop.wait_for_depth("orders.parked", 3).await;
+    shop.write("fixed", "");
+    shop.cli(&["replay", "orders", "--yes"])
+        .run()
+        .await
+        .success();
+    consumer.terminate().await.success();
+    assert_eq!(shop.lines("done"), ["0", "1", "2"]);
 }

@@ -47,30 +47,25 @@ async fn a_rolling_restart_keeps_the_order_and_a_standby_says_what_it_is() {
 
 #[tokio::test]
 async fn a_message_that_kills_the_process_is_parked_alone() {
-    const KILLER: u32 = 7;
-    for keys in [
-        "single_active_consumer: true",
-        "order: {by: 'json:/none'}",
-        "order: {by: routing-key}",
+    for (keys, killers) in [
+        ("single_active_consumer: true, delivery_limit: 6", 7..8),
+        ("order: {by: 'json:/none'}, delivery_limit: 6", 7..8),
+        ("order: {by: routing-key}, delivery_limit: 6", 7..8),
+        ("order: {by: routing-key}", 7..16),
     ] {
-        let shop = Shop::within(
-            Vhost::new().await,
-            &format!("{keys}, delivery_limit: 6"),
-            "",
-        )
-        .await;
+        let shop = Shop::within(Vhost::new().await, keys, "").await;
         shop.number_orders(0..40).await;
         let done = Calls::default();
         let is_done = async || {
-            std::collections::BTreeSet::from_iter(done.sorted_numbers()).len() == 39
-                && shop.depth("orders.parked").await > 0
+            std::collections::BTreeSet::from_iter(done.sorted_numbers()).len() == 40 - killers.len()
+                && shop.depth("orders.parked").await as usize >= killers.len()
         };
         // A dropped consumer cuts its connection, as a process that dies does.
         while !is_done().await {
             let crash = tokio_util::sync::CancellationToken::new();
-            let (crashing, done) = (crash.clone(), done.clone());
+            let (crashing, done, killers) = (crash.clone(), done.clone(), killers.clone());
             let handle = async move |number: u32, message: Message| {
-                if number == KILLER {
+                if killers.contains(&number) {
                     crashing.cancel();
                     std::future::pending::<()>().await;
                 }
@@ -93,7 +88,7 @@ async fn a_message_that_kills_the_process_is_parked_alone() {
         }
         assert_eq!(
             numbers(&shop.drain("orders.parked").await),
-            [KILLER],
+            Vec::from_iter(killers),
             "{keys}"
         );
     }

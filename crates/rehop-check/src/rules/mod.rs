@@ -20,6 +20,7 @@ mod length_limits;
 mod missing_alternate_exchange;
 mod missing_dead_letter_exchange;
 mod order_outlasts_consumer_timeout;
+mod order_skips_despite_halt;
 mod partly_routable_dead_letter;
 mod policy_choices;
 mod policy_tie;
@@ -78,6 +79,7 @@ static ALL: &[Rule] = &[
     at_least_once_fallback::RULE,
     retry_reaches_other_queues::RULE,
     endless_retry::RULE,
+    order_skips_despite_halt::RULE,
     incomplete_delayed_retry::RULE,
     suspect_triage_rule::RULE,
     missing_alternate_exchange::RULE,

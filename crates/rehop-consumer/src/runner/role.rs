@@ -2,11 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use rehop_broker::{
-    Connection,
-    admin::{Admin, Limits},
-};
-use rehop_core::order::OnPark;
+use rehop_broker::{Connection, admin::Admin};
 
 use super::machine::{SingleActive, Window};
 use crate::{Queue, State, clock::Clock, engine::Engine, meters::SingleActiveMeters, preflight};
@@ -22,34 +18,33 @@ pub(super) struct Role<'a> {
     pub(super) may_count: bool,
     is_standby: bool,
     has_had_delivery: bool,
+    has_missed_key: bool,
     window: Window,
     last_warning: Option<Instant>,
 }
 
 pub(super) fn settings(queue: &Queue) -> SingleActive {
-    let limit = u64::from(queue.delivery_limit);
-    let never_parks = queue
-        .order
-        .as_ref()
-        .is_some_and(|order| order.on_park == OnPark::Halt);
+    let limit = u64::from(delivery_limit(queue));
     SingleActive {
         probe_after: queue.halt.and_then(|halt| halt.probe_after()),
         // What is left of the limit is for further causes among the same messages.
-        parks_at: (!never_parks).then_some(limit - limit / 4),
+        parks_at: (!queue.halts_before_parking()).then_some(limit - limit / 4),
         drains: matches!(queue.clock, Clock::Laps),
     }
+}
+
+fn delivery_limit(queue: &Queue) -> u32 {
+    let own = queue
+        .order
+        .as_ref()
+        .and_then(|order| order.consumers_delivery_limit);
+    own.unwrap_or(queue.delivery_limit)
 }
 
 impl<'a> Role<'a> {
     /// Before the subscription. AMQP tells no consumer its role, but one that finds others is a standby.
     pub(super) async fn find(engine: &'a Engine, connection: &Connection) -> Self {
-        let admin = Admin::new(
-            connection,
-            Limits {
-                kept_numbers: 1,
-                ..preflight::LIMITS
-            },
-        );
+        let admin = Admin::new(connection, preflight::CONSUMING_LIMITS);
         let depth = admin.depth(&engine.queue.name).await.ok().flatten();
         let _ = admin.leave().await;
         Self {
@@ -58,6 +53,7 @@ impl<'a> Role<'a> {
             may_count: depth.is_some(),
             is_standby: depth.is_some_and(|depth| depth.consumers > 0),
             has_had_delivery: false,
+            has_missed_key: false,
             window: Window::default(),
             last_warning: None,
         }
@@ -92,14 +88,24 @@ impl<'a> Role<'a> {
         if is_first
             && returns
                 >= MANY_RETURNS
-                    .min(queue.delivery_limit.div_ceil(2).into())
+                    .min(delivery_limit(queue).div_ceil(2).into())
                     .max(1)
         {
             tracing::warn!(
                 queue = queue.name,
                 returns,
-                delivery_limit = queue.delivery_limit,
+                delivery_limit = delivery_limit(queue),
                 "the first message keeps coming back, after restarts, crashes or consumer timeouts; each counts toward the delivery limit"
+            );
+        }
+    }
+
+    pub(super) fn note_missing_key(&mut self) {
+        let queue = &self.engine.queue;
+        if queue.order.is_some() && !std::mem::replace(&mut self.has_missed_key, true) {
+            tracing::warn!(
+                queue = queue.name,
+                "a message has no key where `order.by` says, so it keeps no order; further ones are not logged"
             );
         }
     }

@@ -205,7 +205,12 @@ impl Session<'_> {
             0
         });
         match held.with_key().await {
-            Ok(held) => Event::Delivered(held),
+            Ok(held) => {
+                if held.key().is_none() {
+                    role.note_missing_key();
+                }
+                Event::Delivered(held)
+            }
             Err(error) => self.lose(Some(error.into())),
         }
     }

@@ -75,6 +75,8 @@ impl SelectedMessages {
                 message_id: (message.message_id())
                     .map(|id| hash(&[message.journey.queue(), id]) as u64),
                 order_key: order_key(options.order_by.as_ref(), &message),
+                may_have_any_key: options.order_by.is_none()
+                    && message.parked_by() != ParkedBy::Middleware,
                 is_sample: options.sample
                     && (message.queue()).is_some_and(|it| sampled.insert((group, it.to_owned()))),
                 position: index,

@@ -5,6 +5,7 @@ mod bindings;
 mod declarations;
 mod input;
 mod migration;
+mod order;
 mod policies;
 mod prune;
 mod retire;
@@ -94,6 +95,7 @@ pub(crate) fn draft<'a>(
     prune::plan(&input, &mut builder);
     bindings::find_extra(&input, &mut builder);
     policies::describe_effects(&input, &mut builder);
+    order::warn(&input, &mut builder);
     Draft { input, builder }
 }
 

@@ -22,7 +22,6 @@ use crate::{
 pub(super) fn review(input: &PlanInput<'_>, builder: &mut PlanBuilder) {
     check_outcome(input, builder);
     warn_of_repeating_rungs(input, builder);
-    warn_about_order(input, builder);
     warn_of_abandoned_migrations(input, builder);
     say_what_was_not_seen(input, builder);
 
@@ -134,40 +133,6 @@ fn warn_of_repeating_rungs(input: &PlanInput<'_>, builder: &mut PlanBuilder) {
         let message = format!(
             "the last rung of {} repeats: a consumer that counts attempts, such as rehop's, ends \
              that, and one that only nacks retries for ever",
-            shown::some_of(&names)
-        );
-        builder.note(NoteKind::Warning, None, message);
-    }
-}
-
-fn warn_about_order(input: &PlanInput<'_>, builder: &mut PlanBuilder) {
-    let mut names = Vec::new();
-    for queue in input.topology.work_queues() {
-        let (name, Some(order)) = (queue.name(), queue.order()) else {
-            continue;
-        };
-        names.push(name);
-        let prefetches = input
-            .observed
-            .prefetches
-            .iter()
-            .filter(|(queue, _)| queue == name);
-        if let Some(now) = prefetches
-            .map(|(_, prefetch)| *prefetch)
-            .max()
-            .filter(|now| *now > order.window.into())
-        {
-            let message = format!(
-                "the window of queue {name} is {}, and its consumer holds {now}: a takeover by a smaller \
-                 window can reorder what is held, so change it while the queue is empty",
-                order.window
-            );
-            builder.note(NoteKind::Warning, Some(name), message);
-        }
-    }
-    if !names.is_empty() {
-        let message = format!(
-            "only rehop's middleware keeps the order of {}: a consumer that only nacks gets delays, and no order",
             shown::some_of(&names)
         );
         builder.note(NoteKind::Warning, None, message);

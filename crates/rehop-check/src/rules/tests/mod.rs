@@ -25,6 +25,15 @@ type Case = (
 
 const CASES: &[Case] = &[
     (
+        "queues: {q: {order: {by: routing-key, on_park: halt}, @}}",
+        &[
+            ("max_length: 9", &[]),
+            ("message_ttl: 1h", &["order-skips-despite-halt"]),
+            ("delivery_limit: 3", &["order-skips-despite-halt"]),
+            ("type: classic, max_length: 9, overflow: drop-head", &["order-skips-despite-halt"]),
+        ],
+    ),
+    (
         "queues: {q: {order: {by: routing-key}, retry: {delays: [1m, 10m], attempts: @}}}",
         &[("4", &[]), ("5", &["order-outlasts-consumer-timeout"])],
     ),

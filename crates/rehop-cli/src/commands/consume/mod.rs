@@ -152,6 +152,9 @@ impl Consume {
         })?;
         match final_halt.get() {
             None => Ok(Exit::Done),
+            Some(halt) if halt.is_for_order() => Err(Error::new(halt.to_string()).help(
+                "it was handed back to the queue, and its errors are in the log above; fix the cause, and start again",
+            )),
             Some(halt) => Err(Error::new(halt.to_string()).help(format!(
                 "the rest is still in the queue; see why with `rehop parked groups {}`, fix the cause, and start again",
                 halt.queue

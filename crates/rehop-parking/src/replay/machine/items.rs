@@ -15,6 +15,8 @@ pub(crate) struct Item {
     pub(crate) body_bytes: usize,
     pub(crate) message_id: Option<u64>,
     pub(crate) order_key: Option<u64>,
+    /// The broker parked it, and wrote no key on it.
+    pub(crate) may_have_any_key: bool,
     pub(crate) is_sample: bool,
     /// Where the current scan holds it.
     pub(crate) position: usize,
@@ -44,6 +46,7 @@ pub(crate) struct Items {
     /// The samples that can go first. The others would overtake their key, and go in their turn.
     early_samples: VecDeque<usize>,
     keys_in_line: HashSet<u64>,
+    is_any_key_in_line: bool,
     /// No message before this one is waiting.
     cursor: usize,
     /// How many perfect twins of a selected message stay in the lot.
@@ -58,10 +61,15 @@ impl Item {
 
 impl Items {
     pub(crate) fn add(&mut self, item: Item) {
-        if item.is_sample && (item.order_key).is_none_or(|key| !self.keys_in_line.contains(&key)) {
+        let could_overtake = match item.order_key {
+            Some(key) => self.is_any_key_in_line || self.keys_in_line.contains(&key),
+            None => item.may_have_any_key && !self.keys_in_line.is_empty(),
+        };
+        if item.is_sample && !could_overtake {
             self.early_samples.push_back(self.all.len());
         } else {
             self.keys_in_line.extend(item.order_key);
+            self.is_any_key_in_line |= item.may_have_any_key;
         }
         self.all.push(item);
     }

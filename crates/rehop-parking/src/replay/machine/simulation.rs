@@ -129,6 +129,7 @@ fn select(random: &mut Rng, options: &Options) -> (Items, Vec<Twins>) {
             body_bytes: pick(random, &[100, large]),
             message_id: None,
             order_key: has_keys.then_some(number as u64 % 3),
+            may_have_any_key: false,
             is_sample: options.sample && !std::mem::replace(&mut sampled[group], true),
             position,
             is_audited: false,
