@@ -11,9 +11,15 @@ const ENDING_PACE: Duration = Duration::from_millis(25);
 /// How long a settlement may wait for others. The broker's work is by the frame, not the message.
 const GATHERING_TIME: Duration = Duration::from_millis(2);
 
+/// How long one may wait for earlier messages to finish, so that it needs no frame of its own.
+const OVERTAKING_TIME: Duration = Duration::from_millis(50);
+
 pub(super) struct Settler {
     state: State,
-    batch: Vec<(u64, Settlement)>,
+    /// Oldest first, each with its time.
+    batch: Vec<((u64, Settlement), Duration)>,
+    /// How many of those were kept back from the last frames.
+    kept: usize,
     batch_size: usize,
     /// When the batch goes out even if it is not full.
     due: Duration,
@@ -55,6 +61,7 @@ impl Settler {
         Self {
             state: State::Gathering,
             batch: Vec::new(),
+            kept: 0,
             // Few enough that no handler runs out of messages.
             batch_size: usize::from(spare / 4),
             due: Duration::ZERO,
@@ -66,7 +73,8 @@ impl Settler {
         if self.batch.is_empty() {
             self.due = now + GATHERING_TIME;
         }
-        self.batch.push((tag, settlement));
+        self.ledger.close(tag);
+        self.batch.push(((tag, settlement), now));
     }
 
     /// The frames to send now, if any. No more follow until they are [`sent`](Self::sent).
@@ -74,14 +82,30 @@ impl Settler {
         if matches!(self.state, State::Pausing { until } if until <= now) {
             self.state = State::Gathering;
         }
-        let is_due = self.batch.len() >= self.batch_size || self.due <= now;
+        let is_due = self.batch.len() - self.kept >= self.batch_size.max(1) || self.due <= now;
         if self.state != State::Gathering || self.batch.is_empty() || !is_due {
             return None;
         }
+        let first_open = self.ledger.first_open();
+        let mut overtaking = self
+            .batch
+            .iter()
+            .filter(|((tag, _), _)| *tag > first_open)
+            .count();
+        let ready = self.batch.extract_if(.., |((tag, _), since)| {
+            let goes = *tag < first_open
+                || overtaking > 2 * self.batch_size
+                || *since + OVERTAKING_TIME <= now;
+            overtaking -= usize::from(goes && *tag > first_open);
+            goes
+        });
+        let ready = Vec::from_iter(ready.map(|(settlement, _)| settlement));
+        (self.kept, self.due) = (self.batch.len(), now + GATHERING_TIME);
+        if ready.is_empty() {
+            return None;
+        }
         self.state = State::Sending;
-        let frames = self.ledger.frames(&self.batch);
-        self.batch.clear();
-        Some(frames)
+        Some(self.ledger.frames(&ready))
     }
 
     pub(super) fn sent(&mut self, now: Duration, is_ending: bool) {
@@ -112,14 +136,20 @@ impl Settler {
 }
 
 impl Ledger {
-    fn frames(&mut self, batch: &[(u64, Settlement)]) -> Frames {
+    fn close(&mut self, tag: u64) {
         // Tags count up from 1, so every tag below a settled one has been delivered.
-        for &(tag, _) in batch {
-            self.open.extend(self.highest + 1..tag);
-            self.highest = self.highest.max(tag);
-            self.open.remove(&tag);
-        }
-        let first_open = self.open.first().copied().unwrap_or(u64::MAX);
+        self.open.extend(self.highest + 1..tag);
+        self.highest = self.highest.max(tag);
+        self.open.remove(&tag);
+    }
+
+    fn first_open(&self) -> u64 {
+        self.open.first().copied().unwrap_or(u64::MAX)
+    }
+
+    /// `batch` must have every closed tag below the first open one that no frame has covered yet.
+    fn frames(&self, batch: &[(u64, Settlement)]) -> Frames {
+        let first_open = self.first_open();
         let below = |kind| {
             batch
                 .iter()
@@ -170,6 +200,26 @@ mod tests {
     }
 
     #[test]
+    fn an_ack_that_overtakes_waits_for_the_earlier_ones_but_not_for_long() {
+        let (mut settler, now) = (Settler::new(8), Duration::ZERO);
+        let ack = |settler: &mut Settler, tags: &[u64], now| {
+            tags.iter()
+                .for_each(|tag| settler.add(*tag, Settlement::Ack, now));
+            let frames = settler.frames(now).unwrap_or_default().concat();
+            settler.sent(now, false);
+            Vec::from_iter(frames.iter().map(|frame| (frame.tag, frame.multiple)))
+        };
+        assert_eq!(ack(&mut settler, &[2, 3], now), []);
+        assert_eq!(ack(&mut settler, &[1, 5], now), [(3, true)]);
+        assert_eq!(ack(&mut settler, &[6, 7, 8, 9], now), [(5, false)]);
+        assert_eq!(
+            ack(&mut settler, &[], OVERTAKING_TIME),
+            [6, 7, 8, 9].map(|tag| (tag, false))
+        );
+        assert!(settler.is_done());
+    }
+
+    #[test]
     fn the_broker_settles_exactly_what_was_asked_in_any_order() {
         for seed in 0..500 {
             let mut random = fastrand::Rng::with_seed(seed);
@@ -190,6 +240,7 @@ mod tests {
             let mut ledger = Ledger::default();
             for batch in wanted.chunks(random.usize(1..8)) {
                 let mut done = BTreeMap::new();
+                batch.iter().for_each(|&(tag, _)| ledger.close(tag));
                 for frame in ledger.frames(batch).concat() {
                     assert!(
                         unsettled.contains(&frame.tag),
