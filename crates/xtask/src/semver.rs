@@ -76,9 +76,11 @@ fn has_only_missing_items(report: &str) -> bool {
 fn checker() -> Result<PathBuf> {
     let prefix = cache::ensure(&CHECKER.replace('@', "-"), |prefix| {
         eprintln!("installing {CHECKER} into {}", prefix.display());
-        // Optimising it would take far longer than all its runs.
+        // Optimising it would take far longer than all its runs, and its manifest asks for that
+        // even in a debug build.
         let mut install = bare_cargo();
         install.args(["install", "--quiet", "--locked", "--debug", CHECKER]);
+        install.args(["--config", "profile.dev.package.'*'.opt-level=0"]);
         install.env("CARGO_PROFILE_DEV_DEBUG", "false");
         show(install.arg("--root").arg(prefix))
     })?;
