@@ -127,6 +127,10 @@ pub fn queue_fault(kind: QueueKind, name: &str, value: &Value) -> Option<Argumen
 
 /// What is wrong with this argument, if it is or resembles one that came with RabbitMQ 4.3.
 pub fn newer_queue_fault(name: &str, value: &Value) -> Option<ArgumentFault> {
+    // Every queue has several of these, and the search for a misspelling is slow.
+    if QUEUE.iter().any(|(known, ..)| *known == name) {
+        return None;
+    }
     fault_among(NEWER_QUEUE, name, value)
 }
 
