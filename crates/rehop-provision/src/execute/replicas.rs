@@ -152,10 +152,10 @@ impl<'a> Replicas<'a> {
             if aside.look_at(name).await?.is_none_or(|it| it.ready > 0) {
                 return Ok(false);
             }
-            match timeout(ANSWER_LIMIT, consumers.add(name)).await {
-                Ok(Err(ProvisionError::NoReplica { .. })) => Ok(true),
-                Ok(consuming) => consuming.map(|()| false),
-                Err(_) => Ok(false),
+            // The broker takes longer than `ANSWER_LIMIT` to say that there is no replica.
+            match consumers.add(name).await {
+                Err(ProvisionError::NoReplica { .. }) => Ok(true),
+                consuming => consuming.map(|()| false),
             }
         };
         let started = Instant::now();
