@@ -105,17 +105,26 @@ async fn large_messages_that_wait_at_a_shutdown_go_to_the_back_whole() {
 }
 
 #[tokio::test]
-async fn publishing_stays_under_200_mb() {
+async fn publishing_stays_under_200_mb_while_the_broker_stalls() {
     let shop = Shop::new("type: classic").await;
+    let proxy = shop.proxy().await;
     // Standard input stays open after the last line, so that the peak can be read.
     let script = format!(
-        "exec \"$0\" publish --key orders --lines < <(for n in $(seq 16); do head -c {LARGE} /dev/zero; echo; done; cat)"
+        "exec \"$0\" publish --key orders --lines < <(echo small; \
+         until [ -e go ]; do sleep 0.1; done; \
+         for n in $(seq 16); do head -c {LARGE} /dev/zero; echo; done; cat)"
     );
     let publisher = Cli::program("bash")
         .args(["-c", &script])
-        .arg(Cli::binary());
-    let publisher = publisher.env("REHOP_URL", shop.url()).open_stdin().spawn();
-    shop.wait_for_depth("orders", 16).await;
+        .arg(Cli::binary())
+        .current_dir(shop.folder());
+    let publisher = publisher.env("REHOP_URL", proxy.url()).open_stdin().spawn();
+    shop.wait_for_depth("orders", 1).await;
+    proxy.freeze();
+    shop.write("go", "");
+    tokio::time::sleep(Duration::from_secs(5)).await;
+    proxy.resume();
+    shop.wait_for_depth("orders", 17).await;
     let peak = peak_bytes(&publisher);
     assert!(peak < BOUND, "{peak} bytes");
 }

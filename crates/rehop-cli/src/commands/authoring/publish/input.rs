@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal, Read};
 
 use rehop_core::encoding::{self, Lines};
-use tokio::sync::mpsc;
+use tokio::{runtime::Handle, sync::mpsc};
 
 use crate::{
     exit::{Error, Result},
@@ -13,6 +13,8 @@ use crate::{
 /// The largest body that any RabbitMQ takes by default.
 const MAX_BODY_BYTES: usize = 128 << 20;
 const READ_AHEAD: usize = 8;
+/// A body larger than this waits until no other is read ahead, which bounds the memory.
+const SMALL_BODY_BYTES: usize = 1 << 20;
 
 /// A body, and its line.
 type Body = (u64, Vec<u8>);
@@ -23,11 +25,16 @@ pub(super) fn bodies(by_line: bool) -> mpsc::Receiver<Result<Body>> {
         note!("reading the message from standard input; end it with Ctrl-D");
     }
     let (sender, bodies) = mpsc::channel(READ_AHEAD);
+    let runtime = Handle::current();
     std::thread::spawn(move || {
+        let send = |body: Body| {
+            if body.1.len() > SMALL_BODY_BYTES {
+                drop(runtime.block_on(sender.reserve_many(READ_AHEAD)));
+            }
+            sender.blocking_send(Ok(body)).is_ok()
+        };
         let last = match by_line {
-            true => each_line(|body| sender.blocking_send(Ok(body)).is_ok())
-                .err()
-                .map(Err),
+            true => each_line(send).err().map(Err),
             false => Some(whole()),
         };
         last.map(|last| sender.blocking_send(last).is_ok())
