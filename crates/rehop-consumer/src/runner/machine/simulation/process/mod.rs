@@ -1,9 +1,13 @@
-//! Plays the driver and the handlers of one session, and checks each command of the machine.
+//! Plays the driver of one session: it gives the machine its events, and carries out its commands.
+
+mod checks;
+mod jobs;
 
 use std::{collections::BTreeMap, time::Duration};
 
-use rehop_core::{BrokerVersion, Move, ParkReason};
+use rehop_core::BrokerVersion;
 
+use self::jobs::{Job, JobState, Work};
 use super::{
     World,
     broker::{Entry, Inbound},
@@ -11,7 +15,7 @@ use super::{
 use crate::{
     preflight::Presence,
     runner::machine::{Command, Event, Frame, Machine, Settings, Task},
-    verdict::{Fate, Settlement, Verdict},
+    verdict::Settlement,
 };
 
 const MOST_TURNS: u32 = 5000;
@@ -41,30 +45,6 @@ pub(super) struct Process<'a> {
     /// The killer ended the session before this one.
     follows_crash: bool,
     has_ended: bool,
-}
-
-struct Job {
-    work: Work,
-    /// Only a handler has several.
-    entries: Vec<Entry>,
-    state: JobState,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-enum Work {
-    Handler,
-    Move,
-    SendToBack,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-enum JobState {
-    Running,
-    /// A move whose copy no queue takes for now.
-    Holding,
-    /// It ends only if it is aborted.
-    Hung,
-    Aborted,
 }
 
 impl<'a> Process<'a> {
@@ -209,93 +189,6 @@ impl<'a> Process<'a> {
         None
     }
 
-    fn finish(&mut self, job: Job) -> Option<Event<Entry>> {
-        let (
-            Job {
-                work,
-                entries,
-                state,
-            },
-            world,
-        ) = (&job, &mut *self.world);
-        let entry = entries[0];
-        // A task may have finished before its abort.
-        if *state == JobState::Aborted && !world.one_in(4) {
-            return Some(Event::Unfinished(work.task()));
-        }
-        let settlement = match work {
-            Work::Handler => return self.judge_all(entries),
-            Work::Move if *state == JobState::Running && world.one_in(4) => {
-                self.jobs.push(Job {
-                    state: JobState::Holding,
-                    ..job
-                });
-                return None;
-            }
-            Work::Move if world.is_ordered => {
-                world.messages[entry.message].has_ended = true;
-                Settlement::Ack
-            }
-            Work::Move if world.has_fault(8) => Settlement::Requeue,
-            Work::Move if world.one_in(2) => Settlement::Nack,
-            Work::Move if world.one_in(2) => {
-                world.messages[entry.message].has_ended = true;
-                Settlement::Ack
-            }
-            Work::SendToBack if world.has_fault(4) || world.is_full && world.is_halted => {
-                return Some(Event::NotSentToBack(entry));
-            }
-            Work::Move | Work::SendToBack => {
-                world.broker.publish(entry);
-                Settlement::Ack
-            }
-        };
-        self.unsettled.get_mut(&entry.tag).unwrap().1 = Some(settlement);
-        Some(match work {
-            Work::SendToBack => Event::SentToBack(entry),
-            _ => Event::Moved(entry, settlement),
-        })
-    }
-
-    fn judge_all(&mut self, batch: &[Entry]) -> Option<Event<Entry>> {
-        if batch.iter().any(|it| self.world.killer == Some(it.message)) {
-            (self.has_ended, self.world.has_crashed) = (true, true);
-            return None;
-        }
-        let fails_whole = batch.len() > 1 && self.world.one_in(3);
-        let judged = batch
-            .iter()
-            .map(|&it| (it, (!fails_whole).then(|| self.judge(it))));
-        Some(Event::Judged(judged.collect()))
-    }
-
-    fn judge(&mut self, entry: Entry) -> Verdict {
-        let world = &mut *self.world;
-        let message = &mut world.messages[entry.message];
-        let mut fate = Fate::Move(Move::Park(ParkReason::Permanent));
-        if world.outage > 0 {
-            world.outage -= 1;
-            world.is_halted = true;
-        } else if message.failures_left > 0 {
-            message.failures_left -= 1;
-        } else {
-            (fate, message.has_ended) = (Fate::Ack, true);
-            self.unsettled.get_mut(&entry.tag).unwrap().1 = Some(Settlement::Ack);
-        }
-        let is_spared = world.is_halted && matches!(fate, Fate::Move(_));
-        if world.is_ordered && matches!(fate, Fate::Move(_)) && !world.one_in(4) {
-            let takes = Duration::from_millis(world.random.u64(..3) * 700);
-            fate = Fate::Wait {
-                delay: takes,
-                takes,
-            };
-        }
-        Verdict {
-            is_spared,
-            ..Verdict::new(fate, Some(Duration::ZERO))
-        }
-    }
-
     /// Keeps track of what the machine has been told.
     fn note(&mut self, event: &Event<Entry>) {
         match event {
@@ -419,135 +312,5 @@ impl<'a> Process<'a> {
             }
         }
         None
-    }
-
-    fn start(&mut self, work: Work, entries: Vec<Entry>) {
-        assert!(
-            !self.is_revoked,
-            "a message that the queue has back is duplicated"
-        );
-        for entry in &entries {
-            let is_free = self.active().all(|it| it.tag != entry.tag);
-            assert!(
-                is_free && self.unsettled[&entry.tag].1.is_none(),
-                "a delivery is worked on twice"
-            );
-        }
-        self.jobs.push(Job {
-            work,
-            entries,
-            state: JobState::Running,
-        });
-    }
-
-    fn active(&self) -> impl Iterator<Item = &Entry> {
-        self.jobs.iter().flat_map(|job| &job.entries)
-    }
-
-    fn check_run(&mut self, batch: &[Entry]) {
-        assert!((1..=self.settings.batch.size.into()).contains(&batch.len()));
-        assert!(self.rate_spent <= self.now, "the rate limit is exceeded");
-        self.rate_spent += self.settings.interval * batch.len() as u32;
-        assert!(
-            !self.may_not_run && !self.is_holding(),
-            "a handler starts when none may"
-        );
-        let running = self.jobs.iter().filter(|job| job.work == Work::Handler);
-        assert!(
-            running.count() < self.settings.concurrency.into(),
-            "the concurrency is exceeded"
-        );
-        let sizes = Vec::from_iter(
-            self.active()
-                .chain(batch)
-                .map(|it| it.bytes)
-                .filter(|bytes| *bytes > 0),
-        );
-        assert!(
-            sizes.len() <= 1 || sizes.iter().sum::<usize>() <= self.settings.active_bytes,
-            "too many bytes are active"
-        );
-        if self.world.is_ordered {
-            return self.check_order(batch);
-        }
-        // A session that probes may hold those that have failed.
-        let holds_one = self.world.broker.unacked.len() <= 1 || self.settings.probe_after.is_some();
-        let is_alone = self.jobs.is_empty() && batch.len() == 1 && holds_one;
-        assert!(
-            is_alone || !batch.iter().any(|it| it.is_suspect),
-            "a suspect does not run alone"
-        );
-    }
-
-    fn check_order(&self, batch: &[Entry]) {
-        for (index, entry) in batch.iter().enumerate().filter(|(_, it)| it.key.is_some()) {
-            let mut earlier = self.world.messages[..entry.message]
-                .iter()
-                .filter(|it| it.key == entry.key);
-            assert!(
-                earlier.all(|it| it.has_ended),
-                "a message overtakes its key"
-            );
-            assert!(
-                self.active()
-                    .chain(&batch[..index])
-                    .all(|it| it.key != entry.key),
-                "two of one key are handled at once"
-            );
-        }
-    }
-
-    fn check_frame(&mut self, frame: &Frame) {
-        assert!(
-            self.unsettled.contains_key(&frame.tag),
-            "a tag is settled twice"
-        );
-        let lowest = if frame.multiple { 0 } else { frame.tag };
-        let covered = Vec::from_iter(self.unsettled.extract_if(lowest..=frame.tag, |_, _| true));
-        for (tag, (entry, safe)) in covered {
-            let mut earlier = self.unsettled.range(..tag).map(|(_, (it, _))| it.key);
-            assert!(
-                entry.key.is_none() || earlier.all(|key| key != entry.key),
-                "a crash could repeat an earlier message alone"
-            );
-            assert_eq!(
-                safe,
-                Some(frame.settlement),
-                "a delivery is settled before that is safe"
-            );
-        }
-    }
-
-    fn check_close(&mut self) {
-        self.has_ended = true;
-        assert!(
-            self.jobs.is_empty() && self.sending.is_none(),
-            "it closes with work under way"
-        );
-        if !self.world.broker.is_open || self.is_overdue {
-            return;
-        }
-        let mut left = self.unsettled.values();
-        assert!(
-            left.all(|(_, safe)| safe.is_none()),
-            "a close drops a settlement"
-        );
-        let is_drained = self.unsettled.is_empty() && self.world.broker.unacked.is_empty();
-        let may_return =
-            self.may_not_run || self.world.is_ordered || self.settings.probe_after.is_some();
-        assert!(is_drained || may_return, "a drain returns a message");
-    }
-
-    fn is_holding(&self) -> bool {
-        self.jobs.iter().any(|job| job.state == JobState::Holding)
-    }
-}
-
-impl Work {
-    fn task(self) -> Task {
-        match self {
-            Self::Handler => Task::Handler,
-            Self::Move | Self::SendToBack => Task::Move,
-        }
     }
 }
