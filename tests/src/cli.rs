@@ -150,6 +150,15 @@ impl Running {
         self.child.id().expect("the program has ended")
     }
 
+    /// The most resident memory that it has had, in KiB. `None` once it has ended.
+    pub fn peak_kibibytes(&self) -> Option<u64> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id()?)).ok()?;
+        let peak = status
+            .lines()
+            .find_map(|line| line.strip_prefix("VmHWM:"))?;
+        Some(peak.trim_end_matches("kB").trim().parse().unwrap())
+    }
+
     /// Whether it has not ended yet.
     pub fn is_running(&mut self) -> bool {
         self.child.try_wait().unwrap().is_none()

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rehop_tests::{Cli, Running, header, persistent, until};
+use rehop_tests::{Cli, header, persistent, until};
 
 use super::support::Shop;
 
@@ -17,13 +17,6 @@ fn large(number: usize) -> Vec<u8> {
         body[at..][..mark.len()].copy_from_slice(mark.as_bytes());
     }
     body
-}
-
-fn peak_bytes(program: &Running) -> u64 {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", program.id())).unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
-    let kibibytes: u64 = line.unwrap().trim_end_matches("kB").trim().parse().unwrap();
-    kibibytes * 1024
 }
 
 /// The handlers of large messages wait until all are prefetched, and then for `stall` more.
@@ -44,7 +37,7 @@ async fn large_ones_follow_small_ones(kind: &str, count: usize, stall: Duration)
     tokio::time::sleep(stall).await;
     shop.write("go", "");
     shop.wait_for_depth("orders.parked", count as u32).await;
-    let peak = peak_bytes(&consumer);
+    let peak = consumer.peak_kibibytes().unwrap() * 1024;
     let said = consumer.terminate().await.success().stderr;
     assert!(peak < BOUND, "{peak} bytes");
     assert!(!said.contains("reconnecting"), "{said}");
@@ -125,6 +118,6 @@ async fn publishing_stays_under_200_mb_while_the_broker_stalls() {
     tokio::time::sleep(Duration::from_secs(5)).await;
     proxy.resume();
     shop.wait_for_depth("orders", 17).await;
-    let peak = peak_bytes(&publisher);
+    let peak = publisher.peak_kibibytes().unwrap() * 1024;
     assert!(peak < BOUND, "{peak} bytes");
 }

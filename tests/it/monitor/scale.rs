@@ -87,15 +87,7 @@ async fn the_console_is_usable_with_100000_parked_messages() {
     )
     .await;
     browser.close().await;
-    let memory = std::fs::read_to_string(format!("/proc/{}/status", server.process.id()))
-        .unwrap_or_default();
-    println!(
-        "{}",
-        memory
-            .lines()
-            .find(|line| line.starts_with("VmHWM"))
-            .unwrap_or_default()
-    );
+    println!("peak of {} kB", server.process.peak_kibibytes().unwrap());
     shop.vhost.wait_for_depth("orders.parked", 100_000).await;
 }
 

@@ -9,14 +9,9 @@ use super::support::{Depot, LOT, ids};
 async fn within_memory(limit_mb: u64, label: &str, command: Cli) -> Finished {
     let started = Instant::now();
     let mut running = command.spawn();
-    let status = format!("/proc/{}/status", running.id());
     let mut peak_kb = 0;
     eventually_within(Duration::from_secs(900), label, async || {
-        let status = std::fs::read_to_string(&status).unwrap_or_default();
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
-        peak_kb = peak.map_or(peak_kb, |it| {
-            it.trim_end_matches("kB").trim().parse().unwrap()
-        });
+        peak_kb = running.peak_kibibytes().unwrap_or(peak_kb);
         (!running.is_running()).then_some(())
     })
     .await;

@@ -150,12 +150,9 @@ async fn assert_memory_is_bounded(queues: &[&str], small: u64, large: usize) {
         }
     }
     let mut running = rehop(&vhost, &MIGRATE, &yaml(", message_ttl: 1d")).spawn();
-    let (status, mut peak) = (format!("/proc/{}/status", running.id()), 0);
+    let mut peak = 0;
     rehop_tests::eventually_within(Duration::from_secs(600), "the migration", async || {
-        let status = std::fs::read_to_string(&status).unwrap_or_default();
-        let line = status.lines().find(|line| line.starts_with("VmHWM"));
-        let kilobytes = line.and_then(|line| line.split_whitespace().nth(1)?.parse().ok());
-        peak = kilobytes.unwrap_or(peak);
+        peak = running.peak_kibibytes().unwrap_or(peak);
         (!running.is_running()).then_some(())
     })
     .await;
