@@ -12,6 +12,7 @@ use crate::{
 
 /// The largest body that any RabbitMQ takes by default.
 const MAX_BODY_BYTES: usize = 128 << 20;
+/// With only one, small lines cost a quarter more CPU.
 const READ_AHEAD: usize = 8;
 /// A body larger than this waits until no other is read ahead, which bounds the memory.
 const SMALL_BODY_BYTES: usize = 1 << 20;
