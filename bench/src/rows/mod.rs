@@ -1,6 +1,7 @@
 //! The rows of the benchmark.
 
 mod consuming;
+mod discovery;
 mod http;
 mod lateness;
 mod order;
@@ -53,6 +54,8 @@ pub enum Row {
     Apply,
     /// A plan with nothing to change, at 200 and at 2,000 queues
     Plan,
+    /// A status with no file, on 5,000 classic queues
+    Discovery,
 }
 
 impl Row {
@@ -75,6 +78,7 @@ impl Row {
             Self::Replay => parking::replay(bench, table).await,
             Self::Apply => provisioning::apply(bench, table).await,
             Self::Plan => provisioning::plan(bench, table).await,
+            Self::Discovery => discovery::discovery(bench, table).await,
         }?;
         Ok(filled)
     }

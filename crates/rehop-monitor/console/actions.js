@@ -7,6 +7,7 @@ import { unlockForm } from "./pages/unlock.js";
 import { busy, empty, failure } from "./widgets.js";
 
 const SHOWN_GROUPS = 5;
+const SHOWN_TARGETS = 8;
 
 // `filter` is a function, since a search can change while the buttons stay.
 export function actions(session, lot, filter, what) {
@@ -35,7 +36,7 @@ function open(action, lot, filter) {
     show(busy("Finding the messages"), h("footer", cancel()));
     try {
       const found = await post("api/previews", { ...lot, filter });
-      if (found.matched) show(form(action, found, cancel(), (order) => start(found, order)));
+      if (found.matched) show(form(action, lot, found, cancel(), (order) => start(found, order)));
       else show(empty("search", "No parked message matches now"), h("footer", cancel()));
     } catch (error) {
       fail(error);
@@ -58,7 +59,7 @@ function open(action, lot, filter) {
   preview();
 }
 
-function form(action, preview, cancel, start) {
+function form(action, lot, preview, cancel, start) {
   const isReplay = action === "replay";
   const note = h("input", { name: "note", maxlength: 500, autocomplete: "off", placeholder: isReplay ? "What was fixed?" : "Why?" });
   const rate = h("input", { name: "rate", type: "number", min: 0, max: 1000000, value: 10, required: true });
@@ -71,18 +72,32 @@ function form(action, preview, cancel, start) {
   const group = (group) =>
     h("li", h("b", number(group.count)), h("span.clip", h("span.class", group.class), " ", group.pattern));
   const unlisted = preview.group_count - SHOWN_GROUPS;
+  const moved = preview.matched - (isReplay ? preview.without_target : 0);
+  const isOwn = !preview.without_target && Object.hasOwn(preview.targets, lot.queue) && Object.keys(preview.targets).length === 1;
   return h("form", { onsubmit },
-    h("p", h("b", `${number(preview.matched)} of ${counted(preview.depth, "parked message")}`),
-      isReplay ? " will go back to the queue." : " will be written to an archive on the server, and then deleted.",
+    h("p", h("b", `${number(moved)} of ${counted(preview.depth, "parked message")}`),
+      isReplay ? ` will go back to ${isOwn ? "the queue" : "where they failed"}.` : " will be written to an archive on the server, and then deleted.",
       " Whatever is parked after this preview stays."),
     h("ul.preview", preview.groups.slice(0, SHOWN_GROUPS).map(group),
       unlisted > 0 && h("li.faint", `and ${counted(unlisted, "more group")}`)),
+    isReplay && !isOwn && destinations(preview),
     h("label", "Note for the audit log", note),
     isReplay
       ? [h("label", "Messages a second (0 for no limit)", rate),
          h("label.check", sample, "Try one message of each group first, and stop if it fails")]
       : h("label.check", sure, "These messages will not be handled"),
     h("footer", cancel,
-      h(isReplay ? "button.primary" : "button.danger", { type: "submit" },
-        `${sentence(action)} ${counted(preview.matched, "message")}`)));
+      h(isReplay ? "button.primary" : "button.danger", { type: "submit", disabled: !moved },
+        `${sentence(action)} ${counted(moved, "message")}`)));
+}
+
+function destinations({ targets, without_target, staying = {} }) {
+  const line = (count, ...text) => h("li", h("b", number(count)), h("span", text));
+  const all = Object.entries(targets).sort((a, b) => b[1] - a[1]);
+  const reasons = Object.entries(staying);
+  if (without_target && !reasons.length) reasons.push(["it names no queue", without_target]);
+  return h("ul.preview", { "aria-label": "Where they go" },
+    all.slice(0, SHOWN_TARGETS).map(([queue, count]) => line(count, "to ", h("span.class", queue))),
+    all.length > SHOWN_TARGETS && h("li.faint", `and to ${counted(all.length - SHOWN_TARGETS, "more queue")}`),
+    reasons.map(([why, count]) => line(count, h("span.warning", count === 1 ? "stays: " : "stay: "), why)));
 }

@@ -28,8 +28,10 @@ export function ladder(queue) {
     svg("path.wire", { d: `M${middle(place)} ${bottom}V${RETURN - 8}q0 8-8 8H${middle(0) + 8}q-8 0-8-8V${bottom + 7}` });
   const rung = (rung, at) => {
     const repeats = rung.number === current && queue.attempts - 1 > current;
+    let label = repeats ? `failures ${current} to ${queue.attempts - 1}` : `failure ${rung.number}`;
+    if (rung.number === current && !queue.attempts) label = `from failure ${current}`;
     return [
-      !rung.retired && drop(at + 1, repeats ? `failures ${current} to ${queue.attempts - 1}` : `failure ${rung.number}`),
+      !rung.retired && drop(at + 1, label),
       back(at + 1),
       box(at + 1, "waiting", `Wait ${rung.delay}`, rung.waiting, rung.retired ? "retired rung" : `rung ${rung.number}`),
     ];
@@ -40,7 +42,7 @@ export function ladder(queue) {
     svg("svg", { width, height, viewBox: `0 0 ${width} ${height}` },
       box(0, "ready", "Work queue", queue.ready, `ready · ${number(queue.unacked)} unacked`),
       queue.rungs.map(rung),
-      drop(lot, `after ${counted(queue.attempts, "attempt")}`),
+      drop(lot, queue.attempts ? `after ${counted(queue.attempts, "attempt")}` : "after the last attempt"),
       box(lot, "parked", "Parking lot", queue.parked, "parked"),
       lot > 1 && svg("path.tip", { d: `M${middle(0)} ${bottom + 1}l-4 8h8z` }),
       lot > 1 && svg("text.note", { x: middle(0) + 10, y: RETURN + 17 }, "back for the next attempt")));

@@ -76,6 +76,10 @@ function frame(error) {
     state = badge("critical", "Offline");
     notice = banner("critical", `${sentence(error.message)}.`,
       `${status ? `What you see is from ${clock(status.at)}. ` : ""}Trying again.`);
+  } else if (out && vhosts.some((vhost) => !vhost.error)) {
+    const others = vhosts.filter((vhost) => vhost.error).length - 1;
+    state = badge("warning", "Partly read");
+    notice = banner("critical", `Vhost ${out.name}${others ? ` and ${others} more` : ""} cannot be read.`, sentence(out.error));
   } else if (out) {
     state = badge("critical", "No broker");
     notice = banner("critical", "The broker cannot be read.", `Counts are unknown until it is back. ${sentence(out.error)}`);

@@ -17,6 +17,8 @@ export const icon = (name) =>
 
 export const badge = (tone, text) => h(`span.badge.${tone}`, text);
 
+export const withCode = (text) => text.split("`").map((part, at) => (at % 2 ? h("code", part) : part));
+
 export const ago = (time) =>
   time ? h("time", { datetime: time, title: moment(time) }, `${span(secondsSince(time))} ago`) : "unknown";
 
@@ -78,9 +80,12 @@ export function alertRow(alert) {
     h("div",
       queue == null ? h("b", `vhost ${vhost}`) : h("a", { href: link("queue", { vhost, queue }) }, queue),
       h("span.summary", { title: words(alert.kind) }, sentence(alert.summary)),
-      alert.state === "firing" && h("p.help", alert.help.split("`").map((part, at) => (at % 2 ? h("code", part) : part)))),
+      alert.state === "firing" && h("p.help", withCode(alert.help))),
     h("span.faint", `for ${span(secondsSince(alert.since))}`));
 }
+
+// A group's title is its exception, which starts with its class as a rule.
+export const titleOf = (group) => group.title || group.class || "(no class)";
 
 // Gives a function that fills `slot` from a scan of a parking lot. Only its latest call counts.
 export function scanner(slot, ask, show) {

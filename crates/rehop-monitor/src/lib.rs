@@ -1,7 +1,8 @@
 //! Status, alerts, Prometheus metrics and a web console for rehop.
 //!
-//! A [`Monitor`] reads the work queues of a topology. Ask it once for a [`Status`], follow it
-//! with [`Monitor::watch`], or put a [`Server`] in front of it.
+//! A [`Monitor`] reads the work queues of a topology, or [discovers](Monitor::with_discovery) a
+//! broker's ladders and error queues. Ask it once for a [`Status`], follow it with
+//! [`Monitor::watch`], or put a [`Server`] in front of it.
 //!
 //! ```no_run
 //! use rehop_broker::{Broker, management::Management};
@@ -20,14 +21,17 @@
 //! ```
 
 mod alerts;
+mod discovery;
 mod error;
 #[cfg(test)]
 mod fixture;
 mod metrics;
 mod monitor;
 mod server;
+mod shell;
 mod status;
 mod watch;
+mod watched;
 
 pub use alerts::prometheus_rules;
 pub use error::Error;
@@ -35,8 +39,11 @@ pub use monitor::Monitor;
 #[doc(hidden)]
 pub use server::BoundedListener;
 pub use server::{Listening, Server};
+#[doc(hidden)]
+pub use shell::shell_word;
 pub use status::{
-    Alert, AlertKind, AlertState, QueueStatus, RungStatus, Severity, Status, VhostStatus,
+    Alert, AlertKind, AlertState, Discovered, FoundBy, QueueStatus, RungStatus, Severity, Status,
+    VhostStatus,
 };
 pub use watch::Watch;
 

@@ -24,6 +24,10 @@ metrics!(OF_VHOSTS of VhostStatus {
         |vhost| Some(vhost.error.is_none().into());
     DRIFT "rehop_drift_differences" "Ways in which the broker differs from the file."
         |vhost| real(vhost.drift);
+    CHECK_ERRORS "rehop_check_errors" "Errors that the rules of `check` find in the vhost."
+        |vhost| real(vhost.check_errors.filter(|_| vhost.error.is_none()));
+    CHECK_WARNINGS "rehop_check_warnings" "Warnings that the rules of `check` find in the vhost."
+        |vhost| real(vhost.check_warnings.filter(|_| vhost.error.is_none()));
 });
 
 metrics!(OF_QUEUES of QueueStatus {
@@ -37,7 +41,7 @@ metrics!(OF_QUEUES of QueueStatus {
         |queue| real(queue.halted);
     STUCK "rehop_stuck_dead_letters" "Dead letters of the queue and its rungs that no target has accepted."
         |queue| real(queue.stuck);
-    PARKED "rehop_parked_messages" "Messages in the parking lot."
+    PARKED "rehop_parked_messages" "Messages in the parking lot or error queue."
         |queue| real(queue.parked);
     OLDEST "rehop_parked_oldest_age_seconds" "The age of the oldest parked message; 0 for an empty lot."
         |queue| real(queue.oldest_parked_seconds);

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use rehop_broker::{Broker, management::Management};
+use rehop_broker::{AddressError, Broker, management::Management};
 use rehop_model::Topology;
 use rehop_parking::{AuditLog, Lot, ParkingLot};
 
@@ -12,7 +12,11 @@ use crate::Error;
 #[derive(Debug, Clone)]
 pub struct Monitor {
     pub(crate) broker: String,
+    /// The vhost of the broker's URL.
+    pub(crate) home: VhostClients,
+    /// The vhosts of the topologies.
     pub(crate) sites: Vec<VhostClients>,
+    pub(crate) discovers: bool,
     pub(crate) audit: Option<AuditLog>,
     pub(crate) interval: Duration,
     pub(crate) scan_interval: Duration,
@@ -24,7 +28,7 @@ pub struct Monitor {
 pub(crate) struct VhostClients {
     pub(crate) broker: Broker,
     pub(crate) management: Management,
-    pub(crate) topology: Arc<Topology>,
+    pub(crate) topology: Option<Arc<Topology>>,
 }
 
 impl Monitor {
@@ -34,16 +38,21 @@ impl Monitor {
         management: &Management,
         topologies: impl IntoIterator<Item = Topology>,
     ) -> Result<Self, Error> {
+        let home = VhostClients {
+            broker: broker.clone(),
+            management: management.with_vhost(broker.vhost()),
+            topology: None,
+        };
         let mut sites = Vec::<VhostClients>::new();
         for topology in topologies {
             let vhost = topology.vhost().unwrap_or(broker.vhost());
             if sites.iter().any(|site| site.vhost() == vhost) {
                 return Err(Error::RepeatedVhost(vhost.to_owned()));
             }
+            let clients = home.with_vhost(vhost)?;
             sites.push(VhostClients {
-                broker: broker.clone().with_vhost(vhost)?,
-                management: management.with_vhost(vhost),
-                topology: Arc::new(topology),
+                topology: Some(Arc::new(topology)),
+                ..clients
             });
         }
         Ok(Self {
@@ -51,12 +60,23 @@ impl Monitor {
                 .first()
                 .map_or(broker, |site| &site.broker)
                 .to_string(),
+            home,
             sites,
+            discovers: false,
             audit: None,
             interval: Duration::from_secs(5),
             scan_interval: Duration::from_mins(10),
             scans: true,
         })
+    }
+
+    /// Also watches the ladders and error queues that no topology names, in every vhost that the
+    /// user can see, and runs the rules of `check` on each vhost. A watch looks for new ones about
+    /// every 30 seconds.
+    #[must_use]
+    pub fn with_discovery(mut self) -> Self {
+        self.discovers = true;
+        self
     }
 
     /// Reads the outcome of replays from this log. A server also records its writes there.
@@ -94,8 +114,16 @@ impl VhostClients {
         self.broker.vhost()
     }
 
-    pub(crate) fn lot(&self, queue: &str) -> ParkingLot {
-        ParkingLot::new(self.broker.clone(), Lot::of(queue))
-            .with_management(self.management.clone())
+    /// The ways into another vhost, of which no topology is known.
+    pub(crate) fn with_vhost(&self, vhost: &str) -> Result<Self, AddressError> {
+        Ok(Self {
+            broker: self.broker.clone().with_vhost(vhost)?,
+            management: self.management.with_vhost(vhost),
+            topology: None,
+        })
+    }
+
+    pub(crate) fn lot(&self, lot: Lot) -> ParkingLot {
+        ParkingLot::new(self.broker.clone(), lot).with_management(self.management.clone())
     }
 }

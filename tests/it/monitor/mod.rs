@@ -4,6 +4,7 @@ mod access;
 mod alerts;
 mod browser;
 mod console;
+mod discovery;
 mod prometheus;
 mod scale;
 mod shop;

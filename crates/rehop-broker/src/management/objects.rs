@@ -33,6 +33,15 @@ struct ListedQueue {
     is_exclusive: bool,
 }
 
+#[derive(Deserialize)]
+struct CountedQueue {
+    // First, since a struct takes its fields away from what follows.
+    #[serde(flatten)]
+    declared: Listed<ListedQueue>,
+    #[serde(flatten)]
+    info: QueueInfo,
+}
+
 trait Listable: Sized {
     const NAME: &str = "name";
 
@@ -56,10 +65,37 @@ impl Management {
     /// exchange's bindings are left out. The `management` tag is enough.
     #[doc(hidden)]
     pub async fn marked_objects(&self) -> Result<Objects> {
-        let (mut objects, exchanges, queues, bindings) = futures::try_join!(
+        self.objects_around(self.list("queues")).await
+    }
+
+    /// What [`read_vhost`] gives, and every queue's statistics from the same listing.
+    ///
+    /// It takes five requests. The broker goes through all queues for each page, so there are none.
+    #[doc(hidden)]
+    pub async fn objects_with_counts(&self) -> Result<(Vec<QueueInfo>, Objects)> {
+        let mut counts = Vec::new();
+        let queues = async {
+            let columns = format!("{},durable,auto_delete", QueueInfo::COLUMNS);
+            let request = self.read("list the queues", "queues", &[]);
+            let listed: Vec<CountedQueue> =
+                self.http.fetch(request.query("columns", &columns)).await?;
+            let declared;
+            (counts, declared) = listed.into_iter().map(|it| (it.info, it.declared)).unzip();
+            Ok(declared)
+        };
+        let mut objects = self.objects_around(queues).await?;
+        owner::unmark(&mut objects);
+        Ok((counts, objects))
+    }
+
+    async fn objects_around(
+        &self,
+        queues: impl Future<Output = Result<Vec<Listed<ListedQueue>>>>,
+    ) -> Result<Objects> {
+        let (queues, mut objects, exchanges, bindings) = futures::try_join!(
+            queues,
             self.all_policies(),
             self.list("exchanges"),
-            self.list::<Listed<ListedQueue>>("queues"),
             self.list::<BindingInfo>("bindings"),
         )?;
         objects.exchanges = by_name(exchanges);
@@ -83,20 +119,11 @@ impl Management {
     /// One queue's statistics, and as objects that queue and all policies, without their marks.
     #[doc(hidden)]
     pub async fn queue_with_policies(&self, name: &str) -> Result<Option<(QueueInfo, Objects)>> {
-        #[derive(Deserialize)]
-        struct Answer {
-            // First, since a struct takes its fields away from what follows.
-            #[serde(flatten)]
-            declared: Listed<ListedQueue>,
-            #[serde(flatten)]
-            info: QueueInfo,
-        }
-
         let request = self.read(&format!("read queue {name:?}"), "queues", &[name]);
         let (answer, mut objects) =
             futures::try_join!(self.http.find(request), self.all_policies())?;
         owner::unmark(&mut objects);
-        Ok(answer.map(|Answer { declared, info }| {
+        Ok(answer.map(|CountedQueue { declared, info }| {
             (objects.queues).extend(declared.object.queue.map(|queue| (declared.name, queue)));
             (info, objects)
         }))

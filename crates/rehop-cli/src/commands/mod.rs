@@ -46,12 +46,12 @@ pub(crate) enum Command {
     Apply(provision::apply::Args),
     #[command(flatten)]
     Consume(consume::Command),
-    /// Look at, archive and discard parked messages
-    #[command(subcommand)]
+    /// List every parking lot and error queue; look at, archive and discard their messages
+    #[command(after_help = parking::EXAMPLES)]
     Parked(parking::Parked),
     Replay(parking::replay::Replay),
     Triage(parking::triage::Triage),
-    /// Show each work queue's counts, and the alerts
+    /// Show the counts of work queues and error queues, and the alerts
     #[command(after_help = monitor::status::EXAMPLES)]
     Status(monitor::status::Args),
     /// Print the alerts as Prometheus rules

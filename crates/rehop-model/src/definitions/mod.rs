@@ -100,6 +100,15 @@ impl Definitions {
 }
 
 impl VhostDefinitions {
+    /// What an export of a live vhost with these objects would say.
+    #[doc(hidden)]
+    pub fn of_objects(objects: Objects) -> Self {
+        Self {
+            objects,
+            ..Self::default()
+        }
+    }
+
     /// Its name. An export of one vhost may not give it.
     pub fn name(&self) -> Option<&str> {
         self.name.as_deref()

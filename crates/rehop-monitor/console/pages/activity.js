@@ -43,7 +43,7 @@ function view([runs, audit]) {
 }
 
 function result(outcome) {
-  if (!outcome) return badge("neutral", "not ended");
+  if (!outcome) return [badge("neutral", "no outcome"), " Still running, or killed before it could record one"];
   if (outcome.error) return [badge("critical", "failed"), " ", outcome.error];
   const counts = COUNTS.filter((name) => outcome[name]).map((name) => `${number(outcome[name])} ${words(name)}`);
   const state = outcome.stopped ? badge("warning", "ended early") : badge(outcome.failed_again ? "critical" : "good", "done");

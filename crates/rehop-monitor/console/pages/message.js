@@ -35,6 +35,7 @@ function details(message) {
         card("Body", h("span.faint", size), body ? h("pre.body", { tabindex: 0 }, body) : h("p.padded.faint", "The body is empty."))),
       h("div.stack",
         card("Delivery", null, facts([
+          ["Failed in", message.queue == null ? "unknown" : h("span.mono", message.queue)],
           ["Exchange", h("span.mono", message.exchange || "(default)")],
           ["Routing key", h("span.mono", message.routing_key)],
           ["Failed attempts", number(message.attempts)],

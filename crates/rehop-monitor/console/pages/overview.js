@@ -1,5 +1,6 @@
 import { get, link } from "../api.js";
 import { trend } from "../chart.js";
+import { findings, isErrorQueue, sources } from "../discovery.js";
 import { h, patch } from "../dom.js";
 import { counted, number, span, total, waiting } from "../format.js";
 import { alertRow, badge, card, count, empty, heading, icon, pager, stat, table, toneOf } from "../widgets.js";
@@ -8,32 +9,48 @@ const ROWS = 50;
 const FEW_ALERTS = 5;
 const RANK = { critical: 0, warning: 1, neutral: 2 };
 
-export function overview() {
-  const [tiles, alerts, queues] = [h("div.tiles"), h("div"), h("div")];
-  let [status, offset, alertsShown, totals, trends] = [null, 0, FEW_ALERTS, null, new Map()];
-  const oninput = () => turnTo(0);
-  const filter = h("input", { type: "search", placeholder: "Filter by name", "aria-label": "Filter the queues", oninput });
-
-  function turnTo(first) {
-    offset = first;
+export function overview(_, session) {
+  const [tiles, alerts, found] = [h("div.tiles"), h("div"), h("div")];
+  let [status, alertsShown, findingsShown, totals, trends] = [null, FEW_ALERTS, FEW_ALERTS, null, new Map()];
+  const oninput = () => {
+    for (const list of lists) list.offset = 0;
     update(status);
+  };
+  const list = (title, has, headings, row, none) => {
+    const [slot, label] = [h("div"), `Filter the ${title.toLowerCase()}`];
+    const filter = h("input", { type: "search", placeholder: "Filter by name", "aria-label": label, oninput });
+    return { has, headings, row, none, slot, filter, offset: 0, card: card(title, filter, slot) };
+  };
+  const lists = [
+    list("Work queues", (queue) => !isErrorQueue(queue),
+      ["Queue", "State", ">Ready", ">Unacked", ">Consumers", ">Retrying", ">Stuck", ">Parked", ">Oldest", "Parked over time"],
+      queueRow, session.discovers ? null : "The topology has no queue with a parking lot"),
+    list("Error queues", isErrorQueue, ["Queue", "State", "Failed in", ">Messages", ">Oldest", "Over time"],
+      errorQueueRow, session.discovers ? "No error queue has been found" : null),
+  ];
+
+  function drawList(list, all) {
+    const own = all.filter(({ queue }) => list.has(queue));
+    const rows = own.filter(({ queue }) => queue.name.toLowerCase().includes(list.filter.value.trim().toLowerCase()));
+    if (list.offset >= rows.length) list.offset = 0;
+    const shown = rows.slice(list.offset, list.offset + ROWS);
+    const turnTo = (first) => {
+      list.offset = first;
+      update(status);
+    };
+    list.card.hidden = !own.length && !list.none;
+    patch(list.slot, rows.length
+      ? [table(list.headings, shown.map((row) => list.row(row, status, trends.get(row.index)))), pager(list.offset, ROWS, rows.length, turnTo)]
+      : empty("search", own.length ? "No queue has that in its name" : list.none));
+    return shown.map((row) => row.index);
   }
 
   function draw() {
-    const rows = ranked(status).filter(({ queue }) => queue.name.toLowerCase().includes(filter.value.trim().toLowerCase()));
-    const shown = rows.slice(offset, offset + ROWS);
-    const more = () => {
-      alertsShown += ROWS;
-      draw();
-    };
     patch(tiles, summary(status, totals));
-    patch(alerts, alertList(status, alertsShown, more));
-    patch(queues, rows.length
-      ? [table(["Queue", "State", ">Ready", ">Unacked", ">Consumers", ">Retrying", ">Stuck", ">Parked", ">Oldest", "Parked over time"],
-          shown.map((row) => queueRow(row, status, trends.get(row.index)))),
-         pager(offset, ROWS, rows.length, turnTo)]
-      : empty("search", status.queues.length ? "No queue has that in its name" : "The topology has no queue with a parking lot"));
-    return shown.map((row) => row.index);
+    patch(alerts, alertList(status, alertsShown, () => draw((alertsShown += ROWS))));
+    patch(found, findings(status.vhosts, findingsShown, () => draw((findingsShown += ROWS))));
+    const all = ranked(status);
+    return lists.flatMap((list) => drawList(list, all));
   }
 
   async function update(latest) {
@@ -46,7 +63,7 @@ export function overview() {
     draw();
   }
 
-  return { content: [heading([], "Overview"), tiles, alerts, card("Work queues", filter, queues)], update };
+  return { content: [heading([], "Overview"), tiles, alerts, lists.map((list) => list.card), found], update };
 }
 
 // Those that need a person come first.
@@ -61,16 +78,17 @@ function ranked(status) {
 
 function summary(status, series) {
   const firing = status.alerts.filter((alert) => alert.state === "firing");
-  const tile = (label, name, read) => {
-    const counts = status.queues.map(read);
+  const work = status.queues.filter((queue) => !isErrorQueue(queue));
+  const tile = (label, name, queues, read) => {
+    const counts = queues.map(read);
     const isPartial = counts.includes(null) && total(counts) != null;
     return stat(label, number(total(counts)) + (isPartial ? "+" : ""), trend(series, name));
   };
   const pending = status.alerts.length - firing.length;
   return [
-    tile("Ready", "ready", (queue) => queue.ready),
-    tile("Waiting to retry", "waiting", waiting),
-    tile("Parked", "parked", (queue) => queue.parked),
+    work.length > 0 && [tile("Ready", "ready", work, (queue) => queue.ready), tile("Waiting to retry", "waiting", work, waiting)],
+    status.queues.length > 0 &&
+      tile(work.length < status.queues.length ? "Failed messages" : "Parked", "parked", status.queues, (queue) => queue.parked),
     stat("Alerts firing", h(`span.${firing[0]?.severity ?? ""}`, number(firing.length)),
       h("p.faint", `${number(pending)} pending · ${counted(status.queues.length, "queue")} watched`)),
   ];
@@ -88,20 +106,37 @@ function alertList(status, shown, more) {
     status.vhosts.filter((vhost) => vhost.drift).map(drift));
 }
 
-function queueRow({ queue, alerts }, status, series) {
+function nameAndState({ queue, alerts }, status) {
   const firing = alerts.filter((alert) => alert.state === "firing");
   let state = badge("good", "ok");
   if (queue.missing.length) state = badge("critical", "missing");
   else if (firing.length) state = badge(firing[0].severity, counted(firing.length, "alert"));
-  else if (queue.ready == null || queue.parked == null) state = badge("neutral", "unknown");
+  else if (queue.parked == null || (queue.ready == null && !isErrorQueue(queue))) state = badge("neutral", "unknown");
   else if (alerts.length) state = badge("neutral", "pending");
-  return h("tr",
+  return [
     h("td.name", h("a.row", { href: link("queue", { vhost: queue.vhost, queue: queue.name }) }, queue.name),
       status.vhosts.length > 1 && h("span.faint", ` in ${queue.vhost}`)),
     h("td", state),
+  ];
+}
+
+function lotCells(queue, series) {
+  const why = queue.oldest_parked_seconds == null && queue.discovered?.not_scanned;
+  let oldest = h("td.number", span(queue.oldest_parked_seconds));
+  if (queue.parked === 0) oldest = h("td.number.faint", "–");
+  else if (why) oldest = h("td.number.faint", { title: why }, "not scanned");
+  return [count(queue.parked, "parked"), oldest, h("td.spark", trend(series, "parked"))];
+}
+
+function queueRow(row, status, series) {
+  const { queue, alerts } = row;
+  return h("tr",
+    nameAndState(row, status),
     [queue.ready, queue.unacked, queue.consumers, waiting(queue)].map((value) => count(value)),
-    count(queue.stuck, firing.some((alert) => alert.kind === "stuck_for") ? "critical" : ""),
-    count(queue.parked, "parked"),
-    queue.parked === 0 ? h("td.number.faint", "–") : h("td.number", span(queue.oldest_parked_seconds)),
-    h("td.spark", trend(series, "parked")));
+    count(queue.stuck, alerts.some((alert) => alert.state === "firing" && alert.kind === "stuck_for") ? "critical" : ""),
+    lotCells(queue, series));
+}
+
+function errorQueueRow(row, status, series) {
+  return h("tr", nameAndState(row, status), h("td.wide.faint", h("div.clip", sources(row.queue, 3) || "–")), lotCells(row.queue, series));
 }

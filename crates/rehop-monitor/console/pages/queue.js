@@ -1,15 +1,17 @@
 import { actions } from "../actions.js";
 import { get, link } from "../api.js";
 import { bar, trend } from "../chart.js";
+import { findings, isErrorQueue, notScanned, sources } from "../discovery.js";
 import { fill, h, patch } from "../dom.js";
 import { clock, counted, number, percent, sentence, span, waiting } from "../format.js";
 import { ladder } from "../ladder.js";
-import { ago, alertRow, card, empty, facts, heading, scanner, stat, table } from "../widgets.js";
+import { ago, alertRow, card, empty, facts, heading, scanner, stat, table, titleOf } from "../widgets.js";
 
 export function queue({ vhost, queue: name = "" }, session) {
   const lot = { vhost, queue: name };
   const [live, groups, scanned, buttons] = [h("div.stack"), h("div"), h("span.faint"), h("div.tools")];
-  let series, look;
+  const found = h("div");
+  let series, look, isAsked, isForeign;
 
   const scan = scanner(groups, (fresh) => get("api/groups", { ...lot, fresh }), (answer) => {
     look = answer;
@@ -18,13 +20,23 @@ export function queue({ vhost, queue: name = "" }, session) {
       h("a.button", { href: link("messages", lot) }, "Browse messages"),
       actions(session, lot, () => ({}), "all"),
     ]);
-    return groupTable(look, lot);
+    return groupTable(look, lot, isForeign);
   });
+  const ask = (fresh) => {
+    isAsked = true;
+    scan(fresh);
+  };
 
   async function update(status) {
     const index = status.queues.findIndex((it) => it.name === name && (vhost ?? it.vhost) === it.vhost);
     const queue = status.queues[index];
+    const isOff = queue?.discovered?.not_scanned;
+    isForeign = queue && isErrorQueue(queue);
+    if (!isAsked && isOff) patch(groups, notScanned(queue.discovered, () => ask(true)));
+    else if (!isAsked) ask();
     if (!queue) return;
+    const vhosts = status.vhosts.filter((it) => it.name === queue.vhost);
+    patch(found, findings(vhosts, Infinity, null, ({ object, path }) => object.name === name || path.some((hop) => hop.name === name)));
     const alerts = status.alerts.filter((alert) => alert.queue === name && alert.vhost === queue.vhost);
     if (look && queue.parked != null) {
       const change = queue.parked === look.depth || new Date(status.at) < new Date(look.scanned_at) ? "" : `; the lot now holds ${number(queue.parked)}`;
@@ -35,28 +47,36 @@ export function queue({ vhost, queue: name = "" }, session) {
     patch(live, overviewOf(queue, alerts, series));
   }
 
-  scan();
-  const tools = [scanned, h("button.quiet", { onclick: () => scan(true) }, "Refresh")];
-  return { content: [heading([["Overview", link("")]], name, buttons), live, card("Failure groups", tools, groups)], update };
+  const tools = [scanned, h("button.quiet", { onclick: () => ask(true) }, "Refresh")];
+  return { content: [heading([["Overview", link("")]], name, buttons), live, card("Failure groups", tools, groups), found], update };
 }
 
 function overviewOf(queue, alerts, series) {
-  const share = (value) => (value == null ? "–" : percent(value));
   return [
     h("div", queue.missing.length > 0 &&
-      h("div.banner.critical", h("b", `The broker lacks ${queue.missing.join(", ")}.`), " Run ", h("code", "rehop apply"), ".")),
+      h("div.banner.critical", h("b", `The broker lacks ${queue.missing.join(", ")}.`), !queue.discovered && [" Run ", h("code", "rehop apply"), "."])),
     h("div", alerts.length > 0 && h("section.card", { "aria-label": "Alerts" }, h("ul", alerts.map(alertRow)))),
+    isErrorQueue(queue) ? errorQueue(queue, series) : workQueue(queue, series),
+  ];
+}
+
+const share = (value) => (value == null ? "–" : percent(value));
+const oldest = (queue) => (queue.parked === 0 ? "–" : span(queue.oldest_parked_seconds));
+const scanError = (queue) => h("div.faint", queue.scan_error && `The last scan for ages did not run. ${sentence(queue.scan_error)}.`);
+
+function workQueue(queue, series) {
+  return [
     h("div.split",
       card("Retry ladder", h("span.faint", counted(queue.consumers, "consumer")), ladder(queue)),
       card("Parking", null, facts([
-        ["Oldest", queue.parked === 0 ? "–" : span(queue.oldest_parked_seconds)],
+        ["Oldest", oldest(queue)],
         ["Last minute", number(queue.parked_last_minute)],
-        ["Of throughput", share(queue.parked_share)],
+        ["Share parked, last 5 min", share(queue.parked_share)],
         ["Replay success", share(queue.replay_success)],
         ["Stuck", number(queue.stuck)],
         ["Retention", queue.retention_seconds == null ? "unlimited" : span(queue.retention_seconds)],
       ]))),
-    h("div.faint", queue.scan_error && `The last scan for ages did not run. ${sentence(queue.scan_error)}.`),
+    scanError(queue),
     h("div.tiles",
       stat("Ready", number(queue.ready), trend(series, "ready")),
       stat("Waiting to retry", number(waiting(queue)), trend(series, "waiting")),
@@ -64,11 +84,27 @@ function overviewOf(queue, alerts, series) {
   ];
 }
 
-function groupTable(look, lot) {
+function errorQueue(queue, series) {
+  return [
+    h("div.split.even",
+      card("Error queue", h("span.faint", `in vhost ${queue.vhost}`), facts([
+        ["Found by", queue.discovered.found_by === "name" ? "its name" : "a dead-letter route"],
+        ["Failed in", sources(queue, Infinity) || "the queue that each message names"],
+        ["Oldest", oldest(queue)],
+        ["Last minute", number(queue.parked_last_minute)],
+        ["Message TTL", queue.retention_seconds == null ? "none" : span(queue.retention_seconds)],
+      ])),
+      stat("Messages", number(queue.parked), trend(series, "parked"))),
+    scanError(queue),
+  ];
+}
+
+function groupTable(look, lot, isForeign) {
+  if (!look.depth && isForeign) return empty("good", "The error queue is empty");
   if (!look.depth) return empty("good", "The parking lot is empty", h("p", "Messages that run out of attempts will wait here."));
   const row = (group) =>
     h("tr",
-      h("td.wide", h("a.row.class", { href: link("messages", { ...lot, group: group.id }) }, group.class || "(no class)"),
+      h("td.wide", h("a.row.class", { href: link("messages", { ...lot, group: group.id }) }, titleOf(group)),
         h("div.clip.error-text", { title: group.example_error }, group.pattern)),
       h("td.number", h("b", number(group.count))),
       h("td.spark", bar(group.count / look.matched)),

@@ -18,6 +18,11 @@ const STOPS = {
   consumer_halted: "A replayed message halted a consumer.",
   interrupted: "It was stopped. The rest stayed parked.",
 };
+const EVIDENCE = {
+  receipts: "Reported by the consumer",
+  inferred: "Inferred from the queues' counts, since the consumer does not report outcomes",
+  none: "Nothing tells how it fared",
+};
 const TONES = { pass: "good", succeeded: "good", fail: "critical", failed: "critical" };
 
 export function run({ id = "" }) {
@@ -68,7 +73,7 @@ function replay({ report, progress, selected, samples, notices }, stopping) {
   const counts = report ?? progress ?? { replayed: 0, succeeded: 0, failed_again: 0 };
   const verdict = (name) => badge(TONES[name] ?? "neutral", words(name));
   const check = (it) => h("tr", h("td", sentence(words(it.name))), h("td", verdict(it.verdict)), h("td.wide.wrap", it.detail));
-  const sample = (it) => h("tr", h("td.name.mono", it.id), h("td", verdict(it.outcome)), h("td.wide.wrap", it.error ?? `Evidence: ${it.evidence}`));
+  const sample = (it) => h("tr", h("td.name.mono", it.id), h("td", verdict(it.outcome)), h("td.wide.wrap", it.error ?? EVIDENCE[it.evidence]));
   return [
     report ? outcome(report) : h("section.card.padded",
       h("b", { role: "status" }, stopping ?? PHASES[progress?.phase ?? "scanning"]),

@@ -3,20 +3,25 @@
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
-use rehop_model::{Topology, WorkQueue};
+use rehop_model::Topology;
 
 use super::{
     Alert, AlertKind, AlertState,
-    condition::{self, Condition},
+    condition::{self, Condition, Facts},
 };
-use crate::{QueueStatus, VhostStatus};
+use crate::{QueueStatus, VhostStatus, watched::WatchedQueue};
 
 /// The open alerts of one queue or one vhost.
 #[derive(Debug, Default)]
 pub(crate) struct ActiveAlerts(BTreeMap<AlertKind, Alert>);
 
 impl ActiveAlerts {
-    pub(crate) fn review_queue(&mut self, queue: &WorkQueue, status: &QueueStatus, now: Timestamp) {
+    pub(crate) fn review_queue(
+        &mut self,
+        queue: &WatchedQueue,
+        status: &QueueStatus,
+        now: Timestamp,
+    ) {
         for condition in condition::of_queue(queue) {
             let value = (condition.metric.read)(status);
             // These two are also absent where nothing happened. Otherwise unknown is not good news.
@@ -32,8 +37,12 @@ impl ActiveAlerts {
                 .filter(|_| condition.kind == AlertKind::ParkedFor);
             let age = SignedDuration::from_secs(age.unwrap_or(0).cast_signed());
             let since = now.checked_sub(age).unwrap_or(now);
+            let facts = match queue.ladder {
+                Some(_) => condition.kind.facts(),
+                None => condition.kind.facts_for_error_queue(),
+            };
             self.enter(
-                &condition,
+                (&condition, facts),
                 value,
                 (&status.vhost, Some(&status.name)),
                 since,
@@ -44,13 +53,14 @@ impl ActiveAlerts {
 
     pub(crate) fn review_vhost(
         &mut self,
-        topology: &Topology,
+        topology: Option<&Topology>,
         status: &VhostStatus,
         now: Timestamp,
     ) {
         for condition in condition::of_vhost(topology) {
             if let value @ Some(_) = (condition.metric.read)(status) {
-                self.enter(&condition, value, (&status.name, None), now, now);
+                let facts = condition.kind.facts();
+                self.enter((&condition, facts), value, (&status.name, None), now, now);
             }
         }
     }
@@ -61,7 +71,7 @@ impl ActiveAlerts {
 
     fn enter<T>(
         &mut self,
-        condition: &Condition<T>,
+        (condition, facts): (&Condition<T>, Facts),
         value: Option<f64>,
         (vhost, queue): (&str, Option<&str>),
         since: Timestamp,
@@ -73,7 +83,6 @@ impl ActiveAlerts {
         };
         let since = earlier.map_or(since, |earlier| earlier.since.min(since));
         let has_lasted = now.duration_since(since).unsigned_abs() >= condition.hold;
-        let facts = condition.kind.facts();
         let alert = Alert {
             kind: condition.kind,
             state: if has_lasted {
@@ -85,7 +94,7 @@ impl ActiveAlerts {
             vhost: vhost.to_owned(),
             queue: queue.map(str::to_owned),
             since,
-            summary: condition.summary(&facts.unit.show(value)),
+            summary: condition.summary(&facts, &facts.unit.show(value)),
             help: facts.help,
         };
         self.0.insert(condition.kind, alert);
@@ -181,7 +190,7 @@ mod tests {
                 error: error.map(Into::into),
                 ..VhostStatus::default()
             };
-            active_alerts.review_vhost(&topology(), &status, at(second));
+            active_alerts.review_vhost(Some(&topology()), &status, at(second));
             active_alerts
                 .alerts()
                 .map(|alert| alert.state)

@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use rehop_core::duration;
-use rehop_model::{Topology, WorkQueue};
+use rehop_model::Topology;
 use serde::{Serialize, Serializer};
 
 use super::{AlertKind, Severity};
 use crate::{
     QueueStatus, VhostStatus,
     metrics::{self, Metric},
+    watched::WatchedQueue,
 };
 
 /// Outlasts a broker restart, and the lag between two of the broker's statistics.
@@ -46,9 +47,11 @@ pub(super) enum Unit {
     Share,
 }
 
-pub(super) fn of_queue(queue: &WorkQueue) -> impl Iterator<Item = Condition<QueueStatus>> {
+pub(super) fn of_queue(
+    queue: &WatchedQueue,
+) -> impl Iterator<Item = Condition<QueueStatus>> + use<> {
     use {AlertKind::*, Limit::*, metrics::*};
-    let (set, at_once) = (queue.alerts(), Duration::ZERO);
+    let (set, at_once) = (&queue.alerts, Duration::ZERO);
     let when = |kind, metric, limit, hold| Condition {
         kind,
         metric,
@@ -58,7 +61,7 @@ pub(super) fn of_queue(queue: &WorkQueue) -> impl Iterator<Item = Condition<Queu
     [
         (set.stuck_for).map(|hold| when(StuckFor, &STUCK, Above(0.0), hold)),
         (set.halted).then(|| when(Halted, &HALTED, Above(0.0), at_once)),
-        (queue.retention().and(set.retention_left))
+        (queue.retention.and(set.retention_left))
             .map(|share| when(RetentionLeft, &RETENTION_LEFT, Below(share), at_once)),
         (set.parked_per_minute).map(|count| {
             when(
@@ -80,7 +83,9 @@ pub(super) fn of_queue(queue: &WorkQueue) -> impl Iterator<Item = Condition<Queu
     .flatten()
 }
 
-pub(super) fn of_vhost(topology: &Topology) -> impl Iterator<Item = Condition<VhostStatus>> {
+pub(super) fn of_vhost(
+    topology: Option<&Topology>,
+) -> impl Iterator<Item = Condition<VhostStatus>> {
     let unreachable = Condition {
         kind: AlertKind::Unreachable,
         metric: &metrics::UP,
@@ -93,8 +98,9 @@ pub(super) fn of_vhost(topology: &Topology) -> impl Iterator<Item = Condition<Vh
         limit: Limit::Above(0.0),
         hold: Duration::ZERO,
     };
-    let minds_drift = topology.work_queues().len() == 0
-        || topology.work_queues().any(|queue| queue.alerts().drift);
+    let minds_drift = topology.is_some_and(|file| {
+        file.work_queues().len() == 0 || file.work_queues().any(|queue| queue.alerts().drift)
+    });
     [unreachable]
         .into_iter()
         .chain(minds_drift.then_some(drift))
@@ -110,11 +116,10 @@ impl Limit {
 }
 
 impl<T> Condition<T> {
-    pub(super) fn summary(&self, value: &str) -> String {
+    pub(super) fn summary(&self, facts: &Facts, value: &str) -> String {
         let (Limit::Above(limit) | Limit::Below(limit)) = self.limit;
-        let Facts { summary, unit, .. } = self.kind.facts();
-        summary
-            .replace("{limit}", &unit.show(limit))
+        (facts.summary)
+            .replace("{limit}", &facts.unit.show(limit))
             .replace("{value}", value)
     }
 }
@@ -143,6 +148,35 @@ impl AlertKind {
     /// Its name in the file, in JSON and in labels.
     pub fn name(self) -> &'static str {
         self.facts().name
+    }
+
+    /// The commands reach an error queue with `--from`.
+    pub(super) fn facts_for_error_queue(self) -> Facts {
+        let facts = self.facts();
+        let (summary, help) = match self {
+            Self::ParkedFor => (
+                "the error queue holds {value}",
+                "`rehop parked groups --from QUEUE` shows the errors. Fix the cause, then `rehop replay --from QUEUE`.",
+            ),
+            Self::ParkedPerMinute => (
+                "{value} arrived in the last minute, above {limit}",
+                "Something has just broken. `rehop parked groups --from QUEUE` shows the errors.",
+            ),
+            Self::OldestParked => (
+                "the oldest message failed {value} ago, above {limit}",
+                "Decide on it: `rehop replay --from QUEUE`, or `rehop parked discard --from QUEUE`.",
+            ),
+            Self::RetentionLeft => (
+                "the oldest message has {value} of the queue's TTL left",
+                "The broker will remove it. Replay it, or keep it with `rehop parked export --from QUEUE`.",
+            ),
+            _ => return facts,
+        };
+        Facts {
+            summary,
+            help,
+            ..facts
+        }
     }
 
     pub(super) fn facts(self) -> Facts {

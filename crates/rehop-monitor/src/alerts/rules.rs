@@ -24,13 +24,13 @@ pub fn prometheus_rules(topologies: &[Topology]) -> String {
         let vhost = topology
             .vhost()
             .map(|vhost| format!("vhost={}", quoted(vhost)));
-        for condition in condition::of_vhost(topology) {
+        for condition in condition::of_vhost(Some(topology)) {
             let expression = compare(&condition, condition.metric.name, vhost.as_deref(), &[]);
             Rule::of(&condition, "vhost", expression).write(&mut file);
         }
         let mut alike = BTreeMap::new();
         for queue in topology.work_queues() {
-            for condition in condition::of_queue(queue) {
+            for condition in condition::of_queue(&queue.into()) {
                 let key = (
                     condition.kind,
                     condition.hold,
@@ -84,7 +84,10 @@ impl Rule {
             expression,
             hold: condition.hold,
             severity: facts.severity,
-            summary: format!("{{{{ $labels.{label} }}}}: {}", condition.summary(value)),
+            summary: format!(
+                "{{{{ $labels.{label} }}}}: {}",
+                condition.summary(&facts, value)
+            ),
             help: facts.help,
         }
     }

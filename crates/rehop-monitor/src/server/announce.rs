@@ -41,8 +41,13 @@ pub(super) async fn run(mut updates: watch::Receiver<Arc<Status>>, webhook: Opti
 }
 
 fn log_outages(before: Option<&Status>, now: &Status) {
-    for (index, vhost) in now.vhosts.iter().enumerate() {
-        let was_out = before.is_some_and(|before| before.vhosts[index].error.is_some());
+    let earlier = before.iter().flat_map(|before| &before.vhosts);
+    let were_out: HashSet<_> = earlier
+        .filter(|it| it.error.is_some())
+        .map(|it| &it.name)
+        .collect();
+    for vhost in &now.vhosts {
+        let was_out = were_out.contains(&vhost.name);
         match &vhost.error {
             Some(error) if !was_out => tracing::warn!("{}; trying on", escape(error)),
             None if was_out => tracing::info!("vhost {} can be read again", escape(&vhost.name)),

@@ -143,6 +143,7 @@ async fn session(State(app): Shared, headers: HeaderMap) -> Json<Value> {
     Json(json!({
         "version": env!("CARGO_PKG_VERSION"),
         "allows_writes": app.guard.allows_writes,
+        "discovers": app.watcher.monitor.discovers,
         "has_token": app.guard.has_token(&headers),
     }))
 }
@@ -164,19 +165,19 @@ async fn trends(State(app): Shared, query: Asked<TrendQuery>) -> Result<Json<Vec
 }
 
 async fn groups(State(app): Shared, query: Asked<LotQuery>) -> Result<Json<Value>> {
-    let (target, filter, query) = app.read(query)?;
+    let (target, filter, query) = app.read(query).await?;
     app.groups(target, filter, query.fresh).await.map(Json)
 }
 
 async fn messages(State(app): Shared, query: Asked<LotQuery>) -> Result<Json<Value>> {
-    let (target, filter, query) = app.read(query)?;
+    let (target, filter, query) = app.read(query).await?;
     app.messages(target, filter, query.offset, query.fresh)
         .await
         .map(Json)
 }
 
 async fn message(State(app): Shared, query: Asked<LotQuery>) -> Result<Json<Box<RawValue>>> {
-    let (target, filter, query) = app.read(query)?;
+    let (target, filter, query) = app.read(query).await?;
     let id = query.id.ok_or(Problem::new(
         StatusCode::BAD_REQUEST,
         "name the message with `id`",
@@ -186,7 +187,7 @@ async fn message(State(app): Shared, query: Asked<LotQuery>) -> Result<Json<Box<
 
 async fn preview(State(app): Shared, request: Sent<PreviewRequest>) -> Result<Json<Value>> {
     let Json(request) = request?;
-    let target = app.target(request.vhost.as_deref(), &request.queue)?;
+    let target = app.target(request.vhost.as_deref(), &request.queue).await?;
     app.preview(target, request.filter).await.map(Json)
 }
 
@@ -219,49 +220,43 @@ async fn audit(State(app): Shared) -> Result<Json<Vec<Value>>> {
         return Ok(Json(Vec::new()));
     };
     let mut runs = tokio::task::spawn_blocking(move || log.recent(AUDIT_RUNS)).await??;
-    let sites = &app.watcher.monitor.sites;
-    runs.retain(|run| {
-        sites
-            .iter()
-            .any(|site| run["where"]["vhost"] == site.vhost())
-    });
+    let status = app.watcher.latest().await;
+    runs.retain(|run| (status.vhosts.iter()).any(|it| run["where"]["vhost"] == it.name));
     Ok(Json(runs))
 }
 
 impl App {
-    fn read(&self, query: Asked<LotQuery>) -> Result<(Target, Filter, LotQuery)> {
+    async fn read(&self, query: Asked<LotQuery>) -> Result<(Target, Filter, LotQuery)> {
         let Query(query) = query?;
         let mut filter = Filter::default();
         filter.ids.extend(query.id.clone());
         filter.group = query.group;
         filter.search = query.search.clone().filter(|text| !text.is_empty());
         Ok((
-            self.target(query.vhost.as_deref(), &query.queue)?,
+            self.target(query.vhost.as_deref(), &query.queue).await?,
             filter,
             query,
         ))
     }
 
-    /// Only the work queues of the files can be reached.
-    fn target(&self, vhost: Option<&str>, queue: &str) -> Result<Target> {
-        let mut sites = self
-            .watcher
-            .monitor
-            .sites
-            .iter()
-            .enumerate()
-            .filter(|(_, site)| {
-                vhost.is_none_or(|vhost| vhost == site.vhost())
-                    && site.topology.work_queue(queue).is_some()
-            });
-        match (sites.next(), sites.next()) {
-            (Some((site, _)), None) => Ok(Target {
-                site,
+    /// Only watched queues can be reached.
+    async fn target(&self, vhost: Option<&str>, queue: &str) -> Result<Target> {
+        let discovers = self.watcher.monitor.discovers;
+        if discovers {
+            self.watcher.latest().await;
+        }
+        let lots = self.watcher.lots_of(queue).into_iter();
+        let mut lots = lots.filter(|(name, _)| vhost.is_none_or(|vhost| vhost == name));
+        match (lots.next(), lots.next()) {
+            (Some((vhost, lot)), None) => Ok(Target {
+                vhost,
                 queue: queue.to_owned(),
+                lot,
             }),
-            (None, _) => Err(Problem::not_found(format!(
-                "the topology has no work queue {queue:?}"
-            ))),
+            (None, _) => Err(Problem::not_found(match discovers {
+                true => format!("no work queue or error queue {queue:?} has been found"),
+                false => format!("the topology has no work queue {queue:?}"),
+            })),
             _ => Err(Problem::new(
                 StatusCode::BAD_REQUEST,
                 format!("several vhosts have a queue {queue:?}; name one with `vhost`"),

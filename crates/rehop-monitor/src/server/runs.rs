@@ -137,7 +137,7 @@ impl Runs {
     }
 
     /// The preview is used up, so a request that is sent twice runs once.
-    fn admit(&self, order: &RunRequest, app: &App) -> Result<(Arc<ConsoleRun>, Selection)> {
+    fn admit(&self, order: &RunRequest) -> Result<(Arc<ConsoleRun>, Selection)> {
         let mut previews = lock(&self.previews);
         previews.retain(|offer| offer.made.elapsed() < PREVIEW_LIFE);
         let gone = || {
@@ -155,7 +155,7 @@ impl Runs {
         let state = RunState {
             id: offer.id,
             action: order.action,
-            vhost: app.site(&offer.target).vhost().to_owned(),
+            vhost: offer.target.vhost.clone(),
             queue: offer.target.queue.clone(),
             selected: offer.matched,
             started_at: Timestamp::now(),
@@ -239,7 +239,7 @@ impl App {
     pub(super) fn start(self: &Arc<Self>, order: RunRequest, who: String) -> Result<Value> {
         let records = self.runs.records.clone();
         let (audit, archives) = records.ok_or(Problem::forbidden("this server is read-only"))?;
-        let (run, selection) = self.runs.admit(&order, self)?;
+        let (run, selection) = self.runs.admit(&order)?;
         let audit = match order.note.as_deref().filter(|note| !note.is_empty()) {
             Some(note) => audit.who(who).note(note),
             None => audit.who(who),
@@ -248,10 +248,7 @@ impl App {
         self.runs.tasks.spawn(async move {
             let _turn = app.scan_cache.turn(&run.target).lock_owned().await;
             let _holding = app.watcher.holds.read().await;
-            let lot = app
-                .site(&run.target)
-                .lot(&run.target.queue)
-                .stop_on(run.stop.clone());
+            let lot = run.target.lot.clone().stop_on(run.stop.clone());
             let outcome = match order.action {
                 RunKind::Replay => {
                     let observed = Arc::clone(&run);

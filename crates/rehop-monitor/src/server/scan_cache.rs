@@ -20,7 +20,7 @@ use super::{
     App,
     problem::{Problem, Result},
 };
-use crate::{lock, watch::VhostClients};
+use crate::lock;
 
 const PAGE: u64 = 50;
 /// One scan keeps this many messages, so that paging and opening them takes no other.
@@ -32,17 +32,26 @@ const KEPT_LOOKS: usize = 24;
 const KEPT_FOR: Duration = Duration::from_mins(5);
 const MAX_WAITING_SCANS: usize = 8;
 
-/// A work queue of one of the monitor's sites.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+/// A watched queue, and its lot.
+#[derive(Debug, Clone)]
 pub(super) struct Target {
-    pub(super) site: usize,
+    pub(super) vhost: String,
     pub(super) queue: String,
+    pub(super) lot: ParkingLot,
 }
+
+impl PartialEq for Target {
+    fn eq(&self, other: &Self) -> bool {
+        self.vhost == other.vhost && self.lot.lot() == other.lot.lot()
+    }
+}
+
+type Turn = Arc<tokio::sync::Mutex<()>>;
 
 pub(super) struct ScanCache {
     kept: Mutex<VecDeque<Arc<Look>>>,
     /// Looks at one lot line up here, where the broker's lock would turn them away.
-    turns: Mutex<HashMap<Target, Arc<tokio::sync::Mutex<()>>>>,
+    turns: Mutex<HashMap<(String, String), Turn>>,
     places: Arc<Semaphore>,
 }
 
@@ -88,8 +97,12 @@ impl ScanCache {
         lock(&self.kept).retain(|look| look.question.target != *target);
     }
 
-    pub(super) fn turn(&self, target: &Target) -> Arc<tokio::sync::Mutex<()>> {
-        Arc::clone(lock(&self.turns).entry(target.clone()).or_default())
+    pub(super) fn turn(&self, target: &Target) -> Turn {
+        let mut turns = lock(&self.turns);
+        // Discovered queues come and go.
+        turns.retain(|_, turn| Arc::strong_count(turn) > 1);
+        let key = (target.vhost.clone(), target.queue.clone());
+        Arc::clone(turns.entry(key).or_default())
     }
 
     fn find(&self, is_wanted: impl Fn(&Look) -> bool) -> Option<Arc<Look>> {
@@ -193,7 +206,7 @@ impl App {
             })?;
         let turn = self.scan_cache.turn(target).lock_owned().await;
         let holding = Arc::clone(&self.watcher.holds).read_owned().await;
-        let working = work(self.site(target).lot(&target.queue));
+        let working = work(target.lot.clone());
         let held = async move {
             let _held = (place, turn, holding);
             working.await
@@ -201,21 +214,16 @@ impl App {
         tokio::spawn(held).await?
     }
 
-    pub(super) fn site(&self, target: &Target) -> &VhostClients {
-        &self.watcher.monitor.sites[target.site]
-    }
-
     pub(super) fn note_depth(&self, target: &Target, depth: u64) {
-        self.watcher
-            .note_depth(self.site(target).vhost(), &target.queue, depth);
+        self.watcher.note_depth(&target.vhost, &target.queue, depth);
     }
 
     async fn parked(&self, target: &Target) -> Option<u64> {
-        let (status, vhost) = (self.watcher.latest().await, self.site(target).vhost());
+        let status = self.watcher.latest().await;
         status
             .queues
             .iter()
-            .find(|queue| queue.vhost == vhost && queue.name == target.queue)?
+            .find(|queue| queue.vhost == target.vhost && queue.name == target.queue)?
             .parked
     }
 

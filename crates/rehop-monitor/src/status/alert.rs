@@ -18,7 +18,7 @@ pub struct Alert {
     pub severity: Severity,
     /// The vhost.
     pub vhost: String,
-    /// The work queue; `None` where it is about the whole vhost.
+    /// The work queue or error queue; `None` where it is about the whole vhost.
     pub queue: Option<String>,
     /// Since when its condition is known to hold.
     pub since: Timestamp,

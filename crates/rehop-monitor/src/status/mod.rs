@@ -1,11 +1,16 @@
 //! What a monitor reports. `None` is unknown, and never means zero.
 
 mod alert;
+mod discovered;
 
 use jiff::Timestamp;
+use rehop_check::Finding;
 use serde::Serialize;
 
-pub use self::alert::{Alert, AlertKind, AlertState, Severity};
+pub use self::{
+    alert::{Alert, AlertKind, AlertState, Severity},
+    discovered::{Discovered, FoundBy},
+};
 
 /// All work queues and alerts at one moment.
 #[derive(Debug, Clone, Serialize)]
@@ -15,9 +20,9 @@ pub struct Status {
     pub at: Timestamp,
     /// The broker's address, without credentials.
     pub broker: String,
-    /// The vhosts of the topologies.
+    /// The vhosts of the topologies, and then those that were discovered.
     pub vhosts: Vec<VhostStatus>,
-    /// The work queues, by vhost and name.
+    /// The work queues and error queues, by vhost and name.
     pub queues: Vec<QueueStatus>,
     /// Firing alerts before pending ones, and the gravest first.
     pub alerts: Vec<Alert>,
@@ -39,9 +44,15 @@ pub struct VhostStatus {
     pub differences: Vec<String>,
     /// Why it could not be compared with the file.
     pub drift_error: Option<String>,
+    /// How many errors the rules of `check` find in it. They run only with discovery.
+    pub check_errors: Option<u64>,
+    /// How many warnings they find.
+    pub check_warnings: Option<u64>,
+    /// The first 100 of both, errors first.
+    pub findings: Vec<Finding>,
 }
 
-/// One work queue with its ladder and parking lot.
+/// One work queue with its ladder and parking lot, or an [error queue](Self::is_error_queue).
 #[derive(Debug, Clone, Default, Serialize)]
 #[non_exhaustive]
 pub struct QueueStatus {
@@ -49,7 +60,7 @@ pub struct QueueStatus {
     pub vhost: String,
     /// Its name.
     pub name: String,
-    /// How often a message is tried before it is parked.
+    /// How often a message is tried before it is parked; 0 where discovery cannot tell.
     pub attempts: u32,
     /// Those of its queues that the broker lacks.
     pub missing: Vec<String>,
@@ -81,6 +92,8 @@ pub struct QueueStatus {
     pub parked_share: Option<f64>,
     /// The share of the last hour's replayed messages that did not fail again, from 0 to 1.
     pub replay_success: Option<f64>,
+    /// How it was found, if no topology names it.
+    pub discovered: Option<Discovered>,
     #[serde(skip)]
     pub(crate) parked_total: u64,
     #[serde(skip)]
@@ -116,6 +129,16 @@ impl Status {
 }
 
 impl QueueStatus {
+    /// Whether it keeps failed messages, and is not rehop's. Its messages count as `parked`, and
+    /// the counts of a work queue are `None`.
+    pub fn is_error_queue(&self) -> bool {
+        (self.discovered.as_ref()).is_some_and(|it| it.found_by != FoundBy::Ladder)
+    }
+
+    pub(crate) fn not_scanned(&self) -> Option<&str> {
+        self.discovered.as_ref()?.not_scanned.as_deref()
+    }
+
     /// Messages on all rungs together.
     pub fn waiting(&self) -> Option<u64> {
         self.ready

@@ -1,11 +1,19 @@
-//! The counts of one work queue, picked from the broker's list of queues.
+//! The counts of one watched queue, picked from the broker's list of queues.
+
+use std::collections::HashSet;
 
 use rehop_broker::management::QueueInfo;
 use rehop_core::{Names, Rung, duration};
-use rehop_model::WorkQueue;
 
 use super::flow::Reading;
-use crate::{QueueStatus, RungStatus};
+use crate::{
+    QueueStatus, RungStatus,
+    watched::{Ladder, WatchedQueue},
+};
+
+/// A scan holds all that it reads unacked, which a stranger's broker may not be sized for.
+const MAX_SCANNED_MESSAGES: u64 = 100_000;
+const MAX_SCANNED_BYTES: u64 = 256 << 20;
 
 /// The queues of a vhost, in order of name.
 pub(super) struct Listing(Vec<QueueInfo>);
@@ -16,15 +24,40 @@ impl Listing {
         Self(queues)
     }
 
+    /// The queues that have consumers, but for those on which rehop holds its lock.
+    pub(super) fn consumed(&self) -> HashSet<String> {
+        let consumed = self.0.iter().filter(|queue| self.has_own_consumers(queue));
+        consumed.map(|queue| queue.name.clone()).collect()
+    }
+
+    fn has_own_consumers(&self, queue: &QueueInfo) -> bool {
+        let lock = || self.find(&format!("{}.lock", queue.name));
+        queue.consumers > Some(0) && !lock().is_some_and(|lock| lock.exclusive)
+    }
+
+    /// What the counts say against a scan of a discovered queue.
+    fn scan_obstacle(&self, name: &str) -> Option<&'static str> {
+        let queue = self.running(name).filter(|it| it.consumers.is_some());
+        let Some(queue) = queue else {
+            return Some("the broker has not said whether it has consumers");
+        };
+        if self.has_own_consumers(queue) {
+            return Some("it has consumers of its own, from which a scan would take messages");
+        }
+        (queue.total > Some(MAX_SCANNED_MESSAGES) || queue.bytes > Some(MAX_SCANNED_BYTES))
+            .then_some("it holds over 100,000 messages or 256 MiB, so it is read only on request")
+    }
+
     fn starting_with(&self, prefix: &str) -> &[QueueInfo] {
         let rest = &self.0[self.0.partition_point(|queue| *queue.name < *prefix)..];
         &rest[..rest.partition_point(|queue| queue.name.starts_with(prefix))]
     }
 
     fn find(&self, name: &str) -> Option<&QueueInfo> {
-        self.starting_with(name)
-            .first()
-            .filter(|queue| queue.name == name)
+        let at = self
+            .0
+            .binary_search_by(|queue| queue.name.as_str().cmp(name));
+        Some(&self.0[at.ok()?])
     }
 
     /// A queue that is down or has no leader repeats its last counts, or gives zeros.
@@ -48,30 +81,67 @@ impl Listing {
 }
 
 /// Without a listing, every count is unknown.
-pub(super) fn of(queue: &WorkQueue, listing: Option<&Listing>) -> (QueueStatus, Option<Reading>) {
-    let names = queue.names();
+pub(super) fn of(
+    queue: &WatchedQueue,
+    listing: Option<&Listing>,
+) -> (QueueStatus, Option<Reading>) {
+    let lot = queue.lot();
+    let running = |name: &str| listing?.running(name);
+    let parked = listing.and_then(|all| all.count(lot.queue(), total));
+    let mut status = QueueStatus {
+        name: queue.name.clone(),
+        parked,
+        retention_seconds: queue.retention.map(|time| time.as_secs().max(1)),
+        discovered: queue.discovered.clone(),
+        ..(queue.ladder.as_ref()).map_or_else(QueueStatus::default, |ladder| {
+            of_ladder(&queue.name, ladder, listing)
+        })
+    };
+    if let Some(listing) = listing {
+        if listing.find(lot.queue()).is_none() {
+            status.missing.push(lot.queue().to_owned());
+        } else if let Some(found) = &mut status.discovered
+            && found.not_scanned.is_none()
+        {
+            found.not_scanned = listing.scan_obstacle(lot.queue()).map(Into::into);
+        }
+    }
+    let work = lot.work_queue().and_then(running);
+    let reading = running(lot.queue())
+        .zip(parked)
+        .map(|(lot, depth)| Reading {
+            depth,
+            published_to_lot: lot.traffic.published.unwrap_or(0),
+            acked_in_lot: lot.traffic.acked.unwrap_or(0),
+            acked: work.and_then(|work| work.traffic.acked).unwrap_or(0),
+        });
+    (status, reading)
+}
+
+/// The counts of a work queue and its rungs.
+fn of_ladder(queue: &str, ladder: &Ladder, listing: Option<&Listing>) -> QueueStatus {
+    let names = Names::of(queue);
     let running = |name: &str| listing?.running(name);
     let count = |name: &str, count| listing?.count(name, count);
     let prefixed = |prefix: String| listing.map(|all| all.starting_with(&prefix));
 
-    let current: Vec<Rung> = queue.retry().rungs().collect();
+    let current = &ladder.rungs;
     let retired = (prefixed(names.retry_exchange()).into_iter().flatten())
         .filter_map(|found| names.parse_rung_queue(&found.name))
         .filter(|rung| !current.contains(rung));
     let rungs: Vec<Rung> = current.iter().copied().chain(retired).collect();
     let sources: Vec<String> = (rungs.iter().map(|rung| names.rung_queue(*rung)))
-        .chain([queue.name().to_owned()])
+        .chain([queue.to_owned()])
         .collect();
 
-    let (work, lot) = (running(queue.name()), running(&names.parked_queue()));
-    let parked = count(&names.parked_queue(), total);
-    let status = QueueStatus {
-        name: queue.name().to_owned(),
-        attempts: queue.retry().attempts(),
-        missing: (sources.iter().cloned().chain([names.parked_queue()]))
+    let work = running(queue);
+    QueueStatus {
+        attempts: ladder.attempts,
+        missing: (sources.iter())
             .filter(|name| listing.is_some_and(|all| all.find(name).is_none()))
+            .cloned()
             .collect(),
-        ready: count(queue.name(), undelivered),
+        ready: count(queue, undelivered),
         unacked: work.and_then(|work| work.unacked),
         consumers: work.and_then(|work| work.consumers),
         halted: prefixed(names.halt_sign_prefix())
@@ -91,17 +161,8 @@ pub(super) fn of(queue: &WorkQueue, listing: Option<&Listing>) -> (QueueStatus, 
                 .map(|name| running(name).and_then(stuck))
                 .sum(),
         ),
-        parked,
-        retention_seconds: queue.retention().map(|time| time.as_secs().max(1)),
         ..QueueStatus::default()
-    };
-    let reading = lot.zip(parked).map(|(lot, depth)| Reading {
-        depth,
-        published_to_lot: lot.traffic.published.unwrap_or(0),
-        acked_in_lot: lot.traffic.acked.unwrap_or(0),
-        acked: work.and_then(|work| work.traffic.acked).unwrap_or(0),
-    });
-    (status, reading)
+    }
 }
 
 /// Messages in every state, but for dead letters, which have a count of their own.

@@ -1,6 +1,7 @@
 //! How a vhost differs from its file.
 
 use rehop_broker::Chain;
+use rehop_model::Topology;
 use rehop_provision::{NoteKind, Provisioner};
 
 use super::VhostClients;
@@ -8,14 +9,14 @@ use super::VhostClients;
 pub(super) const SHOWN: usize = 20;
 
 /// One line for each difference, but for those of queues whose `drift` alert is off.
-pub(super) async fn find(site: &VhostClients) -> Result<Vec<String>, String> {
+pub(super) async fn find(site: &VhostClients, topology: &Topology) -> Result<Vec<String>, String> {
     let provisioner =
         Provisioner::new(site.broker.clone()).with_management(site.management.clone());
-    let plan = provisioner.plan(&site.topology).await;
+    let plan = provisioner.plan(topology).await;
     let plan = plan.map_err(|error| Chain(&error).to_string())?;
     let mut lines = Vec::new();
     let mut add = |group: &str, line| {
-        let queue = site.topology.work_queue(group);
+        let queue = topology.work_queue(group);
         if queue.is_none_or(|queue| queue.alerts().drift) {
             lines.push(line);
         }

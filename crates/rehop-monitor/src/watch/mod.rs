@@ -1,25 +1,28 @@
 //! The work of a monitor: counts often, scans and comparisons seldom.
 //!
-//! Only this file and `drift` and `replays` do I/O. The rest is handed readings and a clock.
+//! Only this file, `reading`, `drift` and `replays` do I/O. The rest is handed readings and a clock.
 
 mod counts;
 mod drift;
 mod flow;
 mod handle;
 mod queue;
+mod reading;
 mod replays;
 mod schedule;
 mod survey;
 mod trends;
+mod vhost;
 
 use std::{
     sync::{Arc, Mutex},
     time::Duration,
 };
 
-use futures::{StreamExt, future::join_all, stream};
+use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use rehop_broker::Chain;
+use rehop_core::BrokerVersion;
 use rehop_parking::ParkingLot;
 use tokio::{
     sync::{RwLock, watch},
@@ -29,47 +32,35 @@ use tokio::{
 
 pub use self::handle::Watch;
 pub(crate) use self::trends::{Series, Trends};
-use self::{
-    counts::Listing, queue::Tracker, replays::ReplayLog, schedule::Schedule, survey::Survey,
-};
-pub(crate) use crate::monitor::VhostClients;
-use crate::{Monitor, Status, VhostStatus, alerts::ActiveAlerts, lock};
+use self::{replays::ReplayLog, schedule::Schedule, survey::Survey, vhost::VhostState};
+use crate::{Monitor, Status, lock, monitor::VhostClients};
 
 pub(crate) struct Watcher {
     pub(crate) monitor: Monitor,
     pub(crate) trends: Mutex<Trends>,
     /// Read by whatever holds a lot. A scan that is cut off can rotate the lot, so an exit writes it.
     pub(crate) holds: Arc<RwLock<()>>,
-    /// In the order of the monitor's sites.
-    vhosts: Vec<Mutex<Vhost>>,
+    /// Those of the topologies, and then the discovered ones.
+    vhosts: Mutex<Vec<Arc<Vhost>>>,
+    discoveries: Mutex<Schedule>,
+    /// The broker's, as the last discovery has read it.
+    version: Mutex<Option<BrokerVersion>>,
     replays: ReplayLog,
     latest: watch::Sender<Arc<Status>>,
 }
 
 struct Vhost {
-    status: VhostStatus,
-    active_alerts: ActiveAlerts,
-    queues: Vec<Tracker>,
-    comparisons: Schedule,
-    missing_queues: usize,
+    clients: VhostClients,
+    state: Mutex<VhostState>,
 }
 
 impl Watcher {
     pub(crate) fn new(monitor: Monitor) -> Self {
-        let vhost = |site: &VhostClients| Vhost {
-            status: VhostStatus {
-                name: site.vhost().to_owned(),
-                ..VhostStatus::default()
-            },
-            active_alerts: ActiveAlerts::default(),
-            queues: (site.topology.work_queues())
-                .map(|queue| Tracker::new(site.vhost(), queue.clone(), monitor.scan_interval))
-                .collect(),
-            comparisons: Schedule::new(monitor.scan_interval),
-            missing_queues: 0,
-        };
+        let vhost = |site: &VhostClients| Vhost::new(site.clone(), &monitor);
         Self {
-            vhosts: monitor.sites.iter().map(vhost).map(Mutex::new).collect(),
+            vhosts: Mutex::new(monitor.sites.iter().map(vhost).collect()),
+            discoveries: Mutex::new(Schedule::new(monitor.scan_interval)),
+            version: Mutex::default(),
             trends: Mutex::default(),
             holds: Arc::default(),
             replays: ReplayLog::new(monitor.audit.clone()),
@@ -107,7 +98,8 @@ impl Watcher {
 
     /// Waits for the first reading, and after that never.
     pub(crate) async fn latest(&self) -> Arc<Status> {
-        let is_read = |status: &Arc<Status>| status.vhosts.len() == self.vhosts.len();
+        let has_vhosts = self.monitor.discovers || !self.monitor.sites.is_empty();
+        let is_read = |status: &Arc<Status>| !has_vhosts || !status.vhosts.is_empty();
         let _ = self.subscribe().wait_for(is_read).await;
         Arc::clone(&self.latest.borrow())
     }
@@ -124,17 +116,8 @@ impl Watcher {
 
     pub(crate) fn review(&self) -> Status {
         let mut status = blank(&self.monitor);
-        for (site, vhost) in self.sites() {
-            let vhost = &mut *lock(vhost);
-            vhost
-                .active_alerts
-                .review_vhost(&site.topology, &vhost.status, status.at);
-            status.alerts.extend(vhost.active_alerts.alerts());
-            status.vhosts.push(vhost.status.clone());
-            for queue in &mut vhost.queues {
-                status.queues.push(queue.review(status.at));
-                status.alerts.extend(queue.active_alerts.alerts());
-            }
+        for vhost in self.vhosts() {
+            lock(&vhost.state).review(&vhost.clients, &mut status);
         }
         status
             .alerts
@@ -142,40 +125,13 @@ impl Watcher {
         status
     }
 
-    pub(crate) async fn read_counts(&self) {
-        let replays = &self.replays.recent(Timestamp::now()).await;
-        let lists: Vec<_> = self
-            .monitor
-            .sites
-            .iter()
-            .map(|site| site.management.queues())
-            .collect();
-        for (queues, (site, vhost)) in join_all(lists).await.into_iter().zip(self.sites()) {
-            let (vhost, now) = (&mut *lock(vhost), Timestamp::now());
-            let error = queues.as_ref().err().map(|error| Chain(error).to_string());
-            vhost.note_reach(error, now);
-            let listing = queues.ok().map(Listing::new);
-            for queue in &mut vhost.queues {
-                queue.observe(
-                    listing.as_ref(),
-                    replays.of(&site.broker, queue.name()),
-                    now,
-                );
-            }
-            let missing = vhost.queues.iter().map(Tracker::missing_queues).sum();
-            if std::mem::replace(&mut vhost.missing_queues, missing) != missing {
-                vhost.comparisons.hasten();
-            }
-        }
-    }
-
     /// Scans the lots that are due. A lot that someone else is working on is left alone.
     pub(crate) async fn scan_lots(&self, at_once: usize) {
         let mut scans = Vec::new();
-        for (site, vhost) in self.sites().filter(|_| self.monitor.scans) {
-            for (index, queue) in lock(vhost).queues.iter().enumerate() {
+        for vhost in self.vhosts().iter().filter(|_| self.monitor.scans) {
+            for (name, queue) in &lock(&vhost.state).queues {
                 if queue.wants_scan(Timestamp::now()) {
-                    scans.push(scan(site.lot(queue.name()), vhost, index, &self.holds));
+                    scans.push(scan(Arc::clone(vhost), name.clone(), &self.holds));
                 }
             }
         }
@@ -183,17 +139,18 @@ impl Watcher {
     }
 
     pub(crate) async fn compare_with_files(&self) {
-        for (site, vhost) in self.monitor.sites.iter().zip(&self.vhosts) {
+        for vhost in self.vhosts() {
             let start = Timestamp::now();
-            if !lock(vhost).wants_comparison(start) {
+            let is_due = lock(&vhost.state).wants_comparison(start);
+            let Some(topology) = vhost.clients.topology.as_ref().filter(|_| is_due) else {
                 continue;
-            }
-            let found = drift::find(site).await;
-            let Vhost {
+            };
+            let found = drift::find(&vhost.clients, topology).await;
+            let VhostState {
                 status,
                 comparisons,
                 ..
-            } = &mut *lock(vhost);
+            } = &mut *lock(&vhost.state);
             comparisons.done(start, Timestamp::now());
             if !found.as_ref().is_ok_and(Vec::is_empty) {
                 comparisons.hasten();
@@ -206,46 +163,51 @@ impl Watcher {
 
     /// Takes note of a depth that a replay, a discard or a person's look has just found.
     pub(crate) fn note_depth(&self, vhost: &str, queue: &str, depth: u64) {
-        if let Some((_, vhost)) = self.sites().find(|(site, _)| site.vhost() == vhost)
-            && let Some(queue) = lock(vhost).queues.iter_mut().find(|it| it.name() == queue)
+        if let Some(vhost) = self.vhosts().iter().find(|it| it.clients.vhost() == vhost)
+            && let Some(queue) = lock(&vhost.state).queues.get_mut(queue)
         {
             queue.counted(depth, Timestamp::now());
         }
         self.publish();
     }
 
-    fn sites(&self) -> impl Iterator<Item = (&VhostClients, &Mutex<Vhost>)> {
-        self.monitor.sites.iter().zip(&self.vhosts)
+    /// For each vhost that has a watched queue of this name, the vhost's name and the queue's lot.
+    pub(crate) fn lots_of(&self, queue: &str) -> Vec<(String, ParkingLot)> {
+        let lot = |vhost: &Arc<Vhost>| {
+            let lot = lock(&vhost.state).queues.get(queue)?.queue().lot();
+            Some((vhost.clients.vhost().to_owned(), vhost.clients.lot(lot)))
+        };
+        self.vhosts().iter().filter_map(lot).collect()
+    }
+
+    fn vhosts(&self) -> Vec<Arc<Vhost>> {
+        lock(&self.vhosts).clone()
     }
 }
 
 impl Vhost {
-    fn note_reach(&mut self, error: Option<String>, now: Timestamp) {
-        if error.is_some() {
-            self.comparisons.hasten();
-            self.status.last_outage = Some(now);
-        }
-        self.status.error = error;
-    }
-
-    fn wants_comparison(&self, now: Timestamp) -> bool {
-        self.status.error.is_none() && self.comparisons.is_due(now)
+    fn new(clients: VhostClients, monitor: &Monitor) -> Arc<Self> {
+        let state = Mutex::new(VhostState::new(&clients, monitor.scan_interval));
+        Arc::new(Self { clients, state })
     }
 }
 
-async fn scan(lot: ParkingLot, vhost: &Mutex<Vhost>, index: usize, holds: &RwLock<()>) {
+async fn scan(vhost: Arc<Vhost>, name: String, holds: &RwLock<()>) {
     let _holding = holds.read().await;
     let start = Timestamp::now();
-    // While it waited its turn, the counts may have shown the lot to be empty.
-    if !lock(vhost).queues[index].wants_scan(start) {
-        return;
-    }
+    // While it waited its turn, the counts may have shown the lot to be empty, or gone.
+    let lot = match lock(&vhost.state).queues.get(&name) {
+        Some(queue) if queue.wants_scan(start) => vhost.clients.lot(queue.queue().lot()),
+        _ => return,
+    };
     let add = |survey: &mut Survey, message: rehop_parking::ParkedMessage| {
         survey.add(message.parked_at(), message.replays() > 0);
     };
     let found = lot.watch(Survey::new(start), add).await;
     let found = found.map_err(|error| Chain(&error).to_string());
-    lock(vhost).queues[index].scanned(found, start, Timestamp::now());
+    if let Some(queue) = lock(&vhost.state).queues.get_mut(&name) {
+        queue.scanned(found, start, Timestamp::now());
+    }
 }
 
 fn blank(monitor: &Monitor) -> Status {

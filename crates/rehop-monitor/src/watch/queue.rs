@@ -1,9 +1,8 @@
-//! Everything that is remembered about one work queue.
+//! Everything that is remembered about one watched queue.
 
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
-use rehop_model::WorkQueue;
 
 use super::{
     counts::{self, Listing},
@@ -12,7 +11,7 @@ use super::{
     schedule::Schedule,
     survey::Survey,
 };
-use crate::{QueueStatus, alerts::ActiveAlerts};
+use crate::{QueueStatus, alerts::ActiveAlerts, watched::WatchedQueue};
 
 const MINUTE: SignedDuration = SignedDuration::from_mins(1);
 const SHARE_WINDOW: SignedDuration = SignedDuration::from_mins(5);
@@ -21,7 +20,7 @@ const STATISTICS_LAG: SignedDuration = SignedDuration::from_secs(12);
 
 pub(super) struct Tracker {
     vhost: String,
-    queue: WorkQueue,
+    queue: WatchedQueue,
     counts: QueueStatus,
     is_listed: bool,
     /// The dead letters that were pending at the last reading.
@@ -33,11 +32,13 @@ pub(super) struct Tracker {
     scan_error: Option<String>,
     /// The lot's depth as a scan found it, while the statistics are catching up with it.
     exact: Option<(Timestamp, u64)>,
+    /// When the monitor, or a person through it, last held the lot.
+    looked_at: Option<Timestamp>,
     pub(super) active_alerts: ActiveAlerts,
 }
 
 impl Tracker {
-    pub(super) fn new(vhost: &str, queue: WorkQueue, scan_interval: Duration) -> Self {
+    pub(super) fn new(vhost: &str, queue: WatchedQueue, scan_interval: Duration) -> Self {
         Self {
             vhost: vhost.to_owned(),
             counts: counts::of(&queue, None).0,
@@ -50,12 +51,26 @@ impl Tracker {
             survey: None,
             scan_error: None,
             exact: None,
+            looked_at: None,
             active_alerts: ActiveAlerts::default(),
         }
     }
 
     pub(super) fn name(&self) -> &str {
-        self.queue.name()
+        &self.queue.name
+    }
+
+    pub(super) fn queue(&self) -> &WatchedQueue {
+        &self.queue
+    }
+
+    pub(super) fn with_queue(self, queue: WatchedQueue) -> Self {
+        Self { queue, ..self }
+    }
+
+    /// Whether the statistics may still count a look's consumers as the queue's own.
+    pub(super) fn was_looked_at_lately(&self, now: Timestamp) -> bool {
+        (self.looked_at).is_some_and(|at| now.duration_since(at) < STATISTICS_LAG)
     }
 
     pub(super) fn missing_queues(&self) -> usize {
@@ -64,6 +79,9 @@ impl Tracker {
 
     pub(super) fn observe(&mut self, listing: Option<&Listing>, replays: Tally, now: Timestamp) {
         let (mut counts, reading) = counts::of(&self.queue, listing);
+        if self.was_looked_at_lately(now) && self.counts.not_scanned().is_none() {
+            counts.discovered.clone_from(&self.queue.discovered);
+        }
         // Every dead letter is pending for a moment, so only what two readings share is stuck.
         let pending_before = std::mem::replace(&mut self.pending, counts.stuck);
         counts.stuck = counts
@@ -82,6 +100,10 @@ impl Tracker {
                 (before.min(Some(exact))..=before.max(Some(exact))).contains(&parked);
             is_catching_up && parked != Some(exact)
         });
+        // No scan will tell that the oldest message has left.
+        if self.counts.not_scanned().is_some() && parked < before {
+            self.survey = None;
+        }
         // Arrivals leave the oldest message as it is, but after a replay they may be failures.
         let had_no_age = self
             .survey
@@ -97,12 +119,12 @@ impl Tracker {
     }
 
     pub(super) fn wants_scan(&self, now: Timestamp) -> bool {
-        let has_lot = self.is_listed
-            && !self
-                .counts
-                .missing
-                .contains(&self.queue.names().parked_queue());
-        has_lot && self.parked(now) != Some(0) && self.scans.is_due(now)
+        let lot = self.queue.lot();
+        let has_lot = self.is_listed && !self.counts.missing.iter().any(|it| it == lot.queue());
+        has_lot
+            && self.counts.not_scanned().is_none()
+            && self.parked(now) != Some(0)
+            && self.scans.is_due(now)
     }
 
     pub(super) fn scanned(
@@ -114,13 +136,16 @@ impl Tracker {
         self.scans.done(start, end);
         self.scan_error = found.as_ref().err().cloned();
         match found {
-            Ok((survey, depth)) => (self.survey, self.exact) = (Some(survey), Some((end, depth))),
+            Ok((survey, depth)) => {
+                (self.survey, self.exact) = (Some(survey), Some((end, depth)));
+                self.looked_at = Some(end);
+            }
             Err(_) => self.scans.hasten(),
         }
     }
 
     pub(super) fn counted(&mut self, depth: u64, now: Timestamp) {
-        self.exact = Some((now, depth));
+        (self.exact, self.looked_at) = (Some((now, depth)), Some(now));
         if depth == 0 {
             self.emptied();
         }
@@ -165,6 +190,7 @@ impl Tracker {
 
     /// The middleware acks what it parks, so the acks are the whole throughput.
     fn parked_share(&self, now: Timestamp) -> Option<f64> {
+        self.queue.ladder.as_ref()?;
         let flow = self.flow.within(SHARE_WINDOW, now)?;
         share(flow.parked, flow.acked)
     }

@@ -23,7 +23,7 @@ pub(super) struct Tally {
     pub(super) succeeded: u64,
 }
 
-/// By broker, vhost and work queue, since one log can serve staging and production.
+/// By broker, vhost and work queue or error queue, since one log can serve staging and production.
 #[derive(Debug, Default)]
 pub(super) struct Replays(HashMap<[String; 3], Tally>);
 
@@ -82,9 +82,14 @@ impl Replays {
             let time = run["time"].as_str().and_then(|time| time.parse().ok());
             if time.is_some_and(|time| now.duration_since(time) < WINDOW) {
                 let part = |name| run["where"][name].as_str().unwrap_or_default().to_owned();
+                let queue = if run["where"]["queue"].is_null() {
+                    "lot"
+                } else {
+                    "queue"
+                };
                 let tally = replays
                     .0
-                    .entry(["broker", "vhost", "queue"].map(part))
+                    .entry(["broker", "vhost", queue].map(part))
                     .or_default();
                 let count = |name: &str| run["outcome"][name].as_u64().unwrap_or(0);
                 tally.sent = tally.sent.saturating_add(count("replayed"));

@@ -1,11 +1,11 @@
 //! The last hour of counts, for the console's charts.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
-use crate::Status;
+use crate::{QueueStatus, Status};
 
 const POINTS: usize = 120;
 const WIDEST_STEP: SignedDuration = SignedDuration::from_secs(30);
@@ -14,10 +14,12 @@ const WIDEST_STEP: SignedDuration = SignedDuration::from_secs(30);
 #[derive(Debug, Default)]
 pub(crate) struct Trends {
     step: SignedDuration,
+    /// The vhost and name of the queue at each place in a sample.
+    queues: Vec<(String, String)>,
     samples: VecDeque<(Timestamp, Vec<Point>)>,
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 struct Point {
     ready: Option<u64>,
     waiting: Option<u64>,
@@ -34,6 +36,7 @@ pub(crate) struct Series {
 
 impl Trends {
     pub(crate) fn add(&mut self, status: &Status) {
+        self.follow_queues(status);
         let step = self.step.max(SignedDuration::from_secs(1));
         if self
             .samples
@@ -57,6 +60,30 @@ impl Trends {
         self.samples.push_back((status.at, points.collect()));
     }
 
+    /// Discovery adds and removes queues, and each must keep its own line.
+    fn follow_queues(&mut self, status: &Status) {
+        let is_same = |(now, then): (&QueueStatus, &(String, String))| {
+            now.vhost == then.0 && now.name == then.1
+        };
+        if status.queues.len() == self.queues.len()
+            && status.queues.iter().zip(&self.queues).all(is_same)
+        {
+            return;
+        }
+        let earlier: HashMap<_, _> = self.queues.drain(..).zip(0..).collect();
+        let names = status
+            .queues
+            .iter()
+            .map(|it| (it.vhost.clone(), it.name.clone()));
+        self.queues = names.collect();
+        let places: Vec<Option<&usize>> = self.queues.iter().map(|it| earlier.get(it)).collect();
+        for (_, points) in &mut self.samples {
+            let point =
+                |place: &Option<&usize>| place.map_or_else(Point::default, |at| points[*at]);
+            *points = places.iter().map(point).collect();
+        }
+    }
+
     /// Of the queue at this place in a status, or else summed over the queues that are known.
     pub(crate) fn series(&self, queue: Option<usize>) -> Series {
         let line = |count: fn(&Point) -> Option<u64>| {
@@ -78,7 +105,28 @@ impl Trends {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{QueueStatus, fixture::at};
+    use crate::fixture::at;
+
+    #[test]
+    fn a_queue_keeps_its_line_when_another_is_found_before_it() {
+        let mut trends = Trends::default();
+        for (second, queues) in [(0, &[("b", 2)][..]), (5, &[("a", 1), ("b", 3)])] {
+            let queue = |&(name, parked): &(&str, u64)| QueueStatus {
+                name: name.to_owned(),
+                parked: Some(parked),
+                ..QueueStatus::default()
+            };
+            trends.add(&Status {
+                at: at(second),
+                broker: String::new(),
+                vhosts: Vec::new(),
+                queues: queues.iter().map(queue).collect(),
+                alerts: Vec::new(),
+            });
+        }
+        assert_eq!(trends.series(Some(0)).parked, [None, Some(1)]);
+        assert_eq!(trends.series(Some(1)).parked, [Some(2), Some(3)]);
+    }
 
     #[test]
     fn a_day_of_readings_leaves_the_last_hour() {

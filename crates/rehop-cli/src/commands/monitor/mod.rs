@@ -1,5 +1,6 @@
 //! Status, alerts and the console.
 
+pub(super) mod error_queues;
 mod print;
 pub(super) mod serve;
 pub(super) mod status;
@@ -7,12 +8,12 @@ pub(super) mod status;
 use std::{path::PathBuf, time::Duration};
 
 use rehop_broker::management::Management;
-use rehop_monitor::Monitor;
+use rehop_monitor::{Monitor, Status};
 use rehop_parking::{AuditLog, state_folder};
 
 use crate::{
     broker_args::BrokerArgs,
-    exit::{Exit, Result},
+    exit::{Error, Exit, Result},
     terminal::{self, say},
     topology_args,
 };
@@ -29,6 +30,18 @@ pub(crate) struct Files {
     /// A topology file or a folder of them; - is standard input. Can be repeated
     #[arg(short = 'f', long = "file", value_name = "FILE", required = true)]
     paths: Vec<PathBuf>,
+}
+
+/// Which queues are watched.
+#[derive(Debug, clap::Args)]
+struct Scope {
+    /// A topology file or a folder of them; - is standard input. Can be repeated
+    #[arg(short = 'f', long = "file", value_name = "FILE")]
+    paths: Vec<PathBuf>,
+
+    /// Also find the ladders and error queues of every vhost; without a file, this is the default
+    #[arg(long)]
+    discover: bool,
 }
 
 #[derive(Debug, clap::Args)]
@@ -60,14 +73,30 @@ pub(super) fn print_alerts(files: &Files) -> Result {
     Ok(Exit::Done)
 }
 
+/// A status in which no vhost could be read has nothing to show but the reason.
+fn check_reached(status: &Status) -> Result<()> {
+    let errors = status.vhosts.iter().map(|vhost| vhost.error.as_ref());
+    match errors.collect::<Option<Vec<_>>>().as_deref() {
+        Some([error, ..]) => Err(Error::new(*error)
+            .help("the counts come from the management API: check --management-url")),
+        _ => Ok(()),
+    }
+}
+
 impl MonitorArgs {
-    fn monitor(&self, files: &Files) -> Result<Monitor> {
-        let topologies = topology_args::load_all(&files.paths)?;
+    fn monitor(&self, scope: &Scope) -> Result<Monitor> {
+        let topologies = match scope.paths.is_empty() {
+            true => Vec::new(),
+            false => topology_args::load_all(&scope.paths)?,
+        };
         let broker = self.broker.broker(None)?;
         let management = Management::new(&broker, self.broker.management_url())?;
         let mut monitor = Monitor::new(&broker, &management, topologies)?
             .with_interval(self.interval)
             .with_scan_interval(self.scan_interval);
+        if scope.discover || scope.paths.is_empty() {
+            monitor = monitor.with_discovery();
+        }
         if let Some(path) = self.audit_log() {
             monitor = monitor.with_audit_log(AuditLog::new(path));
         }

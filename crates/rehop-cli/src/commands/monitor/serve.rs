@@ -8,7 +8,7 @@ use std::{
 use rehop_core::encoding::decode;
 use rehop_monitor::Server;
 
-use super::{Files, MonitorArgs};
+use super::{MonitorArgs, Scope};
 use crate::{
     exit::{Error, Exit, Result},
     terminal::{self, note},
@@ -16,6 +16,7 @@ use crate::{
 
 pub(crate) const EXAMPLES: &str = "\
 Examples:
+  rehop serve
   rehop serve -f rehop.yaml
   rehop serve -f rehop.yaml --allow-writes
   rehop serve -f rehop.yaml --listen 0.0.0.0:9470 --token-file token --allow-host rehop.example.com
@@ -29,7 +30,7 @@ const TOKEN_FILE_BYTES: u64 = 4096;
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    files: Files,
+    scope: Scope,
 
     /// Where to listen; any address but loopback needs a token
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9470", value_parser = address)]
@@ -61,7 +62,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args) -> Result {
-    let mut server = Server::new(args.monitor.monitor(&args.files)?);
+    let mut server = Server::new(args.monitor.monitor(&args.scope)?);
     let token = match &args.token_file {
         Some(path) => Some(read_token(path)?),
         None => env::var("REHOP_TOKEN")

@@ -2,14 +2,15 @@ use std::io::{self, IsTerminal};
 
 use rehop_monitor::{Monitor, Status};
 
-use super::{Files, MonitorArgs, print};
+use super::{MonitorArgs, Scope, check_reached, print};
 use crate::{
-    exit::{Error, Exit, Result},
+    exit::{Exit, Result},
     terminal::{self, say},
 };
 
 pub(crate) const EXAMPLES: &str = "\
 Examples:
+  rehop status
   rehop status -f rehop.yaml
   rehop status -f rehop.yaml --watch
   rehop status -f rehop.yaml --json | jq '.queues[] | {name, parked}'
@@ -23,7 +24,7 @@ const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    files: Files,
+    scope: Scope,
 
     /// Go on until Ctrl-C, and exit by the last status
     #[arg(long)]
@@ -42,20 +43,15 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args) -> Result {
-    let monitor = args.monitor.monitor(&args.files)?;
+    let monitor = args.monitor.monitor(&args.scope)?;
     if args.watch {
         return watch(monitor, &args).await;
     }
     let status = monitor.status().await;
-    let errors = || status.vhosts.iter().map(|vhost| vhost.error.as_ref());
     if args.json {
         terminal::print_json(&status)?;
-    } else if errors().all(|error| error.is_some())
-        && let Some(error) = errors().flatten().next()
-    {
-        return Err(Error::new(error)
-            .help("the counts come from the management API: check --management-url"));
     } else {
+        check_reached(&status)?;
         print::status(&status)?;
     }
     Ok(verdict(&status, &args))

@@ -6,20 +6,41 @@ mod look;
 mod print;
 pub(super) mod replay;
 pub(super) mod triage;
+mod without_queue;
 
 use rehop_broker::RefusalKind;
 use rehop_parking::{ArchiveFault, Error as LotError, ParkingLot, Preview};
 use tokio_util::sync::CancellationToken;
 
+use self::without_queue::OneOrAll;
+use super::monitor::error_queues;
 use crate::{
     exit::{Error, Exit, Result},
     terminal,
 };
 
+pub(super) const EXAMPLES: &str = "\
+Examples:
+  rehop parked
+  rehop parked groups orders
+  rehop parked groups --from orders_error
+
+With no command, it lists the lots and error queues of every vhost, and reads no message.";
+
+#[derive(Debug, clap::Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub(crate) struct Parked {
+    #[command(subcommand)]
+    command: Option<Command>,
+
+    #[command(flatten)]
+    all: error_queues::Args,
+}
+
 #[derive(Debug, clap::Subcommand)]
-pub(crate) enum Parked {
-    Groups(look::Groups),
-    List(look::List),
+enum Command {
+    Groups(OneOrAll<look::Groups>),
+    List(OneOrAll<look::List>),
     Show(look::Show),
     Export(archive::Export),
     Import(archive::Import),
@@ -28,9 +49,19 @@ pub(crate) enum Parked {
 
 impl Parked {
     pub(super) async fn run(self) -> Result {
+        match self.command {
+            Some(command) => command.run().await,
+            None => self.all.run().await,
+        }
+    }
+}
+
+impl Command {
+    async fn run(self) -> Result {
         match self {
-            Self::Groups(command) => command.run().await,
-            Self::List(command) => command.run().await,
+            Self::Groups(OneOrAll::All(all)) | Self::List(OneOrAll::All(all)) => all.run().await,
+            Self::Groups(OneOrAll::One(command)) => command.run().await,
+            Self::List(OneOrAll::One(command)) => command.run().await,
             Self::Show(command) => command.run().await,
             Self::Export(command) => command.run().await,
             Self::Import(command) => command.run().await,
