@@ -2,7 +2,10 @@
 #![no_main]
 
 use libfuzzer_sys::arbitrary::{Result, Unstructured};
-use rehop_core::group::pattern;
+use rehop_core::{
+    group::{Template, fold, pattern},
+    trace,
+};
 use rehop_fuzz::messages;
 use rehop_parking::{Filter, GroupId, ParkedMessage};
 
@@ -30,6 +33,10 @@ fn assert_folds(text: &str) {
     assert!(!folded.contains(|c: char| c.is_ascii_digit() || (c.is_whitespace() && c != ' ')));
     let other_numbers = text.replace(|c: char| c.is_ascii_digit(), "42");
     assert_eq!(pattern(&other_numbers), folded);
+    let with_codes = fold(text);
+    assert!(!with_codes.is_plain || with_codes.pattern == folded);
+    assert!(Template::all_of(&with_codes.pattern, 0).all(|it| it.overlaps(&it)));
+    assert!(trace::excerpt(text, 64).len() <= 64);
     if let Ok(id) = text.parse::<GroupId>() {
         assert_eq!(id.to_string(), text.to_ascii_lowercase());
     }

@@ -102,6 +102,6 @@ fn through(exit: &Exit, message: &Message, table: FieldTable) -> Outgoing {
 }
 
 fn copy(exchange: &str, key: Option<&str>, message: &Message, table: FieldTable) -> Outgoing {
-    let key = key.unwrap_or(message.routing_key());
+    let key = key.unwrap_or(&message.journey().origin().routing_key);
     Outgoing::new(exchange, key, message.shared_body()).as_copy_of(message.properties(), table)
 }

@@ -82,7 +82,7 @@ impl Message {
         if let Some(table) = table {
             journey.restart_if_moved_back(table, source.ladder);
         }
-        let key_of = |by: &OrderBy| by.key(&journey.origin().routing_key, table, &data);
+        let key_of = |by: &OrderBy| by.key(&journey.published_route().routing_key, table, &data);
         Self(Arc::new(Parts {
             order_key: source.order_by.as_ref().and_then(key_of),
             has_waited_in_place: false,
@@ -138,12 +138,12 @@ impl Message {
 
     /// The exchange that it was first published to.
     pub fn exchange(&self) -> &str {
-        &self.journey().origin().exchange
+        &self.journey().published_route().exchange
     }
 
     /// The routing key that it was first published with.
     pub fn routing_key(&self) -> &str {
-        &self.journey().origin().routing_key
+        &self.journey().published_route().routing_key
     }
 
     /// Its properties, as delivered.

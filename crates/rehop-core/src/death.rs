@@ -2,7 +2,7 @@ use std::{fmt, time::SystemTime};
 
 use amq_protocol_types::{AMQPValue, FieldTable};
 
-use crate::headers;
+use crate::{Route, headers};
 
 /// One entry of `x-death`: all the times that a message left one queue for one reason.
 ///
@@ -77,9 +77,24 @@ impl Death {
         })
     }
 
-    /// The entry as it is kept in `rehop-history`: what happened, without the route.
-    pub(crate) fn summary(&self) -> AMQPValue {
+    /// The route that had brought the message to the queue.
+    #[doc(hidden)]
+    pub fn route(&self) -> Option<Route> {
+        Route::checked(self.exchange.as_ref()?, self.routing_keys.first()?)
+    }
+
+    /// The entry as it is kept in `rehop-history`: what happened, and this route if one is given.
+    pub(crate) fn summary(&self, route: Option<&Route>) -> AMQPValue {
         let mut entry = FieldTable::default();
+        if let Some(route) = route {
+            let keys = vec![AMQPValue::LongString(route.routing_key.as_str().into())];
+            headers::put_text(&mut entry, "exchange", &route.exchange);
+            headers::put(
+                &mut entry,
+                "routing-keys",
+                AMQPValue::FieldArray(keys.into()),
+            );
+        }
         let short = |text| crate::text::truncate(text, crate::MAX_NAME_BYTES);
         headers::put_text(&mut entry, "queue", &short(&self.queue));
         headers::put_text(&mut entry, "reason", &short(self.reason.name()));
@@ -126,12 +141,14 @@ impl fmt::Display for DeathReason {
 }
 
 pub(crate) fn read_list(headers: &FieldTable, name: &str) -> Vec<Death> {
-    entries(headers, name).filter_map(Death::read).collect()
+    headers::tables(headers, name)
+        .filter_map(Death::read)
+        .collect()
 }
 
 /// How often `queue` rejected the message; `None` if a count is negative or no integer.
 pub(crate) fn rejections(headers: &FieldTable, queue: &str) -> Option<u64> {
-    entries(headers, headers::DEATH)
+    headers::tables(headers, headers::DEATH)
         .filter(|entry| headers::text(entry, "queue") == Some(queue))
         .filter(|entry| headers::text(entry, "reason") == Some("rejected"))
         .try_fold(0u64, |sum, entry| {
@@ -171,15 +188,5 @@ pub(crate) fn is_regular(headers: &FieldTable, read: &[Death]) -> bool {
     (1..=MAX_ENTRIES).contains(&read.len())
         && value.as_array().is_some_and(|all| all.len() == read.len())
         && read.iter().enumerate().all(is_whole)
-        && entries(headers, headers::DEATH).all(has_broker_types)
-}
-
-fn entries<'a>(
-    headers: &'a FieldTable,
-    name: &str,
-) -> impl Iterator<Item = &'a FieldTable> + use<'a> {
-    let list = headers.inner().get(name).and_then(AMQPValue::as_array);
-    list.into_iter()
-        .flatten()
-        .filter_map(AMQPValue::as_field_table)
+        && headers::tables(headers, headers::DEATH).all(has_broker_types)
 }

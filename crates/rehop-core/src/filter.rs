@@ -11,6 +11,8 @@ pub enum FilterFault {
     EmptyText,
     #[error("no message can match, because `since` is later than `until`")]
     SinceAfterUntil,
+    #[error("a JSON field is named by a pointer that starts with `/`, such as `/customer/id`")]
+    NoPointer,
 }
 
 /// Every text contains the empty one, so an unset variable could widen a filter to all messages.
@@ -18,6 +20,14 @@ pub fn check_text(wanted: &str) -> Result<(), FilterFault> {
     match wanted {
         "" => Err(FilterFault::EmptyText),
         _ => Ok(()),
+    }
+}
+
+/// The empty pointer is refused too: it names the whole body.
+pub fn check_pointer(pointer: &str) -> Result<(), FilterFault> {
+    match pointer.starts_with('/') {
+        true => Ok(()),
+        false => Err(FilterFault::NoPointer),
     }
 }
 

@@ -55,6 +55,11 @@ pub(crate) const DELAY_EXCHANGE: &str = "rehop-delay-exchange";
 /// that nest more than 63 deep. It stays on every copy, like an application's header.
 pub const UNREADABLE: &str = "x-rehop-unreadable";
 
+/// A table for each shovel that has moved the message and was told to say so, the latest first.
+pub const SHOVELLED: &str = "x-shovelled";
+/// The same for each federation link.
+pub const RECEIVED_FROM: &str = "x-received-from";
+
 pub(crate) const DEATH: &str = "x-death";
 
 /// The last millisecond of the year 9999, which every platform and date library can hold.
@@ -151,6 +156,17 @@ pub fn text<'a>(headers: &'a FieldTable, name: &str) -> Option<&'a str> {
 /// The header of this name, if it is an integer and not negative.
 pub fn count(headers: &FieldTable, name: &str) -> Option<u64> {
     as_integer(headers.inner().get(name)?)?.try_into().ok()
+}
+
+/// The tables in the header of this name, if it is a list.
+pub fn tables<'a>(
+    headers: &'a FieldTable,
+    name: &str,
+) -> impl Iterator<Item = &'a FieldTable> + use<'a> {
+    let list = headers.inner().get(name).and_then(AMQPValue::as_array);
+    list.into_iter()
+        .flatten()
+        .filter_map(AMQPValue::as_field_table)
 }
 
 pub(crate) fn time(headers: &FieldTable, name: &str) -> Option<SystemTime> {

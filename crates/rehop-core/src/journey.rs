@@ -4,7 +4,7 @@ use amq_protocol_types::FieldTable;
 
 use crate::{
     Death, DeathReason, Failure, LadderKind, MAX_NAME_BYTES, Names, ReplayMark, Route, death,
-    headers,
+    detour::BeforeDetour, headers,
 };
 
 /// What a message's headers say of its past on one work queue.
@@ -14,6 +14,7 @@ use crate::{
 pub struct Journey {
     pub(crate) queue: String,
     pub(crate) origin: Route,
+    pub(crate) before_detour: Option<BeforeDetour>,
     /// `None` where a count is negative or no integer.
     pub(crate) failed_attempts: Option<u32>,
     /// The entries from before the latest republish, then those of `x-death`.
@@ -42,6 +43,7 @@ impl Journey {
             queue: queue.to_owned(),
             after_rung: Names::of(queue).parse_after_key(&delivered.routing_key),
             origin: delivered,
+            before_detour: None,
             failed_attempts: Some(0),
             history: Vec::new(),
             earlier_deaths: 0,
@@ -56,8 +58,14 @@ impl Journey {
         };
         if let Some(table) = table {
             journey.read_deaths(table);
-            if headers::text(table, headers::QUEUE) == Some(queue) {
+            let is_copy = headers::text(table, headers::QUEUE) == Some(queue);
+            if is_copy {
                 journey.read_own_headers(table);
+            }
+            if journey.origin.is_straight_to(queue) {
+                let (earlier, deaths) = journey.history.split_at(journey.earlier_deaths);
+                let earlier = is_copy.then_some(earlier);
+                journey.before_detour = BeforeDetour::read(queue, table, deaths, earlier);
             }
         }
         journey
@@ -111,6 +119,13 @@ impl Journey {
         &self.origin
     }
 
+    /// How it was published: its [`origin`](Self::origin), unless a wait queue, a shovel or
+    /// federation has replaced that route. Copies go by the origin, which the queue's
+    /// dead-lettering is known to fit.
+    pub fn published_route(&self) -> &Route {
+        (self.before_detour.as_ref()).map_or(&self.origin, |before| &before.route)
+    }
+
     /// The attempts that failed since it was published or replayed; `None` if a count in the
     /// headers is negative or no integer.
     pub fn failed_attempts(&self) -> Option<u32> {
@@ -158,12 +173,7 @@ impl Journey {
         let names = Names::of(&self.queue);
         let here = || deaths.iter().filter(|death| death.queue == self.queue);
         let first_arrival = here()
-            .filter_map(|death| {
-                Some((
-                    death.time,
-                    Route::checked(death.exchange.as_ref()?, death.routing_keys.first()?)?,
-                ))
-            })
+            .filter_map(|death| Some((death.time, death.route()?)))
             .min_by_key(|(time, route)| {
                 (names.parse_after_key(&route.routing_key).is_some(), *time)
             });

@@ -16,6 +16,7 @@
 
 mod death;
 mod decision;
+mod detour;
 #[doc(hidden)]
 pub mod duration;
 #[doc(hidden)]
@@ -28,6 +29,8 @@ mod halt;
 #[doc(hidden)]
 pub mod headers;
 mod journey;
+#[doc(hidden)]
+pub mod json;
 mod names;
 #[doc(hidden)]
 pub mod order;
@@ -40,6 +43,8 @@ mod safety;
 pub mod schedule;
 #[doc(hidden)]
 pub mod text;
+#[doc(hidden)]
+pub mod trace;
 mod version;
 
 pub use death::{Death, DeathReason};

@@ -130,7 +130,11 @@ impl<'a> Names<'a> {
 
 /// FNV-1a: a later release must find the same hash, which the standard hasher does not promise.
 pub(crate) fn fnv(text: &str) -> u64 {
-    (text.bytes()).fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| {
+    fnv_of_bytes(text.bytes())
+}
+
+pub(crate) fn fnv_of_bytes(bytes: impl Iterator<Item = u8>) -> u64 {
+    bytes.fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| {
         (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
     })
 }

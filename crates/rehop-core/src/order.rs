@@ -1,11 +1,11 @@
 //! Which messages of a queue must be handled one after the other.
 
-use std::{borrow::Cow, collections::HashMap, str::FromStr};
+use std::{borrow::Cow, str::FromStr};
 
 use amq_protocol_types::FieldTable;
-use serde_json::{Value, value::RawValue};
+use serde_json::Value;
 
-use crate::{headers, names::fnv};
+use crate::{headers, json, names::fnv};
 
 /// A queue's `order`.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -74,35 +74,12 @@ impl OrderBy {
                     .into(),
                 }
             }
-            Self::Json(pointer) => {
-                let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
-                match json_at(body, pointer)?.get() {
-                    "null" => return None,
-                    written => {
-                        serde_json::from_str::<String>(written).map_or(written.into(), Cow::Owned)
-                    }
-                }
-            }
+            Self::Json(pointer) => json::at(body, pointer)
+                .filter(|it| it.get() != "null")
+                .map(json::text)?,
         };
         Some(OrderKey(fnv(&key)))
     }
-}
-
-/// Decodes nothing beside the pointer's way, so that no other field can take a message's key away.
-fn json_at<'a>(body: &'a [u8], pointer: &str) -> Option<&'a RawValue> {
-    let whole = serde_json::from_slice(body).ok()?;
-    pointer
-        .split('/')
-        .skip(1)
-        .try_fold(whole, |value: &RawValue, step| match value.get() {
-            list if list.starts_with('[') => serde_json::from_str::<Vec<_>>(list)
-                .ok()?
-                .get(step.parse::<usize>().ok()?)
-                .copied(),
-            map => serde_json::from_str::<HashMap<String, _>>(map)
-                .ok()?
-                .remove(&step.replace("~1", "/").replace("~0", "~")),
-        })
 }
 
 impl FromStr for OrderBy {

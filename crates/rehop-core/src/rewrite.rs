@@ -9,7 +9,8 @@ use std::time::{Duration, SystemTime};
 use amq_protocol_types::{AMQPValue, FieldArray, FieldTable};
 
 use crate::{
-    Death, Failure, FailureRecord, Journey, ParkReason, ReplayMark, headers, text::truncate,
+    Death, Failure, FailureRecord, Journey, ParkReason, ReplayMark, detour::BeforeDetour, headers,
+    text::truncate,
 };
 
 /// Keeps the headers of a message that is replayed again and again within one frame.
@@ -144,7 +145,7 @@ impl Journey {
             headers::put(
                 &mut table,
                 headers::HISTORY,
-                AMQPValue::FieldArray(summarize(self.history())),
+                AMQPValue::FieldArray(summarize(self.history(), self.before_detour.as_ref())),
             );
         }
         if self.replays > 0 {
@@ -179,8 +180,9 @@ fn put_deferred(table: &mut FieldTable, total: Duration) {
     }
 }
 
-/// One entry for each queue and reason, as in `x-death`, oldest first.
-fn summarize(history: &[Death]) -> FieldArray {
+/// One entry for each queue and reason, as in `x-death`, oldest first. Only the entry that
+/// tells how the message was published keeps its route.
+fn summarize(history: &[Death], published: Option<&BeforeDetour>) -> FieldArray {
     let mut merged: Vec<Death> = Vec::new();
     for death in history {
         if let Some(known) = merged
@@ -196,5 +198,9 @@ fn summarize(history: &[Death]) -> FieldArray {
         }
     }
     merged.sort_by_key(|death| death.time);
-    merged.iter().map(Death::summary).collect::<Vec<_>>().into()
+    let summary = |death: &Death| {
+        let published = published.filter(|it| it.left_queue.as_ref() == Some(&death.queue));
+        death.summary(published.map(|it| &it.route))
+    };
+    merged.iter().map(summary).collect::<Vec<_>>().into()
 }

@@ -21,6 +21,12 @@ impl Route {
         }
     }
 
+    /// Whether it is the default exchange's route to this queue, which says nothing of a message.
+    #[doc(hidden)]
+    pub fn is_straight_to(&self, queue: &str) -> bool {
+        self.exchange.is_empty() && self.routing_key == queue
+    }
+
     pub(crate) fn read(table: &FieldTable) -> Option<Self> {
         Self::checked(
             headers::text(table, headers::EXCHANGE)?,
@@ -28,7 +34,9 @@ impl Route {
         )
     }
 
-    pub(crate) fn checked(exchange: &str, routing_key: &str) -> Option<Self> {
+    /// `None` where AMQP cannot carry a part.
+    #[doc(hidden)]
+    pub fn checked(exchange: &str, routing_key: &str) -> Option<Self> {
         [exchange, routing_key]
             .into_iter()
             .all(is_sendable_short_string)

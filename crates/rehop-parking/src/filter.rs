@@ -1,10 +1,15 @@
 use std::{
+    cell::LazyCell,
     collections::{BTreeMap, BTreeSet},
+    iter::{once, once_with},
     time::Duration,
 };
 
 use jiff::Timestamp;
-use rehop_core::filter::{FilterFault, check_text, check_times, contains_in_any_case};
+use rehop_core::{
+    filter::{FilterFault, check_pointer, check_text, check_times, contains_in_any_case},
+    json,
+};
 use rehop_model::TriageMatch;
 use serde::{Deserialize, Serialize};
 
@@ -38,7 +43,10 @@ pub struct Filter {
     /// It has each of these headers, with this value as text.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub headers: BTreeMap<String, String>,
-    /// Its body contains this text.
+    /// Its body is JSON, and has each of these values, as text, at its pointer.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub json: BTreeMap<String, String>,
+    /// Its body contains this text, as it is or once it is inflated or unwrapped.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub body: Option<String>,
     /// Its id, class, error, routing key or body contains this text, in any case.
@@ -62,7 +70,18 @@ impl Filter {
         let key = &message.origin().routing_key;
         let equals =
             |wanted: &Option<String>, text: &str| wanted.as_ref().is_none_or(|w| w == text);
-        let body = || message.body().utf8_chunks().map(|chunk| chunk.valid());
+        let content = LazyCell::new(|| message.content());
+        let decoded = || content.as_ref().map(|content| &*content.bytes);
+        let body = || {
+            let bodies = once(message.body()).chain(once_with(decoded).flatten());
+            bodies
+                .flat_map(<[u8]>::utf8_chunks)
+                .map(|chunk| chunk.valid())
+        };
+        let has_field = |(pointer, wanted): (&String, &String)| {
+            let value = json::at(decoded().unwrap_or(message.body()), pointer);
+            value.is_some_and(|value| json::text(value) == *wanted)
+        };
         let is_found = |text: &String| {
             let is_in = |field: &str| !field.is_empty() && contains_in_any_case(field, text);
             [&*message.id(), &failure.class, &failure.text, key]
@@ -81,7 +100,8 @@ impl Filter {
                 .all(|(name, value)| message.header_text(name).is_some_and(|it| it == *value))
             && (self.error.as_ref()).is_none_or(|text| contains_in_any_case(&failure.text, text))
             && (self.ids.is_empty() || self.ids.contains(&*message.id()))
-            && self.group.is_none_or(|group| group == message.group())
+            && self.group.is_none_or(|group| message.is_in_group(group))
+            && self.json.iter().all(has_field)
             && self
                 .body
                 .as_ref()
@@ -94,6 +114,7 @@ impl Filter {
     pub fn check(&self) -> Result<(), FilterFault> {
         let texts = [&self.error, &self.body, &self.search];
         (texts.into_iter().flatten()).try_for_each(|text| check_text(text))?;
+        self.json.keys().try_for_each(|it| check_pointer(it))?;
         check_times(self.since, self.until)
     }
 
@@ -112,6 +133,7 @@ impl Filter {
             group: rule.group.as_ref().map(group).transpose()?,
             key: rule.key.clone(),
             headers: rule.headers.clone(),
+            json: rule.json.clone(),
             body: rule.body.clone(),
             search: None,
             since: rule.since.map(|age| before(now, age)),
@@ -155,6 +177,8 @@ mod tests {
                 json!({"tenant": "7"}),
                 json!({"tenant": "7", "x": ""}),
             ),
+            ("json", json!({"/sku": "A-1"}), json!({"/sku": "A"})),
+            ("json", json!({"/sku": "A-1"}), json!({"sku": "A-1"})),
             ("body", json!("A-1"), json!("a-1")),
             ("search", json!("a-1"), json!("b-2")),
             ("error", json!("G"), json!("")),

@@ -30,6 +30,18 @@ pub fn route(message: &ParkedMessage) -> &Route {
     &message.raw.route
 }
 
+/// The message as a replay would send it, if its framework is known and it has a queue.
+pub fn restored(message: ParkedMessage, lot: &Lot) -> Option<ParkedMessage> {
+    let queue = message.target()?.to_owned();
+    let raw = message.findings.framed?.restore(message.raw, &queue);
+    Some(ParkedMessage::read(raw, lot))
+}
+
+/// The headers in a JSON object.
+pub fn table(json: &serde_json::Value) -> Option<lapin::types::FieldTable> {
+    crate::formats::json_properties::table(json, crate::formats::json_properties::plain)
+}
+
 /// The messages of an archive up to its end or its first fault, and which of the two it was.
 pub fn read_archive(bytes: &[u8], lot: &Lot) -> (Vec<ParkedMessage>, Result<()>) {
     let mut messages = Vec::new();

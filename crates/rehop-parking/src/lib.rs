@@ -29,6 +29,7 @@ mod audit;
 mod discard;
 mod error;
 mod filter;
+mod formats;
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub mod fuzzing;
@@ -40,6 +41,7 @@ mod local;
 mod look;
 mod lot;
 mod message;
+mod origin;
 mod replay;
 mod selection;
 mod spool;
@@ -56,7 +58,7 @@ pub use import::{Import, ImportReport};
 pub use local::state_folder;
 pub use look::Listing;
 pub use lot::{Lot, ParkingLot, Place};
-pub use message::{Body, Details, HistoryEntry, ParkedBy, ParkedMessage, Summary};
+pub use message::{Body, Decoded, Details, HistoryEntry, ParkedBy, ParkedMessage, Summary};
 #[doc(inline)]
 pub use rehop_core::group::GroupId;
 pub use replay::{

@@ -7,8 +7,9 @@ use crate::{
     access::{LotSession, Purpose, UnackedScan},
     archive::{ArchiveFile, ArchiveWriter},
     error::Result,
-    group::Grouper,
+    group::{Grouper, Variants},
     lot::detached,
+    message::MessageReader,
     spool::{Slot, Spool},
 };
 
@@ -17,9 +18,24 @@ use crate::{
 #[derive(Debug)]
 pub struct Listing {
     lot: ParkingLot,
-    depth: u64,
+    survey: Survey,
     spool: Spool,
     slots: std::vec::IntoIter<Slot>,
+}
+
+/// What a scan has learnt of the whole lot.
+#[derive(Debug)]
+pub(crate) struct Survey {
+    pub(crate) depth: u64,
+    pub(crate) variants: Variants,
+    reader: MessageReader,
+}
+
+/// Whether a scan merges groups, which takes a look at every message's error.
+#[derive(Clone, Copy, PartialEq)]
+enum Merging {
+    Merged,
+    Unmerged,
 }
 
 // Released, and the lot's HTTP client would take them away. A listing never calls that client.
@@ -29,11 +45,9 @@ impl std::panic::RefUnwindSafe for Listing {}
 impl ParkingLot {
     /// The failure groups of the matching messages.
     pub async fn groups(&self, filter: &Filter) -> Result<Groups> {
-        let count = |groups: &mut Grouper, message| {
-            groups.add(&message);
-        };
-        let (groups, depth) = self.scan(filter, Grouper::default(), count).await?;
-        Ok(groups.finish(depth))
+        let count = |groups: &mut Grouper, message| groups.add(&message);
+        let (groups, survey) = self.survey(filter, Grouper::default(), count).await?;
+        Ok(groups.finish(survey.depth, &survey.variants))
     }
 
     /// The matching messages, whole.
@@ -46,10 +60,10 @@ impl ParkingLot {
             }
         };
         let start = (Spool::default(), Ok(Vec::new()));
-        let ((spool, slots), depth) = self.scan(filter, start, keep).await?;
+        let ((spool, slots), survey) = self.survey(filter, start, keep).await?;
         Ok(Listing {
             lot: self.clone(),
-            depth,
+            survey,
             spool,
             slots: slots?.into_iter(),
         })
@@ -63,7 +77,19 @@ impl ParkingLot {
         state: S,
         visit: impl FnMut(&mut S, ParkedMessage) + Send + 'static,
     ) -> Result<(S, u64)> {
-        self.scan_for(Purpose::Look, filter, state, visit).await
+        let scanning = self.scan_for(Purpose::Look, Merging::Unmerged, filter, state, visit);
+        scanning.await.map(|(state, survey)| (state, survey.depth))
+    }
+
+    /// A [`scan`](Self::scan) that also merges groups.
+    pub(crate) async fn survey<S: Send + 'static>(
+        &self,
+        filter: &Filter,
+        state: S,
+        visit: impl FnMut(&mut S, ParkedMessage) + Send + 'static,
+    ) -> Result<(S, Survey)> {
+        self.scan_for(Purpose::Look, Merging::Merged, filter, state, visit)
+            .await
     }
 
     /// A [`scan`](Self::scan) of every message, for a monitor.
@@ -77,38 +103,47 @@ impl ParkingLot {
         visit: impl FnMut(&mut S, ParkedMessage) + Send + 'static,
     ) -> Result<(S, u64)> {
         let all = Filter::default();
-        self.scan_for(Purpose::Watch, &all, state, visit).await
+        let scanning = self.scan_for(Purpose::Watch, Merging::Unmerged, &all, state, visit);
+        scanning.await.map(|(state, survey)| (state, survey.depth))
     }
 
     async fn scan_for<S: Send + 'static>(
         &self,
         purpose: Purpose,
+        merging: Merging,
         filter: &Filter,
         mut state: S,
         mut visit: impl FnMut(&mut S, ParkedMessage) + Send + 'static,
-    ) -> Result<(S, u64)> {
+    ) -> Result<(S, Survey)> {
         let (lot, filter) = (self.clone(), filter.clone());
         detached(async move {
             let mut session = LotSession::open(&lot, purpose).await?;
             let scanning = async {
                 let mut scan = UnackedScan::begin(&mut session).await?;
                 let visiting = async {
-                    let mut taken = 0;
-                    while let Some((_, message, _)) = scan.next(&session).await? {
+                    let (mut taken, mut variants) = (0, Variants::default());
+                    while let Some((_, mut message, _)) = scan.next(&session).await? {
+                        if merging == Merging::Merged {
+                            variants.add(&mut message);
+                        }
                         if filter.takes(&message, taken) {
                             taken += 1;
                             visit(&mut state, message);
                         }
                     }
-                    Ok(scan.taken())
+                    Ok(Survey {
+                        depth: scan.taken(),
+                        variants,
+                        reader: scan.reader(),
+                    })
                 };
-                let depth: Result<u64> = visiting.await;
+                let survey: Result<Survey> = visiting.await;
                 let released = scan.release(&mut session).await;
-                depth.and_then(|depth| released.map(|()| depth))
+                survey.and_then(|survey| released.map(|()| survey))
             };
-            let depth = scanning.await;
+            let survey = scanning.await;
             session.close().await;
-            Ok((state, depth?))
+            Ok((state, survey?))
         })
         .await
     }
@@ -117,7 +152,7 @@ impl ParkingLot {
 impl Listing {
     /// The messages in the lot, matching or not.
     pub fn depth(&self) -> u64 {
-        self.depth
+        self.survey.depth
     }
 
     /// Writes the messages as an archive.
@@ -145,7 +180,11 @@ impl Iterator for Listing {
     fn next(&mut self) -> Option<Self::Item> {
         let slot = self.slots.next()?;
         let raw = self.lot.check_stop().and_then(|()| self.spool.get(slot));
-        Some(raw.map(|raw| ParkedMessage::read(raw, &self.lot.lot)))
+        Some(raw.map(|raw| {
+            let mut message = self.survey.reader.read(raw);
+            self.survey.variants.assign(&mut message);
+            message
+        }))
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {

@@ -9,7 +9,9 @@ use std::{
 use serde::Serialize;
 
 use crate::{
-    Filter, Group, ParkedMessage, ParkingLot, Summary, error::Result, group::Grouper,
+    Filter, Group, ParkedMessage, ParkingLot, Summary,
+    error::Result,
+    group::{Grouper, Variants},
     message::Identity,
 };
 
@@ -36,8 +38,12 @@ pub struct Preview {
     pub groups: Vec<Group>,
     /// How many of them a replay sends to each queue.
     pub targets: BTreeMap<String, u64>,
-    /// How many name no queue, so that a replay leaves them.
+    /// How many a replay leaves.
     pub without_target: u64,
+    /// How many of those it leaves for each reason. The others name no queue.
+    pub staying: BTreeMap<String, u64>,
+    /// How many failed in each queue other than the one that the lot was told to send them to.
+    pub overridden: BTreeMap<String, u64>,
     /// The first 20.
     pub first: Vec<Summary>,
     #[serde(skip)]
@@ -60,6 +66,8 @@ pub(crate) struct PreviewBuilder {
     groups: Grouper,
     targets: BTreeMap<String, u64>,
     without_target: u64,
+    staying: BTreeMap<String, u64>,
+    overridden: BTreeMap<String, u64>,
     first: Vec<Summary>,
     identities: HashMap<Identity, u32>,
 }
@@ -70,8 +78,8 @@ impl ParkingLot {
         let add = |preview: &mut PreviewBuilder, message: ParkedMessage| {
             preview.add(&message, message.raw.identity());
         };
-        let (preview, depth) = self.scan(filter, PreviewBuilder::default(), add).await?;
-        Ok(preview.finish(filter, depth))
+        let (preview, survey) = self.survey(filter, PreviewBuilder::default(), add).await?;
+        Ok(preview.finish(filter, survey.depth, &survey.variants))
     }
 }
 
@@ -121,18 +129,20 @@ impl Picker {
 }
 
 impl PreviewBuilder {
-    pub(crate) fn add(&mut self, message: &ParkedMessage, identity: Identity) -> crate::GroupId {
+    pub(crate) fn add(&mut self, message: &ParkedMessage, identity: Identity) {
         *self.identities.entry(identity).or_default() += 1;
         if self.first.len() < SHOWN {
             self.first.push(message.summary());
         }
-        let has_room = self.targets.len() < MAX_TARGETS;
-        match message.queue().map(|it| (it, self.targets.get_mut(it))) {
-            Some((_, Some(count))) => *count += 1,
-            Some((queue, None)) if has_room => drop(self.targets.insert(queue.to_owned(), 1)),
-            _ => self.without_target += 1,
+        if !(message.target()).is_some_and(|queue| count(&mut self.targets, queue)) {
+            self.without_target += 1;
         }
-        self.groups.add(message)
+        if let Some(doubt) = &message.findings.doubt {
+            count(&mut self.staying, &doubt.to_string());
+        } else if let Some(queue) = &message.findings.overridden_queue {
+            count(&mut self.overridden, queue);
+        }
+        self.groups.add(message);
     }
 
     pub(crate) fn has_target(&self, queue: &str) -> bool {
@@ -143,14 +153,19 @@ impl PreviewBuilder {
         self.identities.contains_key(&identity)
     }
 
-    pub(crate) fn finish(self, filter: &Filter, depth: u64) -> Preview {
-        let groups = self.groups.finish(depth);
+    pub(crate) fn finish(mut self, filter: &Filter, depth: u64, variants: &Variants) -> Preview {
+        let groups = self.groups.finish(depth, variants);
+        for summary in &mut self.first {
+            summary.group = variants.current(summary.group);
+        }
         Preview {
             depth,
             matched: groups.matched,
             groups: groups.groups,
             targets: self.targets,
             without_target: self.without_target,
+            staying: self.staying,
+            overridden: self.overridden,
             first: self.first,
             selection: Selection {
                 filter: filter.clone(),
@@ -158,6 +173,15 @@ impl PreviewBuilder {
             },
         }
     }
+}
+
+/// Whether there was room to count it.
+fn count(counts: &mut BTreeMap<String, u64>, key: &str) -> bool {
+    if let Some(count) = counts.get_mut(key) {
+        *count += 1;
+        return true;
+    }
+    counts.len() < MAX_TARGETS && counts.insert(key.to_owned(), 1).is_none()
 }
 
 impl fmt::Debug for Pinned {

@@ -197,6 +197,8 @@ async fn the_typed_python_passes_ruff_and_mypy() {
     ] {
         let files = [
             "fastapi_service.py",
+            "../../tests/workers/celery_worker.py",
+            "../../tests/workers/dramatiq_worker.py",
             "../../bench/services/pika_consumer.py",
         ];
         let python = Cli::program(python())

@@ -5,6 +5,7 @@ mod awkward_messages;
 mod batches;
 mod cancels;
 mod command;
+mod detours;
 mod follow_ups;
 mod halt;
 mod http;

@@ -5,7 +5,8 @@ use rehop_topology::Topology;
 
 use super::support::Depot;
 
-const PAGES: [&str; 2] = [
+const PAGES: [&str; 3] = [
+    include_str!("../../../docs/error-queues.md"),
     include_str!("../../../docs/parking-lot.md"),
     include_str!("../../../docs/runbook.md"),
 ];

@@ -4,7 +4,7 @@ use std::fmt;
 
 use rehop_broker::{
     Chain,
-    management::{Management, ManagementError, QueueInfo},
+    management::{Management, ManagementError, QueueInfo, read_vhost},
 };
 use rehop_core::BrokerVersion;
 use rehop_model::{
@@ -13,6 +13,7 @@ use rehop_model::{
 };
 
 use super::LotSession;
+use crate::origin::Routes;
 
 pub(super) struct QueueFacts {
     pub(super) info: QueueInfo,
@@ -33,6 +34,13 @@ pub(crate) enum NoFacts {
 impl LotSession {
     pub(super) fn api(&self) -> Result<&Management, NoFacts> {
         self.lot.management.as_ref().ok_or(NoFacts::NoApi)
+    }
+
+    /// `None` without the management API.
+    pub(super) async fn routes(&self) -> Option<Routes> {
+        let objects = read_vhost(self.api().ok()?).await.ok()?;
+        let version = self.connection().server().version;
+        Some(Routes::of(objects, version.unwrap_or(BrokerVersion::V4_3)))
     }
 
     pub(super) async fn facts(&self, queue: &str) -> Result<QueueFacts, NoFacts> {

@@ -3,7 +3,7 @@
 //! Messages that return to a quorum queue line up in the order of their return. So a scan takes
 //! the whole queue, even if it needs one message, and returns it one channel after another.
 
-use std::time::Duration;
+use std::{mem::replace, sync::Arc, time::Duration};
 
 use lapin::{
     Channel,
@@ -17,7 +17,7 @@ use super::{
     safety::Method,
     window::{self, Window},
 };
-use crate::{Lot, ParkedMessage, error::Result};
+use crate::{ParkedMessage, error::Result, message::MessageReader};
 
 /// A 3.x broker returns the messages of up to 32 consumers in the order of their tags.
 const WINDOWS_PER_CHANNEL: u64 = 30;
@@ -35,7 +35,8 @@ pub(crate) struct Tag {
 }
 
 pub(crate) struct UnackedScan {
-    lot: Lot,
+    reader: MessageReader,
+    has_asked_for_routes: bool,
     scan_channels: Vec<ScanChannel>,
     /// Opened before the first message was taken, and not yet used.
     spare: Vec<Channel>,
@@ -64,7 +65,8 @@ impl UnackedScan {
     pub(crate) async fn begin(session: &mut LotSession) -> Result<Self> {
         let counts = session.lot_counts().await?;
         let mut scan = Self {
-            lot: session.lot.lot.clone(),
+            reader: MessageReader::new(&session.lot.lot, Some(session.lot.broker.vhost())),
+            has_asked_for_routes: false,
             scan_channels: Vec::new(),
             spare: session.reserve_channels(channels_for(counts.ready)).await?,
             window: None,
@@ -95,6 +97,11 @@ impl UnackedScan {
         self.taken
     }
 
+    /// Reads a message of this scan again, as the scan did.
+    pub(crate) fn reader(&self) -> MessageReader {
+        self.reader.clone()
+    }
+
     /// The messages that go back on release.
     pub(crate) fn held(&self) -> u64 {
         self.taken - self.acked
@@ -110,12 +117,16 @@ impl UnackedScan {
         &mut self,
         session: &LotSession,
     ) -> Result<Option<(Tag, ParkedMessage, bool)>> {
-        let next = self.receive(session).await?;
-        Ok(next.map(|(tag, delivery)| {
-            let was_delivered = delivery.redelivered;
-            let message = ParkedMessage::read(delivery.into(), &self.lot);
-            (tag, message, was_delivered)
-        }))
+        let Some((tag, delivery)) = self.receive(session).await? else {
+            return Ok(None);
+        };
+        let was_delivered = delivery.redelivered;
+        let mut message = self.reader.read(delivery.into());
+        if message.findings.depends_on_routes && !replace(&mut self.has_asked_for_routes, true) {
+            self.reader.routes = session.routes().await.map(Arc::new);
+            message = self.reader.read(message.raw);
+        }
+        Ok(Some((tag, message, was_delivered)))
     }
 
     /// Removes these messages from the lot. That is certain only once the release has succeeded.
@@ -140,7 +151,7 @@ impl UnackedScan {
             let acks = acks
                 .map(|(tag, multiple)| channel.basic_ack(tag as u64, BasicAckOptions { multiple }));
             let all = futures::future::try_join_all(acks);
-            ask("remove messages from queue", self.lot.queue(), all).await?;
+            ask("remove messages from queue", self.reader.lot.queue(), all).await?;
         }
         Ok(())
     }
@@ -153,7 +164,7 @@ impl UnackedScan {
                 .basic_qos(1, BasicQosOptions::default())
         });
         let all = futures::future::try_join_all(round_trips);
-        (ask("remove messages from queue", self.lot.queue(), all).await).map(drop)
+        (ask("remove messages from queue", self.reader.lot.queue(), all).await).map(drop)
     }
 
     /// Takes what is left, makes sure of the acks, and hands the other messages back in order.
@@ -251,7 +262,7 @@ impl UnackedScan {
 
     /// One message, and how many are behind it.
     async fn get(&self) -> Result<Option<(Delivery, u64)>> {
-        let queue = self.lot.queue();
+        let queue = self.reader.lot.queue();
         let getting = (self.last_channel()).basic_get(fitted(queue), BasicGetOptions::default());
         let got = ask("read queue", queue, getting).await?;
         Ok(got.map(|got| (got.delivery, got.message_count.into())))

@@ -45,7 +45,7 @@ impl RawMessage {
 /// Covers only what parking and replaying leave alone. Users keep these, so it never changes.
 pub(super) fn fingerprint(message: &ParkedMessage) -> String {
     let mut hasher = Hasher::default();
-    hasher.part(message.origin().routing_key.as_bytes());
+    hasher.part(message.plain().0.origin().routing_key.as_bytes());
     hasher.content(&message.raw, |name| {
         !headers::is_from_broker(name) && !headers::is_from_rehop(name) && name != "CC"
     });

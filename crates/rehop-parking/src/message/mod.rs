@@ -1,22 +1,25 @@
 //! A parked message, and what its headers say of its failure.
 
 mod cause;
+mod content;
 mod digest;
 mod properties;
+mod reader;
 mod view;
 
-use std::{borrow::Cow, fmt, time::SystemTime};
+use std::{borrow::Cow, fmt, sync::OnceLock, time::SystemTime};
 
 use jiff::Timestamp;
 use lapin::{BasicProperties, message::Delivery, types::FieldTable};
-use rehop_core::{Failure, Journey, Route, group};
+use rehop_core::{Failure, Journey, Route};
 use serde::Serialize;
 
-use self::cause::Cause;
 pub(crate) use self::digest::{Identity, Lineage, hash};
 pub(crate) use self::properties::{Properties, sendable};
-pub use self::view::{Body, Details, HistoryEntry, Summary};
-use crate::{GroupId, Lot};
+pub(crate) use self::reader::MessageReader;
+pub use self::view::{Body, Decoded, Details, HistoryEntry, Summary};
+use self::{cause::Cause, reader::Findings};
+use crate::{GroupId, Lot, formats::Report, group::Signature};
 
 /// A message as the broker delivered it.
 #[derive(Clone, PartialEq)]
@@ -32,6 +35,11 @@ pub struct ParkedMessage {
     pub(crate) raw: RawMessage,
     pub(crate) journey: Journey,
     cause: Cause,
+    pub(crate) findings: Findings,
+    is_in_own_lot: bool,
+    signature: OnceLock<Signature>,
+    /// Where a scan of the whole lot has merged its group with others.
+    pub(crate) group: Option<GroupId>,
 }
 
 /// Who put a message in the lot.
@@ -64,18 +72,9 @@ impl From<Delivery> for RawMessage {
 }
 
 impl ParkedMessage {
+    /// Without the vhost's routes.
     pub(crate) fn read(raw: RawMessage, lot: &Lot) -> Self {
-        let queue = match lot.target() {
-            Some(queue) => Some(queue.to_owned()),
-            None => raw.headers().and_then(|all| cause::failed_queue(all, lot)),
-        };
-        let queue = queue.as_deref().unwrap_or_default();
-        let journey = Journey::read(queue, raw.route.clone(), raw.headers());
-        Self {
-            cause: Cause::read(&raw, &journey),
-            journey,
-            raw,
-        }
+        MessageReader::new(lot, None).read(raw)
     }
 
     /// Its `message_id`, or else a fingerprint of its content such as `fp-9c1e…`, which stays the
@@ -87,7 +86,7 @@ impl ParkedMessage {
         }
     }
 
-    /// The queue where it failed, and to which a replay sends it; `None` if nothing says.
+    /// The queue where it failed, and to which a replay sends it; `None` if that is not known.
     pub fn queue(&self) -> Option<&str> {
         Some(self.journey.queue()).filter(|queue| !queue.is_empty())
     }
@@ -108,14 +107,19 @@ impl ParkedMessage {
         &self.cause.failure
     }
 
-    /// Its failure group.
+    /// Its failure group. Where texts differ in one word, only a message from a
+    /// [`Listing`](crate::Listing) has the merged group; a filter takes it by either id.
     pub fn group(&self) -> GroupId {
-        self.group_and_pattern().0
+        self.group.unwrap_or_else(|| self.signature().id)
     }
 
-    /// How it first reached the queue where it failed.
+    /// How it was published to the queue where it failed.
     pub fn origin(&self) -> &Route {
-        self.journey.origin()
+        // A framework that retries by the default exchange keeps the first route itself.
+        let is_unknown = self.journey.origin().is_straight_to(self.journey.queue());
+        let reported = self.report().and_then(|report| report.route.as_ref());
+        let reported = reported.filter(|it| is_unknown && !it.is_straight_to(self.journey.queue()));
+        reported.unwrap_or(self.journey.published_route())
     }
 
     /// How often it was replayed.
@@ -133,10 +137,37 @@ impl ParkedMessage {
         &self.raw.body
     }
 
-    pub(crate) fn group_and_pattern(&self) -> (GroupId, String) {
-        let pattern = group::pattern(&self.failure().text);
-        let id = GroupId::from_hash(hash(&[&self.failure().class, &pattern]));
-        (id, pattern)
+    /// The queue that a replay sends it to.
+    pub(crate) fn target(&self) -> Option<&str> {
+        self.queue().filter(|_| self.findings.doubt.is_none())
+    }
+
+    pub(crate) fn signature(&self) -> &Signature {
+        self.signature.get_or_init(|| {
+            let may_keep_id = self.is_in_own_lot && self.findings.plain.is_none();
+            Signature::new(self.failure(), self.cause.wording, may_keep_id)
+        })
+    }
+
+    pub(crate) fn is_in_group(&self, group: GroupId) -> bool {
+        self.signature().is_in(group) || group == Signature::first_id(&self.plain().1.failure)
+    }
+
+    /// Its publisher's properties, also where a framework has moved them.
+    pub(crate) fn own_properties(&self) -> &BasicProperties {
+        let moved = self.report().and_then(|report| report.properties.as_ref());
+        moved.unwrap_or(&self.raw.properties)
+    }
+
+    pub(crate) fn report(&self) -> Option<&Report> {
+        self.findings.framed.as_ref().map(|framed| &framed.report)
+    }
+
+    /// By rehop's headers and `x-death` alone.
+    fn plain(&self) -> (&Journey, &Cause) {
+        (self.findings.plain.as_deref()).map_or((&self.journey, &self.cause), |(journey, cause)| {
+            (journey, cause)
+        })
     }
 
     pub(crate) fn message_id(&self) -> Option<&str> {

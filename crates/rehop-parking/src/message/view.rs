@@ -63,6 +63,27 @@ pub struct Details {
     /// Its body, as the field `body` or `body_base64`.
     #[serde(flatten)]
     pub body: Body,
+    /// The body that its consumer would read, where that is compressed or in a wrapper.
+    pub decoded: Option<Decoded>,
+    /// The framework that put it in this queue, if that is not rehop.
+    pub framework: Option<String>,
+    /// The stack trace that the framework recorded.
+    pub stack: Option<String>,
+    /// Why a replay would leave it, unless that is only because it names no queue.
+    pub stays_because: Option<String>,
+}
+
+/// A body that was inflated, or taken out of a framework's wrapper.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Decoded {
+    /// `gzip`, `deflate`, `zstd`, or the name of the framework.
+    pub from: String,
+    /// The result, at most 16 MiB if it was inflated.
+    #[serde(flatten)]
+    pub body: Body,
+    /// Why that is not all of it.
+    pub problem: Option<String>,
 }
 
 /// All the times that a message left one queue for one reason.
@@ -108,7 +129,12 @@ impl ParkedMessage {
             parked_at: self.parked_at(),
             parked_by: self.parked_by(),
             reason: self.reason().to_owned(),
-            attempts: self.journey.failed_attempts(),
+            attempts: match self.report() {
+                Some(report) if self.parked_by() == ParkedBy::Publisher => report.attempts,
+                report => report
+                    .and_then(|it| it.attempts)
+                    .max(self.journey.failed_attempts()),
+            },
             replays: self.replays(),
             class: self.failure().class.clone(),
             error: self.failure().text.clone(),
@@ -157,12 +183,21 @@ impl ParkedMessage {
                 .map(|(name, value)| (name.to_string(), headers::to_json(value, binary)))
                 .collect(),
             body: Body::of(self.body()),
+            decoded: self.content().map(|content| Decoded {
+                from: content.from.to_owned(),
+                body: Body::of(&content.bytes),
+                problem: content.problem,
+            }),
+            framework: (self.findings.framed.as_ref()).map(|it| it.format.name.to_owned()),
+            stack: self.report().and_then(|report| report.stack.clone()),
+            stays_because: self.findings.doubt.as_ref().map(ToString::to_string),
         }
     }
 
     /// A header's value as it is typed on a command line: text as it is, anything else as JSON.
     pub(crate) fn header_text(&self, name: &str) -> Option<Cow<'_, str>> {
-        let value = self.raw.headers()?.inner().get(name)?;
+        let tables = [self.properties(), self.own_properties()].map(|it| it.headers().as_ref());
+        let value = (tables.into_iter().flatten()).find_map(|table| table.inner().get(name))?;
         let as_json = || match headers::to_json(value, binary) {
             Value::String(text) => text.into(),
             other => other.to_string().into(),

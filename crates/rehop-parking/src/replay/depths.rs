@@ -6,13 +6,14 @@ use rehop_core::Names;
 
 use super::machine::Depths;
 use crate::{
+    ParkedMessage,
     access::{LotSession, UnackedScan},
     error::Result,
 };
 
 #[derive(Default)]
 pub(super) struct DepthReader {
-    /// Each work queue, and whether anything was sent to it.
+    /// Each work queue, and whether a consumer should be on it for what was sent.
     work_queues: BTreeMap<String, bool>,
     wait_queues: Vec<String>,
 }
@@ -53,9 +54,9 @@ impl DepthReader {
         Ok(start)
     }
 
-    pub(super) fn sent_to(&mut self, queue: &str) {
-        if let Some(is_used) = self.work_queues.get_mut(queue) {
-            *is_used = true;
+    pub(super) fn sent(&mut self, message: &ParkedMessage) {
+        if let Some(needs_consumer) = self.work_queues.get_mut(message.journey.queue()) {
+            *needs_consumer |= !message.report().is_some_and(|report| report.polls);
         }
     }
 
@@ -65,11 +66,11 @@ impl DepthReader {
         scan: Option<&UnackedScan>,
     ) -> Result<Depths> {
         let mut depths = Depths::default();
-        for (queue, is_used) in &self.work_queues {
+        for (queue, needs_consumer) in &self.work_queues {
             let counts = session.counts(queue).await?.unwrap_or_default();
             depths.source = depths.source.max(counts.source);
             depths.ready += counts.ready;
-            depths.lacks_consumer |= *is_used && counts.consumers == 0;
+            depths.lacks_consumer |= *needs_consumer && counts.consumers == 0;
         }
         // The lot is read first, so that a message on its way there is not counted twice.
         let parked = session.lot_counts().await?.ready;

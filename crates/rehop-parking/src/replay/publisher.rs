@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use futures::{FutureExt, StreamExt, future::BoxFuture};
 use lapin::Consumer;
-use rehop_broker::{Chain, Copied, PublishError, Publisher, admin::Lock};
+use rehop_broker::{Chain, Copied, Outgoing, PublishError, Publisher, admin::Lock};
 use rehop_core::{Names, Receipt, ReplayMark};
 
 use crate::{
@@ -88,12 +88,22 @@ impl ReplayPublisher {
 
     /// Sends the copy of a message of one of its [`queues`](Self::queues).
     pub(super) async fn send(&mut self, index: usize, message: ParkedMessage, replay_id: &str) {
-        let ParkedMessage { raw, journey, .. } = message;
+        let ParkedMessage {
+            mut raw,
+            journey,
+            findings,
+            ..
+        } = message;
+        if let Some(framed) = findings.framed {
+            raw = framed.restore(raw, journey.queue());
+        }
         let mark = ReplayMark::new(replay_id, index as u64);
         let headers = journey.replay_headers(raw.headers(), &mark);
-        let copy = self.targets[journey.queue()]
-            .address(&journey.origin().routing_key, raw.body)
-            .as_copy_of(&raw.properties, headers);
+        let copy = match findings.lasting_route {
+            Some(route) => Outgoing::new(route.exchange, route.routing_key, raw.body),
+            None => self.targets[journey.queue()].address(&journey.origin().routing_key, raw.body),
+        };
+        let copy = copy.as_copy_of(&raw.properties, headers);
         let confirm = self.publisher.copy(index, copy).await.boxed();
         self.in_flight.push_back((index, confirm));
     }

@@ -15,7 +15,7 @@ use super::{
     selected::SelectedMessages,
 };
 use crate::{
-    Error, ParkedMessage,
+    Error,
     access::{LotSession, Purpose, Source, UnackedScan},
     audit::{AuditAction, AuditRun},
     error::Result,
@@ -187,7 +187,7 @@ impl Driver {
         let mut notices = opening.await?;
         let mut unreachable = take(&mut self.selected.without_queue);
         if !unreachable.is_empty() {
-            notices.push("messages whose headers name no queue stay".to_owned());
+            notices.push("messages whose queue is not known stay".to_owned());
         }
         let opened: Vec<_> = self.publisher.queues().cloned().collect();
         queues.retain(|name, _| !opened.contains(name));
@@ -203,10 +203,9 @@ impl Driver {
     }
 
     async fn send(&mut self, index: usize) {
-        match self.selected.spool.get(self.selected.slots[index]) {
-            Ok(raw) => {
-                let message = ParkedMessage::read(raw, &self.session.lot.lot);
-                self.depths.sent_to(message.journey.queue());
+        match self.selected.get(index) {
+            Ok(message) => {
+                self.depths.sent(&message);
                 self.publisher.send(index, message, &self.log.id).await;
             }
             Err(error) => self.tell_refusal(index, &error),

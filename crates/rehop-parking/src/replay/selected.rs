@@ -12,7 +12,8 @@ use crate::{
     ParkedBy, ParkedMessage, Preview, Selection,
     access::{Load, LotSession, Tag, UnackedScan},
     error::Result,
-    message::hash,
+    group::Variants,
+    message::{MessageReader, hash},
     selection::PreviewBuilder,
     spool::{Slot, Spool},
 };
@@ -21,11 +22,11 @@ const MAX_WAIT_QUEUES: usize = 32;
 /// Above what a replay adds to the headers of a message.
 const REPLAY_HEADER_BYTES: u64 = 512;
 
-#[derive(Default)]
 pub(super) struct SelectedMessages {
-    pub(super) spool: Spool,
+    reader: MessageReader,
+    spool: Spool,
     /// By the index of each message.
-    pub(super) slots: Vec<Slot>,
+    slots: Vec<Slot>,
     /// By position in the current scan.
     pub(super) tags: Vec<Tag>,
     /// The queues where these messages failed, with what goes to each.
@@ -42,24 +43,33 @@ impl SelectedMessages {
         selection: &Selection,
         options: &Options,
     ) -> Result<(Self, Items, Preview)> {
-        let mut selected = Self::default();
+        let mut selected = Self {
+            reader: scan.reader(),
+            spool: Spool::default(),
+            slots: Vec::new(),
+            tags: Vec::new(),
+            queues: BTreeMap::new(),
+            without_queue: Vec::new(),
+            wait_queues: BTreeSet::new(),
+        };
         let mut items = Items::default();
         let (mut picker, mut preview) = (selection.picker(), PreviewBuilder::default());
-        let mut sampled = HashSet::new();
-        while let Some((tag, message, _)) = scan.next(session).await? {
-            let (identity, index) = (message.raw.identity(), items.len());
+        let (mut found, mut variants) = (Vec::new(), Variants::default());
+        while let Some((tag, mut message, _)) = scan.next(session).await? {
+            variants.add(&mut message);
+            let (identity, index) = (message.raw.identity(), found.len());
             if !picker.takes(&message, identity) {
                 if preview.has(identity) {
                     items.add_spare_twin(identity);
                 }
                 continue;
             }
-            let group = preview.add(&message, identity);
+            preview.add(&message, identity);
             let slot = selected.spool.put(&message.raw)?;
             selected.slots.push(slot);
             selected.tags.push(tag);
             selected.note_wait_queues(&message, session.lot.lot.work_queue());
-            if let Some(queue) = message.queue().filter(|queue| preview.has_target(queue)) {
+            if let Some(queue) = message.target().filter(|queue| preview.has_target(queue)) {
                 let (load, indices) = selected.queues.entry(queue.to_owned()).or_default();
                 load.add(slot.bytes() + REPLAY_HEADER_BYTES);
                 indices.push(index);
@@ -67,25 +77,39 @@ impl SelectedMessages {
                 selected.without_queue.push(index);
             }
             items.was_parked_by_middleware |= message.parked_by() == ParkedBy::Middleware;
-            items.add(Item {
+            found.push(Item {
                 identity,
                 id: message.id().into(),
-                group,
+                group: message.group(),
                 body_bytes: message.body().len(),
                 message_id: (message.message_id())
                     .map(|id| hash(&[message.journey.queue(), id]) as u64),
                 order_key: order_key(options.order_by.as_ref(), &message),
                 may_have_any_key: options.order_by.is_none()
                     && message.parked_by() != ParkedBy::Middleware,
-                is_sample: options.sample
-                    && (message.queue()).is_some_and(|it| sampled.insert((group, it.to_owned()))),
+                is_sample: false,
                 position: index,
                 is_audited: false,
                 state: Default::default(),
             });
         }
-        let preview = preview.finish(&selection.filter, scan.taken());
+        found
+            .iter_mut()
+            .for_each(|item| item.group = variants.current(item.group));
+        for (_, indices) in selected.queues.values().filter(|_| options.sample) {
+            let mut sampled = HashSet::new();
+            for &index in indices {
+                found[index].is_sample = sampled.insert(found[index].group);
+            }
+        }
+        items.set(found);
+        selected.reader = scan.reader();
+        let preview = preview.finish(&selection.filter, scan.taken(), &variants);
         Ok((selected, items, preview))
+    }
+
+    pub(super) fn get(&mut self, index: usize) -> Result<ParkedMessage> {
+        Ok(self.reader.read(self.spool.get(self.slots[index])?))
     }
 
     fn note_wait_queues(&mut self, message: &ParkedMessage, work_queue: Option<&str>) {

@@ -23,6 +23,7 @@ use crate::{
     AuditLog, Error, Filter, Keep, ParkingLot, Preview, Replay, Stop,
     access::{LotSession, Source},
     error::Result,
+    look::Survey,
 };
 
 /// One round of triage that is about to run. See [`ParkingLot::triage`].
@@ -140,19 +141,22 @@ impl Triage {
         let mut sorter = Sorter::new(&self.rules, self.unmatched_to.clone(), now);
         (sorter.escalated, sorter.replayed) = (escalations.escalated.clone(), replays.all());
         let all = Filter::default();
-        let (sorter, depth) = self.lot.scan(&all, sorter, Sorter::add).await?;
+        let (sorter, survey) = self.lot.survey(&all, sorter, Sorter::add).await?;
         if !self.is_dry {
             replays.keep_recent(&sorter.parked_again)?;
             escalations.keep_only(sorter.still_parked)?;
         }
         let mut rules = Vec::new();
         for rule in sorter.by_rule {
-            rules.push(self.act(rule, depth, &mut escalations, &mut replays).await);
+            rules.push(
+                self.act(rule, &survey, &mut escalations, &mut replays)
+                    .await,
+            );
         }
-        let unmatched = self.act(sorter.unmatched, depth, &mut escalations, &mut replays);
+        let unmatched = self.act(sorter.unmatched, &survey, &mut escalations, &mut replays);
         Ok(TriageReport {
             lot: self.lot.lot.queue().to_owned(),
-            depth,
+            depth: survey.depth,
             dry_run: self.is_dry,
             rules,
             unmatched: unmatched.await,
@@ -162,12 +166,14 @@ impl Triage {
     async fn act(
         &self,
         matches: RuleMatches,
-        depth: u64,
+        survey: &Survey,
         escalations: &mut EscalationLog,
         replays: &mut ReplayCounts,
     ) -> RuleReport {
         let (name, action) = (&matches.name, &matches.action);
-        let due = matches.due.finish(&matches.filter, depth);
+        let due = matches
+            .due
+            .finish(&matches.filter, survey.depth, &survey.variants);
         let mut report = RuleReport {
             name: name.to_owned(),
             action: match action {

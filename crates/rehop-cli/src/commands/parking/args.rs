@@ -6,7 +6,7 @@ use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
 use rehop_broker::management::{Management, ManagementError};
 use rehop_core::{
     MAX_NAME_BYTES,
-    filter::{FilterFault, check_text},
+    filter::{FilterFault, check_pointer, check_text},
     text::escape,
 };
 use rehop_parking::{AuditLog, Filter, GroupId, Lot, ParkingLot};
@@ -92,6 +92,10 @@ struct FilterArgs {
     /// A header has this value; repeat it for several headers
     #[arg(long = "header", value_name = "NAME=VALUE", value_parser = header)]
     headers: Vec<(String, String)>,
+
+    /// The body is JSON, and has this value at this pointer, as in /customer/id=42; repeat it for several
+    #[arg(long = "json-field", value_name = "POINTER=VALUE", value_parser = json_field)]
+    json_fields: Vec<(String, String)>,
 
     /// The body contains this text
     #[arg(long, value_name = "TEXT", value_parser = not_empty)]
@@ -183,16 +187,6 @@ impl AccessArgs {
 
 impl FilterArgs {
     fn filter(&self) -> Result<Filter> {
-        let headers: BTreeMap<_, _> = self.headers.iter().cloned().collect();
-        if self
-            .headers
-            .iter()
-            .any(|(name, value)| headers[name] != *value)
-        {
-            return Err(Error::usage(
-                "--header gives two values for one header, which no message can have",
-            ));
-        }
         let mut filter = Filter::default();
         filter.ids = self.ids.iter().cloned().collect();
         filter.error.clone_from(&self.error);
@@ -200,7 +194,8 @@ impl FilterArgs {
         filter.reason.clone_from(&self.reason);
         filter.group = self.group;
         filter.key.clone_from(&self.key);
-        filter.headers = headers;
+        filter.headers = one_value_each(&self.headers, "--header", "header")?;
+        filter.json = one_value_each(&self.json_fields, "--json-field", "field")?;
         filter.body.clone_from(&self.body);
         (filter.since, filter.until, filter.limit) = (self.since, self.until, self.limit);
         filter.check().map_err(|fault| {
@@ -266,6 +261,26 @@ fn not_empty(text: &str) -> Result<String, FilterFault> {
 fn header(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
     Ok((name.to_owned(), value.to_owned()))
+}
+
+fn json_field(text: &str) -> Result<(String, String), String> {
+    let (pointer, value) = text.split_once('=').ok_or("expected POINTER=VALUE")?;
+    check_pointer(pointer).map_err(|fault| fault.to_string())?;
+    Ok((pointer.to_owned(), value.to_owned()))
+}
+
+fn one_value_each(
+    pairs: &[(String, String)],
+    flag: &str,
+    what: &str,
+) -> Result<BTreeMap<String, String>> {
+    let map: BTreeMap<_, _> = pairs.iter().cloned().collect();
+    match pairs.iter().all(|(name, value)| map[name] == *value) {
+        true => Ok(map),
+        false => Err(Error::usage(format!(
+            "{flag} gives two values for one {what}, which no message can have"
+        ))),
+    }
 }
 
 fn moment(text: &str) -> Result<Timestamp, &'static str> {

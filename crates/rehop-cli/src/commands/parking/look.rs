@@ -10,7 +10,7 @@ use crate::{
     terminal::{json_line, note, print_json},
 };
 
-/// Count parked messages by error, with ids and numbers folded
+/// Count parked messages by cause
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -134,7 +134,7 @@ impl Show {
             if index > 0 {
                 writeln!(out)?;
             }
-            print::details(&mut out, &message.details(), message.body())?;
+            print::details(&mut out, &message.details())?;
         }
         out.flush()?;
         let which = match filter

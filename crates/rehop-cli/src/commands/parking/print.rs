@@ -6,13 +6,18 @@ use std::{
     iter::once,
 };
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use jiff::Timestamp;
-use rehop_core::text::{escape, truncate};
+use rehop_core::{
+    text::{escape, truncate},
+    trace::Exception,
+};
 use rehop_parking::{Body, Details, Group, Preview, Summary};
 
 use crate::table;
 
 const TEXT_BYTES: usize = 120;
+const TITLE_BYTES: usize = 200;
 const BINARY_BYTES_SHOWN: usize = 512;
 const GROUPS_IN_PREVIEW: usize = 10;
 
@@ -46,7 +51,7 @@ pub(super) fn groups(to: &mut dyn Write, groups: &[Group]) -> io::Result<()> {
             age(group.oldest),
             age(group.newest),
             group.example_id.clone(),
-            error(&group.class, &group.pattern),
+            truncate(&group.title, TITLE_BYTES).into_owned(),
         ]
     };
     let head = ["GROUP", "COUNT", "OLDEST", "NEWEST", "EXAMPLE", "ERROR"].map(String::from);
@@ -74,7 +79,7 @@ pub(super) fn preview(to: &mut dyn Write, preview: &Preview) -> io::Result<()> {
     and_more(to, preview.matched, preview.first.len())
 }
 
-pub(super) fn details(to: &mut dyn Write, message: &Details, body: &[u8]) -> io::Result<()> {
+pub(super) fn details(to: &mut dyn Write, message: &Details) -> io::Result<()> {
     let main = &message.summary;
     let when = |time: Option<Timestamp>| time.map(|at| format!("{at:.0} ({} ago)", age(time)));
     let by = serde_json::to_value(main.parked_by)?;
@@ -90,6 +95,7 @@ pub(super) fn details(to: &mut dyn Write, message: &Details, body: &[u8]) -> io:
         ),
         ("attempts", main.attempts.map(|it| it.to_string())),
         ("replays", Some(main.replays.to_string())),
+        ("framework", message.framework.clone()),
         ("consumer", message.consumer.clone()),
         (
             "route",
@@ -100,12 +106,15 @@ pub(super) fn details(to: &mut dyn Write, message: &Details, body: &[u8]) -> io:
         ),
         ("group", Some(main.group.to_string())),
         ("class", Some(main.class.clone())),
+        ("no replay", message.stays_because.clone()),
     ] {
         if let Some(value) = value {
             writeln!(to, "{label:13} {}", escape(&value))?;
         }
     }
     section(to, "error", main.error.lines())?;
+    let stack = message.stack.as_deref();
+    section(to, "stack", stack.unwrap_or_default().lines())?;
     let history = message.history.iter().map(|entry| {
         let first = entry
             .first_at
@@ -126,17 +135,30 @@ pub(super) fn details(to: &mut dyn Write, message: &Details, body: &[u8]) -> io:
             title,
             values
                 .iter()
+                .filter(|(_, value)| stack.is_none() || value.as_str() != stack)
                 .map(|(name, value)| format!("{name}: {value}")),
         )?;
     }
-    let title = format!("body ({} bytes)", body.len());
-    match &message.body {
+    let mut title = format!("body ({} bytes)", main.body_bytes);
+    if let Some(decoded) = &message.decoded {
+        title += &format!(", decoded from {}", decoded.from);
+        title.extend(decoded.problem.iter().map(|it| format!("; {}", escape(it))));
+    }
+    let body = match &message.decoded {
+        Some(decoded) if decoded.body != Body::Text(String::new()) => &decoded.body,
+        _ => &message.body,
+    };
+    match body {
         Body::Text(text) => section(
             to,
             &title,
             indent_json(text).as_ref().unwrap_or(text).lines(),
         ),
-        Body::Base64(_) => section(to, &title, hex_dump(body)),
+        Body::Base64(text) => section(
+            to,
+            &title,
+            hex_dump(&STANDARD.decode(text).unwrap_or_default()),
+        ),
     }
 }
 
@@ -203,7 +225,15 @@ fn hex_dump(body: &[u8]) -> impl Iterator<Item = String> {
 }
 
 fn error(class: &str, text: &str) -> String {
-    format!("{class}: {}", truncate(text, TEXT_BYTES))
+    let (class, text) = match Exception::find(text) {
+        Some(exception) => (exception.class, exception.message),
+        None => (class, text),
+    };
+    format!(
+        "{}: {}",
+        truncate(class, TEXT_BYTES),
+        truncate(text, TEXT_BYTES)
+    )
 }
 
 fn age(time: Option<Timestamp>) -> String {

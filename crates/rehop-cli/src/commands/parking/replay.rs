@@ -218,11 +218,18 @@ fn note_targets(preview: &Preview) {
     for (queue, count) in &preview.targets {
         note!("{count} go to queue {}", escape(queue));
     }
-    if preview.without_target > 0 {
+    for (queue, count) in &preview.overridden {
         note!(
-            "{} name no queue, and stay; --to QUEUE sends them",
-            preview.without_target
+            "warning: --to overrides the origin of {count}, which failed in queue {}",
+            escape(queue)
         );
+    }
+    for (why, count) in &preview.staying {
+        note!("{count} stay: {}", escape(why));
+    }
+    match preview.without_target - preview.staying.values().sum::<u64>() {
+        0 => {}
+        unnamed => note!("{unnamed} name no queue, and stay; --to QUEUE sends them"),
     }
 }
 

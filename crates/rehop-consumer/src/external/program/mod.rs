@@ -22,12 +22,14 @@ use tokio::{
 
 pub use self::watchdog::{Watchdog, watch};
 use super::{Call, Care, External, Reply};
-use crate::{Failure, Message};
+use crate::Message;
 
 /// Where the system looks for a program when `PATH` is not set.
 const DEFAULT_PATH: &str = "/bin:/usr/bin";
 /// A process that the program left behind may keep standard error open for ever.
 const LAST_WORDS: Duration = Duration::from_millis(500);
+/// Enough for an exception and the stack below it.
+const KEPT_OUTPUT_BYTES: usize = 64 << 10;
 
 /// A program that exists, and its arguments.
 #[derive(Debug)]
@@ -137,7 +139,7 @@ impl ProgramHandler {
         let mut chunk = vec![0; 8192];
         while let Ok(read @ 1..) = stderr.read(&mut chunk).await {
             end.extend_from_slice(&chunk[..read]);
-            end.drain(..end.len().saturating_sub(Failure::MAX_TEXT_BYTES));
+            end.drain(..end.len().saturating_sub(KEPT_OUTPUT_BYTES));
             (self.log)(&chunk[..read]);
         }
     }

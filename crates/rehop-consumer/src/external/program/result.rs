@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use rehop_core::{duration, encoding::decode};
+use rehop_core::{duration, encoding::decode, trace};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -34,9 +34,7 @@ struct ResultFile {
 
 pub(super) fn judge(status: ExitStatus, last_words: &[u8], file: Option<&Path>) -> Outcome {
     let words = String::from_utf8_lossy(last_words);
-    let words = words
-        [words.ceil_char_boundary(words.len().saturating_sub(Failure::MAX_TEXT_BYTES))..]
-        .trim();
+    let words = trace::excerpt(&words, Failure::MAX_TEXT_BYTES).trim();
     let ending = format!("the program ended with {status}");
     let text = if words.is_empty() { &ending } else { words };
     // Whatever a program that was killed has written, it has not finished.

@@ -57,6 +57,8 @@ pub struct TriageMatch {
     pub key: Option<String>,
     /// It has each of these headers, with this value.
     pub headers: BTreeMap<String, String>,
+    /// Its body is JSON, and has each of these values at its pointer.
+    pub json: BTreeMap<String, String>,
     /// Its body contains this text.
     pub body: Option<String>,
     /// It was parked at most this long ago.

@@ -8,7 +8,7 @@ use super::{layers::Layers, triage_faults};
 use crate::file::{
     Alerts, Escalation, Location, Origin, TriageAction, TriageMatch, TriageRule,
     report::Report,
-    syntax::{self, At, Field, OrFalse, Text, Time},
+    syntax::{self, At, Field, Named, OrFalse, Text, Time},
 };
 
 const DEFAULT_HALT_WINDOW: u32 = 1000;
@@ -176,7 +176,26 @@ fn triage_match(At { value: written, at }: &At<syntax::Match>, report: &mut Repo
         );
     }
     let text = |field: &Field<Text>| field.value().map(|text| text.0.clone());
-    let headers = written.header.named().iter();
+    let pairs = |field: &Field<Named<Text>>| {
+        (field.named().iter())
+            .filter_map(|(name, value)| Some((name.value.clone(), value.as_ref()?.0.clone())))
+            .collect()
+    };
+    for (pointer, value) in written.json.named() {
+        if let Err(fault) = filter::check_pointer(&pointer.value) {
+            report.add(
+                &pointer.at,
+                fault.to_string(),
+                "write a `/` before each step",
+            );
+        } else if value.is_none() {
+            report.add(
+                &pointer.at,
+                "this field has no value",
+                "write the value that it must have",
+            );
+        }
+    }
     let matches = TriageMatch {
         ids: written
             .id
@@ -188,9 +207,8 @@ fn triage_match(At { value: written, at }: &At<syntax::Match>, report: &mut Repo
         reason: text(&written.reason),
         group: text(&written.group),
         key: text(&written.key),
-        headers: headers
-            .filter_map(|(name, value)| Some((name.value.clone(), value.as_ref()?.0.clone())))
-            .collect(),
+        headers: pairs(&written.header),
+        json: pairs(&written.json),
         body: text(&written.body),
         since: written.since.value().map(|time| time.0),
         until: written.until.value().map(|time| time.0),

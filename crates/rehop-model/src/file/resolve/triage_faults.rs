@@ -249,6 +249,7 @@ fn covers(wide: &TriageMatch, narrow: &TriageMatch) -> bool {
         && implied(&wide.error, &narrow.error, |part, whole| {
             contains_in_any_case(whole, part)
         })
+        && (wide.json.iter()).all(|(pointer, value)| narrow.json.get(pointer) == Some(value))
         && (wide.headers.iter()).all(|(name, value)| narrow.headers.get(name) == Some(value))
         && (wide.ids.is_empty() || has_ids())
 }

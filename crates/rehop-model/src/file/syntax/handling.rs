@@ -64,6 +64,8 @@ record! {
         key: Text,
         /// It has each of these headers, with this value.
         header: Named<Text>,
+        /// Its body is JSON, and has each of these values at its pointer, such as `/customer/id`.
+        json: Named<Text>,
         /// Its body contains this text.
         body: Text,
         /// It was parked at most this long ago.

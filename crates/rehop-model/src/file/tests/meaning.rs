@@ -222,7 +222,7 @@ fn triage_rules_keep_their_order() {
   q:
     triage:
       - name: timeouts
-        match: {id: a, error: timed out, class: Io, reason: expired, group: g, key: k, header: {n: 1}, body: b, since: 2h, until: 1h, limit: 5}
+        match: {id: a, error: timed out, class: Io, reason: expired, group: g, key: k, header: {n: 1}, json: {/sku: 7}, body: b, since: 2h, until: 1h, limit: 5}
         replay: {max: 3, after: 10m}
       - {match: {class: Test}, discard: true}
       - {escalate: {program: [./page, q]}}",
@@ -230,6 +230,7 @@ fn triage_rules_keep_their_order() {
     let rules = topology.work_queue("q").unwrap().triage();
     let text = |text: &str| Some(text.to_owned());
     let expected = TriageMatch {
+        json: [("/sku".to_owned(), "7".to_owned())].into(),
         ids: vec!["a".into()],
         error: text("timed out"),
         class: text("Io"),

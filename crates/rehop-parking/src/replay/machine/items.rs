@@ -45,8 +45,6 @@ pub(crate) struct Items {
     pub(crate) was_parked_by_middleware: bool,
     /// The samples that can go first. The others would overtake their key, and go in their turn.
     early_samples: VecDeque<usize>,
-    keys_in_line: HashSet<u64>,
-    is_any_key_in_line: bool,
     /// No message before this one is waiting.
     cursor: usize,
     /// How many perfect twins of a selected message stay in the lot.
@@ -60,18 +58,22 @@ impl Item {
 }
 
 impl Items {
-    pub(crate) fn add(&mut self, item: Item) {
-        let could_overtake = match item.order_key {
-            Some(key) => self.is_any_key_in_line || self.keys_in_line.contains(&key),
-            None => item.may_have_any_key && !self.keys_in_line.is_empty(),
-        };
-        if item.is_sample && !could_overtake {
-            self.early_samples.push_back(self.all.len());
-        } else {
-            self.keys_in_line.extend(item.order_key);
-            self.is_any_key_in_line |= item.may_have_any_key;
+    /// Takes the messages in parked order, and finds the samples that would overtake none of their key.
+    pub(crate) fn set(&mut self, all: Vec<Item>) {
+        let (mut keys_in_line, mut is_any_key_in_line) = (HashSet::new(), false);
+        for (index, item) in all.iter().enumerate() {
+            let could_overtake = match item.order_key {
+                Some(key) => is_any_key_in_line || keys_in_line.contains(&key),
+                None => item.may_have_any_key && !keys_in_line.is_empty(),
+            };
+            if item.is_sample && !could_overtake {
+                self.early_samples.push_back(index);
+            } else {
+                keys_in_line.extend(item.order_key);
+                is_any_key_in_line |= item.may_have_any_key;
+            }
         }
-        self.all.push(item);
+        self.all = all;
     }
 
     /// A twin that stays must not be taken for a message whose ack was lost.

@@ -23,7 +23,7 @@ pub(super) fn select(random: &mut Rng, options: &Options) -> (Items, Vec<Twins>)
     let count = pick(random, &[3, 6, 6, 12, 12, 25, 90]);
     let (has_keys, groups) = (random.u8(..4) == 0, pick(random, &[1, 2, 12]));
     let large = pick(random, &[100, 100, 100, 5 << 20]);
-    let mut sampled = [false; 12];
+    let (mut all, mut sampled) = (Vec::new(), [false; 12]);
     for position in 0..random.usize(count / 2 - 1..=count) {
         if lot.is_empty() || random.u8(..8) > 0 {
             lot.push(Twins::default());
@@ -35,7 +35,7 @@ pub(super) fn select(random: &mut Rng, options: &Options) -> (Items, Vec<Twins>)
         if is_spared {
             items.add_spare_twin(identity);
         }
-        items.add(Item {
+        all.push(Item {
             identity,
             id: position.to_string().into(),
             group: GroupId::from_hash(0),
@@ -49,6 +49,7 @@ pub(super) fn select(random: &mut Rng, options: &Options) -> (Items, Vec<Twins>)
             state: State::Waiting,
         });
     }
+    items.set(all);
     items.was_parked_by_middleware = random.bool();
     (items, lot)
 }

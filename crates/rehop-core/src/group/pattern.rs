@@ -1,62 +1,43 @@
-//! Failure groups: messages with one error class, and one text once ids and numbers are folded.
+//! An error's text without its ids and numbers.
 
-use std::{fmt, str::FromStr};
-
-use serde::{Deserialize, Serialize};
-
+use super::status_code;
 use crate::text::truncate;
 
 const MAX_PATTERN_BYTES: usize = 300;
 const FOLDED: char = '#';
 
-/// Names a failure group with eight hex digits, which are the same in every run and queue.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(into = "String", try_from = "String")]
-pub struct GroupId(u32);
-
-impl GroupId {
-    /// From the hash of a class and a pattern. The caller computes it, so that a consumer compiles
-    /// no SHA-256.
-    #[doc(hidden)]
-    pub fn from_hash(hash: u128) -> Self {
-        Self((hash >> 96) as u32)
-    }
+/// A text with its status codes, and with `#` for every other number and each id.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Folded {
+    pub pattern: String,
+    /// Whether all texts with the same [`pattern`] fold to this too: it is not cut, and has no
+    /// number where a status code could stand.
+    pub is_plain: bool,
 }
 
-impl fmt::Display for GroupId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:08x}", self.0)
-    }
+/// Folds the text as groups show it.
+pub fn fold(text: &str) -> Folded {
+    let mut is_plain = true;
+    let pattern = fold_unless(text, |before, word, after| {
+        let is_place = status_code::can_stand_between(before, after);
+        is_plain &= !is_place;
+        is_place && status_code::is_known(word)
+    });
+    is_plain &= !pattern.ends_with('…');
+    Folded { pattern, is_plain }
 }
 
-impl FromStr for GroupId {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let is_id = text.len() == 8 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
-        let id = u32::from_str_radix(text, 16).ok().filter(|_| is_id);
-        id.map(Self)
-            .ok_or("a group's id is eight hex digits, as `rehop parked groups` shows it")
-    }
-}
-
-impl TryFrom<String> for GroupId {
-    type Error = &'static str;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        text.parse()
-    }
-}
-
-impl From<GroupId> for String {
-    fn from(id: GroupId) -> Self {
-        id.to_string()
-    }
-}
-
-/// The text with every id and number folded. Group ids derive from it, so it never changes.
+/// The text with every id and number folded. Users keep ids that derive from it, so it never changes.
 pub fn pattern(text: &str) -> String {
-    let is_in_word = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_' | '@' | '.' | '+');
+    fold_unless(text, |_, _, _| false)
+}
+
+pub(super) fn is_in_word(c: char) -> bool {
+    c.is_alphanumeric() || matches!(c, '-' | '_' | '@' | '.' | '+')
+}
+
+/// `keeps` gets the pattern so far, a word that would be folded, and the text after it.
+fn fold_unless(text: &str, mut keeps: impl FnMut(&str, &str, &str) -> bool) -> String {
     let mut pattern = String::with_capacity(text.len().min(MAX_PATTERN_BYTES + 8));
     let mut rest = text.trim();
     while let Some(first) = rest.chars().next()
@@ -73,7 +54,7 @@ pub fn pattern(text: &str) -> String {
             rest = &rest[first.len_utf8()..];
             continue;
         }
-        if !is_variable(word) {
+        if !is_variable(word) || keeps(&pattern, word, &rest[word.len()..]) {
             pattern.push_str(word);
         } else if ["#:", "#,", "#/"].iter().any(|run| pattern.ends_with(run)) {
             // Times, addresses and lists of numbers differ in their number of parts.
@@ -115,6 +96,30 @@ mod tests {
         ] {
             assert_eq!(pattern(text), folded);
         }
+    }
+
+    #[test]
+    fn a_status_code_stays_and_an_equal_number_does_not() {
+        for (text, folded) in [
+            ("HTTP 429 from 10.0.0.7", "HTTP 429 from #"),
+            ("HTTP/1.1 503 after 200 ms", "HTTP/# 503 after # ms"),
+            ("failed with status code 502", "failed with status code 502"),
+            ("status=404, order=404", "status=404, order=#"),
+            ("{\"statusCode\":500}", "{\"statusCode\":500}"),
+            (
+                "success: 429 (Too Many Requests).",
+                "success: 429 (Too Many Requests).",
+            ),
+            ("503 Server Error for /o/503", "503 Server Error for /o/#"),
+            ("gateway returned 429", "gateway returned 429"),
+            ("query returned 429 rows", "query returned # rows"),
+            ("order 404 not found", "order # not found"),
+            ("status 77123", "status #"),
+        ] {
+            assert_eq!(fold(text).pattern, folded);
+        }
+        assert!(fold("order 404 not found").is_plain);
+        assert!(!fold("status 77123").is_plain && !fold(&"long ".repeat(99)).is_plain);
     }
 
     proptest! {
