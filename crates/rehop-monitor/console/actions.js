@@ -12,9 +12,9 @@ const SHOWN_TARGETS = 8;
 // `filter` is a function, since a search can change while the buttons stay.
 export function actions(session, lot, filter, what) {
   const button = (action, style) => {
-    const options = session.allows_writes
-      ? { onclick: () => open(action, lot, filter()) }
-      : { disabled: true, title: "Read-only: start rehop serve with --allow-writes" };
+    let options = { onclick: () => open(action, lot, filter()) };
+    if (!session.allows_writes) options = { disabled: true, title: "Read-only: start rehop serve with --allow-writes" };
+    else if (session.role !== "act") options = { disabled: true, title: "Your role does not allow this on this queue" };
     return h(style, options, `${sentence(action)} ${what}`);
   };
   return [button("discard", "button"), button("replay", "button.primary")];

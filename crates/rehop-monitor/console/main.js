@@ -13,7 +13,7 @@ import { overview } from "./pages/overview.js";
 import { queue } from "./pages/queue.js";
 import { run } from "./pages/run.js";
 import { unlock } from "./pages/unlock.js";
-import { badge, busy, empty } from "./widgets.js";
+import { badge, busy, empty, withCode } from "./widgets.js";
 
 const PAGES = new Map(Object.entries({ "": overview, queue, messages, message, run, activity }));
 const POLL_MS = 2000;
@@ -43,7 +43,10 @@ function route() {
   const isActivity = name === "activity" || name === "run";
   byId("to-overview").ariaCurrent = isActivity ? null : "page";
   byId("to-activity").ariaCurrent = isActivity ? "page" : null;
-  show((PAGES.get(name) ?? lost)(Object.fromEntries(new URLSearchParams(query)), session));
+  const asked = Object.fromEntries(new URLSearchParams(query));
+  // The role only decides what is offered. The server checks each request.
+  const role = status.queues.find((it) => it.name === asked.queue && (asked.vhost ?? it.vhost) === it.vhost)?.role ?? "act";
+  show((PAGES.get(name) ?? lost)(asked, { ...session, role }));
 }
 
 async function refresh() {
@@ -51,17 +54,19 @@ async function refresh() {
     const found = session ?? (await get("console/session"));
     status = await get("api/status");
     isLocked = false;
-    frame(null);
-    if (session) return page.update?.(status);
+    const isFirst = !session;
     session = found;
-    route();
+    frame(null);
+    if (isFirst) route();
+    else page.update?.(status);
   } catch (error) {
     if (error.status === undefined) throw error;
-    if (error.status !== 401) return frame(error);
+    if (error.status !== 401 && error.status !== 403) return frame(error);
     if (isLocked) return;
     [session, status, isLocked] = [null, null, true];
     frame(null);
-    show(unlock(refresh));
+    const refusal = () => h("section.card.narrow", empty("lock", "You have no access", h("p", withCode(error.message))));
+    show(error.status === 401 ? unlock(refresh) : { content: refusal() });
   }
 }
 
@@ -88,7 +93,7 @@ function frame(error) {
   }
   if (!error && !out && age > 30) state = badge("warning", `${span(age)} old`);
   patch(byId("banners"), notice);
-  patch(byId("connection"), status && [h("span.address", status.broker, vhosts.length === 1 && ` · ${vhosts[0].name}`), state]);
+  patch(byId("connection"), status && [h("span.address", status.broker, vhosts.length === 1 && ` · ${vhosts[0].name}`), state, session?.person && h("span.person", session.person)]);
 }
 
 // "/" goes to the search box, and j and k or the arrows move between the rows of a table.

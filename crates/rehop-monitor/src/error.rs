@@ -16,8 +16,14 @@ pub enum Error {
     #[error("{0} is not a loopback address, so it needs a token")]
     TokenNeeded(SocketAddr),
     /// The token is easy to guess, or does not fit in an HTTP header.
-    #[error("a token must be 16 to 512 printable ASCII characters, without spaces")]
+    #[error("a token or a secret must be 16 to 512 printable ASCII characters, without spaces")]
     UnfitToken,
+    /// Two of the tokens and the proxy's secret are the same, so one would give the other's access.
+    #[error("the token, the token for counts and the proxy's secret must differ")]
+    RepeatedSecret,
+    /// The text is not that of a [`Grant`](crate::Grant).
+    #[error("{0}; write a grant like role=act,group=on-call,queue=orders")]
+    Grant(String),
     /// An allowed host is not a bare name.
     #[error("{0:?} is not a host name; write it like rehop.example.com, with no scheme or port")]
     UnfitHost(String),

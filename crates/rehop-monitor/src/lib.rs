@@ -38,7 +38,7 @@ pub use error::Error;
 pub use monitor::Monitor;
 #[doc(hidden)]
 pub use server::BoundedListener;
-pub use server::{Listening, Server};
+pub use server::{Grant, Listening, Server};
 #[doc(hidden)]
 pub use shell::shell_word;
 pub use status::{

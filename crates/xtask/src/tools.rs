@@ -35,6 +35,7 @@ impl Tools {
             ("chromium", system(&browsers, "chromium")),
             ("dot", system(&["dot"], "graphviz")),
             ("node", system(&["node"], "nodejs")),
+            ("oauth2-proxy", oauth2_proxy()),
             ("promtool", promtool()),
         ];
         for (name, found) in programs {
@@ -64,6 +65,17 @@ fn system(names: &[&str], package: &str) -> Result<PathBuf> {
         apt::install(package).with_context(hint)?;
     }
     find().with_context(hint)
+}
+
+fn oauth2_proxy() -> Result<PathBuf> {
+    if let Some(path) = which("oauth2-proxy") {
+        return Ok(path);
+    }
+    let prefix = cache::ensure("oauth2-proxy", |prefix| {
+        cache::micromamba(prefix, &["oauth2-proxy"])
+    });
+    let prefix = prefix.context("a test needs `oauth2-proxy`: install it, or micromamba")?;
+    Ok(prefix.join("bin/oauth2-proxy"))
 }
 
 fn promtool() -> Result<PathBuf> {

@@ -32,7 +32,8 @@ export function queue({ vhost, queue: name = "" }, session) {
     const queue = status.queues[index];
     const isOff = queue?.discovered?.not_scanned;
     isForeign = queue && isErrorQueue(queue);
-    if (!isAsked && isOff) patch(groups, notScanned(queue.discovered, () => ask(true)));
+    if (session.role === "counts") patch(groups, empty("lock", "Your role shows only the counts of this queue"));
+    else if (!isAsked && isOff) patch(groups, notScanned(queue.discovered, () => ask(true)));
     else if (!isAsked) ask();
     if (!queue) return;
     const vhosts = status.vhosts.filter((it) => it.name === queue.vhost);
@@ -47,7 +48,7 @@ export function queue({ vhost, queue: name = "" }, session) {
     patch(live, overviewOf(queue, alerts, series));
   }
 
-  const tools = [scanned, h("button.quiet", { onclick: () => ask(true) }, "Refresh")];
+  const tools = [scanned, session.role !== "counts" && h("button.quiet", { onclick: () => ask(true) }, "Refresh")];
   return { content: [heading([["Overview", link("")]], name, buttons), live, card("Failure groups", tools, groups), found], update };
 }
 

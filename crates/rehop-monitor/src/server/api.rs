@@ -3,7 +3,7 @@
 use std::{net::SocketAddr, sync::Arc};
 
 use axum::{
-    Json, Router,
+    Extension, Json, Router,
     extract::{
         ConnectInfo, DefaultBodyLimit, Path, Query, Request, State,
         rejection::{JsonRejection, QueryRejection},
@@ -19,6 +19,8 @@ use serde_json::{Value, json, value::RawValue};
 
 use super::{
     App, assets,
+    caller::Caller,
+    grant::Role,
     problem::{Problem, Result},
     runs::RunRequest,
     scan_cache::Target,
@@ -44,6 +46,7 @@ const HEADERS: [(&str, &str); 6] = [
 ];
 
 type Shared = State<Arc<App>>;
+type Who = Extension<Caller>;
 type Asked<T> = std::result::Result<Query<T>, QueryRejection>;
 type Sent<T> = std::result::Result<Json<T>, JsonRejection>;
 
@@ -106,9 +109,9 @@ async fn check_address(State(app): Shared, request: Request, next: Next) -> Resu
     Ok(next.run(request).await)
 }
 
-async fn check_access(State(app): Shared, request: Request, next: Next) -> Result<Response> {
-    app.guard
-        .check_access(request.method(), request.headers())?;
+async fn check_access(State(app): Shared, mut request: Request, next: Next) -> Result<Response> {
+    let caller = (app.guard).check_access(request.method(), request.headers())?;
+    request.extensions_mut().insert(caller);
     Ok(next.run(request).await)
 }
 
@@ -127,57 +130,66 @@ async fn health(State(app): Shared) -> Json<Value> {
     Json(json!({ "broker_reachable": !status.vhosts.is_empty() && status.is_complete() }))
 }
 
-async fn scrape(State(app): Shared) -> impl IntoResponse {
+async fn scrape(State(app): Shared, caller: Who) -> impl IntoResponse {
     let kind = [(
         header::CONTENT_TYPE,
         "text/plain; version=0.0.4; charset=utf-8",
     )];
-    (kind, metrics::render(&*app.watcher.latest().await))
+    (
+        kind,
+        metrics::render(&caller.view(&*app.watcher.latest().await)),
+    )
 }
 
-async fn status(State(app): Shared) -> Response {
-    Json(&*app.watcher.latest().await).into_response()
+async fn status(State(app): Shared, caller: Who) -> Response {
+    Json(caller.view(&*app.watcher.latest().await)).into_response()
 }
 
-async fn session(State(app): Shared, headers: HeaderMap) -> Json<Value> {
+async fn session(State(app): Shared, caller: Who, headers: HeaderMap) -> Json<Value> {
     Json(json!({
         "version": env!("CARGO_PKG_VERSION"),
         "allows_writes": app.guard.allows_writes,
         "discovers": app.watcher.monitor.discovers,
+        "person": caller.person,
         "has_token": app.guard.has_token(&headers),
     }))
 }
 
-async fn trends(State(app): Shared, query: Asked<TrendQuery>) -> Result<Json<Vec<Series>>> {
+async fn trends(
+    State(app): Shared,
+    caller: Who,
+    query: Asked<TrendQuery>,
+) -> Result<Json<Vec<Series>>> {
     let rows = query?.0.rows;
     let rows = rows
         .split(',')
         .filter_map(|row| row.parse().ok())
         .take(MAX_TRENDS);
     let trends = lock(&app.watcher.trends);
-    Ok(Json(
-        [None]
-            .into_iter()
-            .chain(rows.map(Some))
-            .map(|row| trends.series(row))
-            .collect(),
-    ))
+    let places = trends.places(|vhost, queue| caller.has(Role::Counts, vhost, Some(queue)));
+    let of_row = |row: usize| trends.series(places.get(row..=row).unwrap_or_default());
+    let total = trends.series(&places);
+    Ok(Json([total].into_iter().chain(rows.map(of_row)).collect()))
 }
 
-async fn groups(State(app): Shared, query: Asked<LotQuery>) -> Result<Json<Value>> {
-    let (target, filter, query) = app.read(query).await?;
+async fn groups(State(app): Shared, caller: Who, query: Asked<LotQuery>) -> Result<Json<Value>> {
+    let (target, filter, query) = app.read(&caller, query).await?;
     app.groups(target, filter, query.fresh).await.map(Json)
 }
 
-async fn messages(State(app): Shared, query: Asked<LotQuery>) -> Result<Json<Value>> {
-    let (target, filter, query) = app.read(query).await?;
+async fn messages(State(app): Shared, caller: Who, query: Asked<LotQuery>) -> Result<Json<Value>> {
+    let (target, filter, query) = app.read(&caller, query).await?;
     app.messages(target, filter, query.offset, query.fresh)
         .await
         .map(Json)
 }
 
-async fn message(State(app): Shared, query: Asked<LotQuery>) -> Result<Json<Box<RawValue>>> {
-    let (target, filter, query) = app.read(query).await?;
+async fn message(
+    State(app): Shared,
+    caller: Who,
+    query: Asked<LotQuery>,
+) -> Result<Json<Box<RawValue>>> {
+    let (target, filter, query) = app.read(&caller, query).await?;
     let id = query.id.ok_or(Problem::new(
         StatusCode::BAD_REQUEST,
         "name the message with `id`",
@@ -185,70 +197,104 @@ async fn message(State(app): Shared, query: Asked<LotQuery>) -> Result<Json<Box<
     app.message(target, filter, &id).await.map(Json)
 }
 
-async fn preview(State(app): Shared, request: Sent<PreviewRequest>) -> Result<Json<Value>> {
+async fn preview(
+    State(app): Shared,
+    caller: Who,
+    request: Sent<PreviewRequest>,
+) -> Result<Json<Value>> {
     let Json(request) = request?;
-    let target = app.target(request.vhost.as_deref(), &request.queue).await?;
+    let target = app
+        .target(&caller, Role::Act, request.vhost.as_deref(), &request.queue)
+        .await?;
     app.preview(target, request.filter).await.map(Json)
 }
 
 async fn start(
     State(app): Shared,
+    caller: Who,
     ConnectInfo(peer): ConnectInfo<SocketAddr>,
     order: Sent<RunRequest>,
 ) -> Result<(StatusCode, Json<Value>)> {
-    let who = format!("the console, from {}", peer.ip());
-    Ok((StatusCode::ACCEPTED, Json(app.start(order?.0, who)?)))
+    let who = match &caller.person {
+        Some(person) => format!("{person}, in the console"),
+        None => format!("the console, from {}", peer.ip()),
+    };
+    Ok((
+        StatusCode::ACCEPTED,
+        Json(app.start(order?.0, &caller, who)?),
+    ))
 }
 
-async fn runs(State(app): Shared) -> Json<Value> {
-    Json(app.runs.all())
+async fn runs(State(app): Shared, caller: Who) -> Json<Value> {
+    Json(app.runs.all(&caller))
 }
 
-async fn run(State(app): Shared, Path(id): Path<String>) -> Result<Json<Value>> {
-    Ok(Json(app.runs.find(&id)?.view()))
+async fn run(State(app): Shared, caller: Who, Path(id): Path<String>) -> Result<Json<Value>> {
+    Ok(Json(app.runs.find(&id, &caller, Role::Messages)?.view()))
 }
 
-async fn stop(State(app): Shared, Path(id): Path<String>) -> Result<Json<Value>> {
-    let run = app.runs.find(&id)?;
+async fn stop(State(app): Shared, caller: Who, Path(id): Path<String>) -> Result<Json<Value>> {
+    let run = app.runs.find(&id, &caller, Role::Act)?;
     run.stop.cancel();
     Ok(Json(run.view()))
 }
 
 /// The log is shared with the commands, so it can hold runs in vhosts that are not served here.
-async fn audit(State(app): Shared) -> Result<Json<Vec<Value>>> {
+async fn audit(State(app): Shared, caller: Who) -> Result<Json<Vec<Value>>> {
     let Some(log) = app.watcher.monitor.audit.clone() else {
         return Ok(Json(Vec::new()));
     };
     let mut runs = tokio::task::spawn_blocking(move || log.recent(AUDIT_RUNS)).await??;
     let status = app.watcher.latest().await;
-    runs.retain(|run| (status.vhosts.iter()).any(|it| run["where"]["vhost"] == it.name));
+    runs.retain(|run| {
+        let part = |name: &str| run["where"][name].as_str();
+        let (vhost, queue) = (
+            part("vhost").unwrap_or_default(),
+            part("queue").or(part("lot")),
+        );
+        // An entry has the filter's texts and the ids of messages.
+        status.vhosts.iter().any(|it| it.name == vhost) && caller.has(Role::Messages, vhost, queue)
+    });
     Ok(Json(runs))
 }
 
 impl App {
-    async fn read(&self, query: Asked<LotQuery>) -> Result<(Target, Filter, LotQuery)> {
+    async fn read(
+        &self,
+        caller: &Caller,
+        query: Asked<LotQuery>,
+    ) -> Result<(Target, Filter, LotQuery)> {
         let Query(query) = query?;
         let mut filter = Filter::default();
         filter.ids.extend(query.id.clone());
         filter.group = query.group;
         filter.search = query.search.clone().filter(|text| !text.is_empty());
         Ok((
-            self.target(query.vhost.as_deref(), &query.queue).await?,
+            self.target(caller, Role::Messages, query.vhost.as_deref(), &query.queue)
+                .await?,
             filter,
             query,
         ))
     }
 
-    /// Only watched queues can be reached.
-    async fn target(&self, vhost: Option<&str>, queue: &str) -> Result<Target> {
+    /// Only watched queues can be reached. One on which the caller has no role seems not to exist.
+    async fn target(
+        &self,
+        caller: &Caller,
+        role: Role,
+        vhost: Option<&str>,
+        queue: &str,
+    ) -> Result<Target> {
         let discovers = self.watcher.monitor.discovers;
         if discovers {
             self.watcher.latest().await;
         }
         let lots = self.watcher.lots_of(queue).into_iter();
-        let mut lots = lots.filter(|(name, _)| vhost.is_none_or(|vhost| vhost == name));
+        let mut lots = lots.filter(|(name, _)| {
+            vhost.is_none_or(|vhost| vhost == name) && caller.has(Role::Counts, name, Some(queue))
+        });
         match (lots.next(), lots.next()) {
-            (Some((vhost, lot)), None) => Ok(Target {
+            (Some((vhost, lot)), None) => caller.require(role, &vhost, queue).map(|()| Target {
                 vhost,
                 queue: queue.to_owned(),
                 lot,

@@ -1,26 +1,41 @@
 //! Who may ask for what.
 //!
-//! The token travels in a header and never in a cookie, so another site cannot borrow it.
+//! A token travels in a header and never in a cookie, so another site cannot borrow it. A proxy's
+//! login is a cookie, and there it is the check of the origin that stops another site.
 
 use std::net::{IpAddr, SocketAddr};
 
 use axum::http::{HeaderMap, Method, StatusCode, Uri, header, uri::Authority};
 use subtle::ConstantTimeEq;
 
-use super::problem::{Problem, Result};
+use super::{
+    caller::Caller,
+    grant::{Grant, Role},
+    problem::{Problem, Result},
+    proxy::TrustedProxy,
+};
 use crate::Error;
 
 const MAX_URI_BYTES: usize = 8 * 1024;
 
+#[derive(Default)]
+pub(super) struct Credentials {
+    pub(super) token: Option<String>,
+    pub(super) counts_token: Option<String>,
+    pub(super) proxy: Option<TrustedProxy>,
+}
+
 pub(super) struct Guard {
     pub(super) token: Token,
+    counts_token: Option<String>,
+    proxy: Option<TrustedProxy>,
     pub(super) allows_writes: bool,
     hosts: Vec<String>,
 }
 
 pub(super) enum Token {
     None,
-    /// Made up at the start. Reading is open, since the server is on loopback.
+    /// Made up at the start, for a server on loopback. It does not close reading.
     ForWrites(String),
     ForAll(String),
 }
@@ -28,16 +43,29 @@ pub(super) enum Token {
 impl Guard {
     pub(super) fn new(
         address: SocketAddr,
-        token: Option<String>,
+        credentials: Credentials,
         hosts: Vec<String>,
         allows_writes: bool,
     ) -> std::result::Result<Self, Error> {
         let is_fit = |token: &str| {
             (16..=512).contains(&token.len()) && token.bytes().all(|it| it.is_ascii_graphic())
         };
+        let Credentials {
+            token,
+            counts_token,
+            proxy,
+        } = credentials;
+        let secrets = token.iter().chain(&counts_token);
+        let secrets: Vec<_> = secrets.chain(proxy.iter().map(|it| &it.secret)).collect();
+        if !secrets.iter().all(|secret| is_fit(secret)) {
+            return Err(Error::UnfitToken);
+        }
+        if (1..secrets.len()).any(|at| secrets[..at].contains(&secrets[at])) {
+            return Err(Error::RepeatedSecret);
+        }
         let token = match token {
-            Some(token) if is_fit(&token) => Token::ForAll(token),
-            Some(_) => return Err(Error::UnfitToken),
+            Some(token) => Token::ForAll(token),
+            None if proxy.is_some() || counts_token.is_some() && !allows_writes => Token::None,
             None if !address.ip().to_canonical().is_loopback() => {
                 return Err(Error::TokenNeeded(address));
             }
@@ -52,6 +80,8 @@ impl Guard {
             Some(host) => Err(Error::UnfitHost(host.clone())),
             None => Ok(Self {
                 token,
+                counts_token,
+                proxy,
                 allows_writes,
                 hosts,
             }),
@@ -85,36 +115,67 @@ impl Guard {
     }
 
     /// For everything that holds data or changes it.
-    pub(super) fn check_access(&self, method: &Method, headers: &HeaderMap) -> Result<()> {
+    pub(super) fn check_access(&self, method: &Method, headers: &HeaderMap) -> Result<Caller> {
         let is_write = !matches!(*method, Method::GET | Method::HEAD);
         if !self.is_same_origin(headers) {
             return Err(Problem::forbidden(
                 "requests from another origin are refused",
             ));
         }
-        if (is_write && self.allows_writes || matches!(self.token, Token::ForAll(_)))
-            && !self.has_token(headers)
-        {
-            let text = "the token is missing or wrong; send it as `Authorization: Bearer TOKEN`";
-            return Err(Problem::new(StatusCode::UNAUTHORIZED, text));
-        }
+        let caller = match self.identify(headers)? {
+            Some(caller) => caller,
+            None if self.is_open() && !(is_write && self.allows_writes) => Caller::UNRESTRICTED,
+            None => {
+                let text = match self.proxy {
+                    Some(_) => {
+                        "the request has neither a token nor the proxy's secret; log in through the proxy"
+                    }
+                    None => {
+                        "the token is missing or wrong; send it as `Authorization: Bearer TOKEN`"
+                    }
+                };
+                return Err(Problem::new(StatusCode::UNAUTHORIZED, text));
+            }
+        };
         if is_write && !self.allows_writes {
             return Err(Problem::forbidden(
                 "this server is read-only; start it with --allow-writes",
             ));
         }
-        Ok(())
+        Ok(caller)
     }
 
+    /// Whether the request has either token.
     pub(super) fn has_token(&self, headers: &HeaderMap) -> bool {
-        let (Token::ForWrites(token) | Token::ForAll(token)) = &self.token else {
-            return false;
-        };
-        let given = text(headers, header::AUTHORIZATION.as_str()).and_then(|it| it.split_once(' '));
-        given.is_some_and(|(scheme, given)| {
+        self.token_holder(headers).is_some()
+    }
+
+    fn identify(&self, headers: &HeaderMap) -> Result<Option<Caller>> {
+        match self.proxy.as_ref().filter(|proxy| proxy.has_sent(headers)) {
+            Some(proxy) => proxy.person(headers).map(Some),
+            None => Ok(self.token_holder(headers)),
+        }
+    }
+
+    fn token_holder(&self, headers: &HeaderMap) -> Option<Caller> {
+        let (scheme, given) = text(headers, header::AUTHORIZATION.as_str())?.split_once(' ')?;
+        let is_given = |token: &String| {
             scheme.eq_ignore_ascii_case("bearer")
                 && bool::from(given.trim().as_bytes().ct_eq(token.as_bytes()))
-        })
+        };
+        match &self.token {
+            Token::ForWrites(token) | Token::ForAll(token) if is_given(token) => {
+                Some(Caller::UNRESTRICTED)
+            }
+            _ => (self.counts_token.as_ref().is_some_and(is_given))
+                .then(|| Caller::new(None, vec![Grant::everywhere(Role::Counts)])),
+        }
+    }
+
+    fn is_open(&self) -> bool {
+        !matches!(self.token, Token::ForAll(_))
+            && self.counts_token.is_none()
+            && self.proxy.is_none()
     }
 
     /// A program sends neither header, and a browser cannot be made to lie in them.
@@ -164,7 +225,10 @@ mod tests {
     fn guard(address: &str, token: Option<&str>) -> std::result::Result<Guard, Error> {
         Guard::new(
             address.parse().unwrap(),
-            token.map(Into::into),
+            Credentials {
+                token: token.map(Into::into),
+                ..Credentials::default()
+            },
             vec!["rehop.example".into()],
             true,
         )
@@ -193,6 +257,31 @@ mod tests {
                 Err(Error::UnfitToken)
             ));
         }
+    }
+
+    #[test]
+    fn a_token_for_counts_opens_no_way_to_write_and_closes_reading() {
+        let guard = |address: &str, allows_writes| {
+            let credentials = Credentials {
+                counts_token: Some(TOKEN.into()),
+                ..Credentials::default()
+            };
+            Guard::new(
+                address.parse().unwrap(),
+                credentials,
+                Vec::new(),
+                allows_writes,
+            )
+        };
+        assert!(guard("0.0.0.0:1", false).is_ok());
+        assert!(matches!(
+            guard("0.0.0.0:1", true),
+            Err(Error::TokenNeeded(_))
+        ));
+        let refused = guard("127.0.0.1:1", true)
+            .unwrap()
+            .check_access(&Method::GET, &headers(&[]));
+        assert_eq!(refused.unwrap_err().0, StatusCode::UNAUTHORIZED);
     }
 
     #[test]

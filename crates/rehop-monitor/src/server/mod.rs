@@ -3,9 +3,12 @@
 mod announce;
 mod api;
 mod assets;
+mod caller;
+mod grant;
 mod guard;
 mod listener;
 mod problem;
+mod proxy;
 mod runs;
 mod scan_cache;
 
@@ -16,9 +19,11 @@ use rehop_broker::http::Webhook;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-pub use self::listener::BoundedListener;
+pub(crate) use self::grant::Role;
+pub use self::{grant::Grant, listener::BoundedListener};
 use self::{
-    guard::{Guard, Token},
+    guard::{Credentials, Guard, Token},
+    proxy::TrustedProxy,
     runs::Runs,
     scan_cache::ScanCache,
 };
@@ -31,7 +36,7 @@ const FAREWELL: Duration = Duration::from_secs(5);
 #[must_use]
 pub struct Server {
     monitor: Monitor,
-    token: Option<String>,
+    credentials: Credentials,
     hosts: Vec<String>,
     archives: Option<PathBuf>,
     webhook: Option<String>,
@@ -60,7 +65,7 @@ impl Server {
     pub fn new(monitor: Monitor) -> Self {
         Self {
             monitor,
-            token: None,
+            credentials: Credentials::default(),
             hosts: Vec::new(),
             archives: None,
             webhook: None,
@@ -69,7 +74,31 @@ impl Server {
 
     /// Asks for this bearer token, for reading too. Any address but loopback needs one.
     pub fn with_token(mut self, token: impl Into<String>) -> Self {
-        self.token = Some(token.into());
+        self.credentials.token = Some(token.into());
+        self
+    }
+
+    /// Accepts this bearer token for counts, alerts and metrics, and for nothing else. Reading is
+    /// then no longer open on loopback.
+    pub fn with_counts_token(mut self, token: impl Into<String>) -> Self {
+        self.credentials.counts_token = Some(token.into());
+        self
+    }
+
+    /// Believes `X-Forwarded-User` and `X-Forwarded-Groups` in requests that have this secret, as
+    /// their basic-auth password or in `Rehop-Proxy-Secret`. That person gets what the grants give
+    /// them. Reading is then no longer open on loopback.
+    ///
+    /// The proxy must replace both headers, whatever the browser has sent.
+    pub fn trust_proxy(
+        mut self,
+        secret: impl Into<String>,
+        grants: impl IntoIterator<Item = Grant>,
+    ) -> Self {
+        self.credentials.proxy = Some(TrustedProxy {
+            secret: secret.into(),
+            grants: grants.into_iter().collect(),
+        });
         self
     }
 
@@ -81,7 +110,7 @@ impl Server {
 
     /// Allows replays and discards, and archives what is discarded in this folder.
     ///
-    /// The monitor needs an audit log. Writes always take a token: without one of your own, see
+    /// The monitor needs an audit log. Writes take a token or a role: with neither, see
     /// [`Listening::made_token`].
     pub fn allow_writes(mut self, archives: impl Into<PathBuf>) -> Self {
         self.archives = Some(archives.into());
@@ -99,7 +128,12 @@ impl Server {
         if self.archives.is_some() && self.monitor.audit.is_none() {
             return Err(Error::NoAuditLog);
         }
-        let guard = Guard::new(address, self.token, self.hosts, self.archives.is_some())?;
+        let guard = Guard::new(
+            address,
+            self.credentials,
+            self.hosts,
+            self.archives.is_some(),
+        )?;
         let webhook = self.webhook.as_deref().map(Webhook::new).transpose();
         let webhook = webhook.map_err(|error| Error::Webhook(error.to_string()))?;
         let refused = |source| Error::Listen { address, source };

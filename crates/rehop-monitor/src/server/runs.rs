@@ -21,6 +21,8 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{
     App,
+    caller::Caller,
+    grant::Role,
     guard::random_token,
     problem::{Problem, Result},
     scan_cache::Target,
@@ -108,18 +110,23 @@ impl Runs {
     }
 
     /// Newest first.
-    pub(super) fn all(&self) -> Value {
-        lock(&self.runs).iter().map(|run| run.view()).collect()
+    pub(super) fn all(&self, caller: &Caller) -> Value {
+        let is_seen = |it: &Target| caller.has(Role::Messages, &it.vhost, Some(&it.queue));
+        let runs = lock(&self.runs);
+        let seen = runs.iter().filter(|run| is_seen(&run.target));
+        seen.map(|run| run.view()).collect()
     }
 
-    pub(super) fn find(&self, id: &str) -> Result<Arc<ConsoleRun>> {
+    pub(super) fn find(&self, id: &str, caller: &Caller, role: Role) -> Result<Arc<ConsoleRun>> {
         let run = lock(&self.runs)
             .iter()
             .find(|run| lock(&run.state).id == id)
             .cloned();
-        run.ok_or_else(|| {
+        let run = run.ok_or_else(|| {
             Problem::not_found("this server knows no such run; the audit log has the earlier ones")
-        })
+        })?;
+        caller.require(role, &run.target.vhost, &run.target.queue)?;
+        Ok(run)
     }
 
     /// A replay lets go of its lot between passes, and a look must not slip in there.
@@ -137,7 +144,7 @@ impl Runs {
     }
 
     /// The preview is used up, so a request that is sent twice runs once.
-    fn admit(&self, order: &RunRequest) -> Result<(Arc<ConsoleRun>, Selection)> {
+    fn admit(&self, order: &RunRequest, caller: &Caller) -> Result<(Arc<ConsoleRun>, Selection)> {
         let mut previews = lock(&self.previews);
         previews.retain(|offer| offer.made.elapsed() < PREVIEW_LIFE);
         let gone = || {
@@ -150,7 +157,9 @@ impl Runs {
             .iter()
             .position(|offer| offer.id == order.preview)
             .ok_or_else(gone)?;
-        self.check_idle(&previews[at].target)?;
+        let target = &previews[at].target;
+        caller.require(Role::Act, &target.vhost, &target.queue)?;
+        self.check_idle(target)?;
         let offer = previews.remove(at).ok_or_else(gone)?;
         let state = RunState {
             id: offer.id,
@@ -236,10 +245,15 @@ impl App {
         Ok(answer)
     }
 
-    pub(super) fn start(self: &Arc<Self>, order: RunRequest, who: String) -> Result<Value> {
+    pub(super) fn start(
+        self: &Arc<Self>,
+        order: RunRequest,
+        caller: &Caller,
+        who: String,
+    ) -> Result<Value> {
         let records = self.runs.records.clone();
         let (audit, archives) = records.ok_or(Problem::forbidden("this server is read-only"))?;
-        let (run, selection) = self.runs.admit(&order)?;
+        let (run, selection) = self.runs.admit(&order, caller)?;
         let audit = match order.note.as_deref().filter(|note| !note.is_empty()) {
             Some(note) => audit.who(who).note(note),
             None => audit.who(who),

@@ -11,6 +11,7 @@ pub use self::{
     alert::{Alert, AlertKind, AlertState, Severity},
     discovered::{Discovered, FoundBy},
 };
+use crate::server::Role;
 
 /// All work queues and alerts at one moment.
 #[derive(Debug, Clone, Serialize)]
@@ -94,6 +95,9 @@ pub struct QueueStatus {
     pub replay_success: Option<f64>,
     /// How it was found, if no topology names it.
     pub discovered: Option<Discovered>,
+    /// What the caller of the JSON API may do with it, where roles apply.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) role: Option<Role>,
     #[serde(skip)]
     pub(crate) parked_total: u64,
     #[serde(skip)]

@@ -84,12 +84,19 @@ impl Trends {
         }
     }
 
-    /// Of the queue at this place in a status, or else summed over the queues that are known.
-    pub(crate) fn series(&self, queue: Option<usize>) -> Series {
+    /// The places of the queues that `picks` takes by vhost and name, in the order of a status.
+    pub(crate) fn places(&self, picks: impl Fn(&str, &str) -> bool) -> Vec<usize> {
+        let all = self.queues.iter().enumerate();
+        let picked = all.filter(|(_, (vhost, name))| picks(vhost, name));
+        picked.map(|(place, _)| place).collect()
+    }
+
+    /// Summed over those of the queues at these places that are known.
+    pub(crate) fn series(&self, places: &[usize]) -> Series {
         let line = |count: fn(&Point) -> Option<u64>| {
-            let value = |(_, points): &(_, Vec<Point>)| match queue {
-                Some(queue) => points.get(queue).and_then(count),
-                None => points.iter().filter_map(count).reduce(|a, b| a + b),
+            let value = |(_, points): &(_, Vec<Point>)| {
+                let known = places.iter().filter_map(|&at| count(points.get(at)?));
+                known.reduce(|a, b| a + b)
             };
             self.samples.iter().map(value).collect()
         };
@@ -124,8 +131,8 @@ mod tests {
                 alerts: Vec::new(),
             });
         }
-        assert_eq!(trends.series(Some(0)).parked, [None, Some(1)]);
-        assert_eq!(trends.series(Some(1)).parked, [Some(2), Some(3)]);
+        assert_eq!(trends.series(&[0]).parked, [None, Some(1)]);
+        assert_eq!(trends.series(&[1]).parked, [Some(2), Some(3)]);
     }
 
     #[test]
@@ -144,9 +151,9 @@ mod tests {
                 alerts: Vec::new(),
             });
         }
-        let all = trends.series(None);
+        let all = trends.series(&[0, 1, 2]);
         assert_eq!(all.times[POINTS - 1] - all.times[0], 3_570);
         assert_eq!((all.parked[0], all.ready[0]), (Some(5), None));
-        assert_eq!(trends.series(Some(2)).parked, [Some(3); POINTS]);
+        assert_eq!(trends.series(&[2]).parked, [Some(3); POINTS]);
     }
 }

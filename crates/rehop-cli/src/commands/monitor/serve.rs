@@ -6,7 +6,7 @@ use std::{
 };
 
 use rehop_core::encoding::decode;
-use rehop_monitor::Server;
+use rehop_monitor::{Grant, Server};
 
 use super::{MonitorArgs, Scope};
 use crate::{
@@ -20,9 +20,10 @@ Examples:
   rehop serve -f rehop.yaml
   rehop serve -f rehop.yaml --allow-writes
   rehop serve -f rehop.yaml --listen 0.0.0.0:9470 --token-file token --allow-host rehop.example.com
+  rehop serve --allow-writes --proxy-secret-file secret --grant role=act,group=on-call
 
-The token can also come from REHOP_TOKEN. Writes always need one: on loopback, rehop makes one up
-if none is given, and prints a link with it.";
+The token can also come from REHOP_TOKEN. Writes need it, or a role: on loopback and with neither,
+rehop makes a token up, and prints a link with it.";
 
 const TOKEN_FILE_BYTES: u64 = 4096;
 
@@ -44,6 +45,19 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FILE")]
     token_file: Option<PathBuf>,
 
+    /// Accept the bearer token in this file for counts, alerts and metrics only, as for Prometheus
+    #[arg(long, value_name = "FILE")]
+    counts_token_file: Option<PathBuf>,
+
+    /// Take the user and groups from a proxy that sends the secret in this file
+    #[arg(long, value_name = "FILE", requires = "grant")]
+    proxy_secret_file: Option<PathBuf>,
+
+    /// Give the proxy's users a role: role=counts|messages|act, then user= or group=, and perhaps
+    /// vhost= and queue=, with commas between them; * is any text. Can be repeated
+    #[arg(long, value_name = "GRANT", requires = "proxy_secret_file")]
+    grant: Vec<Grant>,
+
     /// Answer to this host name, besides localhost and IP addresses. Can be repeated
     #[arg(long, value_name = "NAME")]
     allow_host: Vec<String>,
@@ -64,13 +78,19 @@ pub(crate) struct Args {
 pub(crate) async fn run(args: Args) -> Result {
     let mut server = Server::new(args.monitor.monitor(&args.scope)?);
     let token = match &args.token_file {
-        Some(path) => Some(read_token(path)?),
+        Some(path) => Some(read_token("--token-file", path)?),
         None => env::var("REHOP_TOKEN")
             .ok()
             .filter(|token| !token.is_empty()),
     };
     if let Some(token) = token {
         server = server.with_token(token.trim());
+    }
+    if let Some(path) = &args.counts_token_file {
+        server = server.with_counts_token(read_token("--counts-token-file", path)?.trim());
+    }
+    if let Some(path) = &args.proxy_secret_file {
+        server = server.trust_proxy(read_token("--proxy-secret-file", path)?.trim(), args.grant);
     }
     if args.allow_writes {
         let log = args.monitor.audit_log().ok_or_else(|| {
@@ -115,21 +135,17 @@ fn explain(error: rehop_monitor::Error) -> Error {
         TokenNeeded(_) | UnfitToken => Error::usage(error.to_string()).help(
             "make one with `openssl rand -hex 16`, and pass it with --token-file or REHOP_TOKEN",
         ),
-        UnfitHost(_) | Webhook(_) => Error::usage(error.to_string()),
+        RepeatedSecret | UnfitHost(_) | Webhook(_) => Error::usage(error.to_string()),
         Listen { .. } => Error::from(error).help("choose another address with --listen"),
         other => other.into(),
     }
 }
 
-fn read_token(path: &Path) -> Result<String> {
+fn read_token(flag: &str, path: &Path) -> Result<String> {
     let reading = fs::File::open(path)
         .and_then(|file| io::read_to_string(decode(file).take(TOKEN_FILE_BYTES)));
-    reading.map_err(|error| {
-        Error::usage(format!(
-            "--token-file: cannot read {}: {error}",
-            path.display()
-        ))
-    })
+    reading
+        .map_err(|error| Error::usage(format!("{flag}: cannot read {}: {error}", path.display())))
 }
 
 fn address(text: &str) -> Result<SocketAddr, &'static str> {
