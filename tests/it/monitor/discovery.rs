@@ -310,6 +310,34 @@ async fn a_server_follows_queues_and_vhosts_that_come_and_go() {
 }
 
 #[tokio::test]
+async fn an_error_queue_stays_known_when_the_consumers_of_its_source_go_down() {
+    let foreign = Foreign::new().await;
+    let (vhost, mut expiring) = (&foreign.vhost, to("graveyard"));
+    expiring["x-message-ttl"] = 60_000.into();
+    declare(vhost, "work", expiring).await;
+    declare(vhost, "graveyard", json!({})).await;
+    let channel = vhost.channel().await;
+    let (options, none) = (BasicConsumeOptions::default(), FieldTable::default());
+    let consumer = channel
+        .basic_consume("work".into(), "".into(), options, none)
+        .await
+        .unwrap();
+    let server = foreign.serve(&[]).await;
+    let finds = async |name: &str| !queue(&server.get("api/status").await, name).is_null();
+    until("the error queue", async || finds("graveyard").await).await;
+
+    drop(consumer);
+    until("the statistics", async || {
+        let queues = vhost.management().get("queues/{vhost}").await;
+        (queues.as_array().unwrap().iter()).all(|it| it["consumers"] == 0)
+    })
+    .await;
+    declare(vhost, "later.dlq", json!({})).await;
+    until("the next discovery", async || finds("later.dlq").await).await;
+    assert!(finds("graveyard").await);
+}
+
+#[tokio::test]
 async fn a_queue_is_not_scanned_where_that_would_change_anything() {
     let foreign = Foreign::new().await;
     let vhost = &foreign.vhost;

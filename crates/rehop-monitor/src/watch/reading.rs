@@ -99,13 +99,7 @@ async fn discover(
     let (queues, objects) = vhost.clients.management.objects_with_counts().await?;
     let (vhost, listing) = (Arc::clone(vhost), Listing::new(queues));
     let discovering = tokio::task::spawn_blocking(move || {
-        let mut consumed = listing.consumed();
-        // The statistics show a look's consumers for a while, and must not hide its queue.
-        for (name, known) in &lock(&vhost.state).queues {
-            if known.was_looked_at_lately(Timestamp::now()) {
-                consumed.remove(name);
-            }
-        }
+        let consumed = lock(&vhost.state).consumed_queues(&listing, Timestamp::now());
         let found = discovery::discover(&discovery::Input {
             vhost: vhost.clients.vhost(),
             objects: &objects,

@@ -1,6 +1,9 @@
 //! Everything that is remembered about one vhost.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, HashSet},
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use rehop_check::Severity;
@@ -18,6 +21,8 @@ pub(super) struct VhostState {
     pub(super) wants_discovery: bool,
     /// Whether the broker has ever named it among the user's vhosts.
     pub(super) was_listed: bool,
+    /// As the last discovery took them.
+    consumed: HashSet<String>,
     active_alerts: ActiveAlerts,
     missing_queues: usize,
     scan_interval: Duration,
@@ -36,10 +41,28 @@ impl VhostState {
             comparisons: Schedule::new(scan_interval),
             wants_discovery: false,
             was_listed: false,
+            consumed: HashSet::new(),
             active_alerts: ActiveAlerts::default(),
             missing_queues: 0,
             scan_interval,
         }
+    }
+
+    /// The queues that the next discovery is to take for having consumers of their own.
+    pub(super) fn consumed_queues(&mut self, listing: &Listing, now: Timestamp) -> HashSet<String> {
+        let mut consumed = listing.consumed();
+        for (name, known) in &self.queues {
+            // The statistics show a look's consumers for a while, and must not hide its queue.
+            if known.was_looked_at_lately(now) {
+                consumed.remove(name);
+            }
+            // A work queue with a TTL looks like a wait queue once its consumers are down, which
+            // is just when its error queue fills.
+            let sources = known.queue().discovered.iter().flat_map(|it| &it.sources);
+            consumed.extend(sources.filter(|it| self.consumed.contains(*it)).cloned());
+        }
+        self.consumed.clone_from(&consumed);
+        consumed
     }
 
     /// A queue that is found again keeps its history and its alerts.
