@@ -70,7 +70,7 @@ function form(action, lot, preview, cancel, start) {
     start({ note: note.value, ...(isReplay && { rate: rate.valueAsNumber, sample: sample.checked }) });
   };
   const group = (group) =>
-    h("li", h("b", number(group.count)), h("span.clip", h("span.class", group.class), " ", group.pattern));
+    h("li", h("b", number(group.count)), h("span.clip", { title: group.title }, group.title));
   const unlisted = preview.group_count - SHOWN_GROUPS;
   const moved = preview.matched - (isReplay ? preview.without_target : 0);
   const isOwn = !preview.without_target && Object.hasOwn(preview.targets, lot.queue) && Object.keys(preview.targets).length === 1;
@@ -91,11 +91,12 @@ function form(action, lot, preview, cancel, start) {
         `${sentence(action)} ${counted(moved, "message")}`)));
 }
 
-function destinations({ targets, without_target, staying = {} }) {
+function destinations({ targets, without_target, staying }) {
   const line = (count, ...text) => h("li", h("b", number(count)), h("span", text));
   const all = Object.entries(targets).sort((a, b) => b[1] - a[1]);
   const reasons = Object.entries(staying);
-  if (without_target && !reasons.length) reasons.push(["it names no queue", without_target]);
+  const nameless = reasons.reduce((left, [, count]) => left - count, without_target);
+  if (nameless > 0) reasons.push(["it names no queue", nameless]);
   return h("ul.preview", { "aria-label": "Where they go" },
     all.slice(0, SHOWN_TARGETS).map(([queue, count]) => line(count, "to ", h("span.class", queue))),
     all.length > SHOWN_TARGETS && h("li.faint", `and to ${counted(all.length - SHOWN_TARGETS, "more queue")}`),

@@ -84,9 +84,6 @@ export function alertRow(alert) {
     h("span.faint", `for ${span(secondsSince(alert.since))}`));
 }
 
-// A group's title is its exception, which starts with its class as a rule.
-export const titleOf = (group) => group.title || group.class || "(no class)";
-
 // Gives a function that fills `slot` from a scan of a parking lot. Only its latest call counts.
 export function scanner(slot, ask, show) {
   let latest = 0;

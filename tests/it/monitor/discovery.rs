@@ -1,10 +1,15 @@
 //! `status`, `serve` and `parked` with no file. Each test's user sees only that test's vhosts.
 
+use std::io::Read;
+
+use flate2::{Compression, read::GzEncoder};
 use lapin::{
     options::{BasicConsumeOptions, BasicGetOptions, BasicRejectOptions},
     types::FieldTable,
 };
-use rehop_tests::{Cli, Management, PrivateBroker, User, Vhost, eventually, persistent, until};
+use rehop_tests::{
+    Cli, Management, PrivateBroker, User, Vhost, eventually, header, persistent, table, text, until,
+};
 use serde_json::{Value, json};
 
 use super::{
@@ -79,6 +84,22 @@ async fn declare(vhost: &Vhost, queue: &str, arguments: Value) {
 
 fn to(queue: &str) -> Value {
     json!({"x-dead-letter-exchange": "", "x-dead-letter-routing-key": queue})
+}
+
+/// The properties with which NServiceBus moves a message to its error queue.
+fn nservicebus(id: &str, queue: &str, class: &str) -> lapin::BasicProperties {
+    let error = format!("{id} was not taken");
+    let stack = format!("{class}: {error}\n   at Shop.Handler.Handle()");
+    persistent().with_message_id(id.into()).with_headers(table([
+        ("NServiceBus.FailedQ", text(queue)),
+        (
+            "NServiceBus.TimeOfFailure",
+            text("2026-03-01 04:00:00:123456 Z"),
+        ),
+        ("NServiceBus.ExceptionInfo.ExceptionType", text(class)),
+        ("NServiceBus.ExceptionInfo.Message", text(&error)),
+        ("NServiceBus.ExceptionInfo.StackTrace", text(&stack)),
+    ]))
 }
 
 fn queue<'a>(status: &'a Value, name: &str) -> &'a Value {
@@ -455,8 +476,8 @@ async fn the_console_replays_a_shared_error_queue_to_two_origins() {
     let foreign = Foreign::new().await;
     let vhost = &foreign.vhost;
     for (name, arguments) in [
-        ("Sales", to("error")),
-        ("Billing", to("error")),
+        ("Sales", json!({})),
+        ("Billing", json!({})),
         ("error", json!({})),
         ("audit.dlq", json!({"x-queue-type": "quorum"})),
         ("lossy", json!({"x-dead-letter-exchange": "absent"})),
@@ -466,15 +487,32 @@ async fn the_console_replays_a_shared_error_queue_to_two_origins() {
     let policy = json!({"pattern": "audit", "definition": {"delivery-limit": 3}});
     vhost.management().put("policies/{vhost}/p", policy).await;
     vhost.publish("", "audit.dlq", "a").await;
-    foreign.reject("Sales", &["sale 1", "sale 2"]).await;
-    foreign.reject("Billing", &["bill 1"]).await;
+    let large = json!({"id": 2, "padding": "x".repeat(70_000)}).to_string();
+    let mut zipped = Vec::new();
+    (GzEncoder::new(large.as_bytes(), Compression::fast()).read_to_end(&mut zipped)).unwrap();
+    let (sale, bill) = (br#"{"id":1}"#.to_vec(), br#"{"id":3}"#.to_vec());
+    let messages = [
+        (
+            sale.clone(),
+            nservicebus("sale-1", "Sales", "System.TimeoutException"),
+        ),
+        (
+            zipped.clone(),
+            nservicebus("sale-2", "Sales", "System.TimeoutException")
+                .with_content_encoding("gzip".into()),
+        ),
+        (
+            bill.clone(),
+            nservicebus("bill-1", "Billing", "System.FormatException"),
+        ),
+    ];
+    vhost.publish_all("", "error", messages).await;
     vhost.publish("", "error", "from nowhere").await;
     let server = foreign.serve(&["--allow-writes"]).await;
     let browser = Browser::start().await;
 
     browser.visit(&server.link).await;
     for shown in [
-        "Billing, Sales",
         "The error queue holds 4",
         "not scanned",
         "missing-dead-letter-exchange",
@@ -492,6 +530,32 @@ async fn the_console_replays_a_shared_error_queue_to_two_origins() {
     browser.click("error").await;
     browser.sees("Browse messages").await;
     browser.photograph("error-queue").await;
+    browser.click("System.TimeoutException").await;
+    browser.sees("2 messages").await;
+    browser
+        .eval("document.querySelector('[name=json]').focus()")
+        .await;
+    browser.write("/id=2").await;
+    browser.press("Enter").await;
+    browser.sees("1 message\n").await;
+    browser.photograph("json-field").await;
+    browser.click("Replay matches").await;
+    browser.sees("1 of 4 parked messages").await;
+    browser.click("Cancel").await;
+    browser.click("sale-2").await;
+    browser
+        .sees("decoded from gzip; only its start is shown")
+        .await;
+    browser.sees("Framework\nNServiceBus").await;
+    browser
+        .eval("document.querySelector('summary').click()")
+        .await;
+    browser.sees("at Shop.Handler.Handle()").await;
+    browser.photograph("foreign-message").await;
+    let wrong = server.request(reqwest::Method::GET, "api/groups?queue=error&json=id=2");
+    assert_eq!(wrong.send().await.unwrap().status(), 400);
+
+    browser.click("error").await;
     browser.click("Replay all").await;
     for shown in [
         "3 of 4 parked messages",
@@ -515,13 +579,17 @@ async fn the_console_replays_a_shared_error_queue_to_two_origins() {
     browser.close().await;
 
     for (name, expected) in [
-        ("Sales", &["sale 1", "sale 2"][..]),
-        ("Billing", &["bill 1"]),
-        ("error", &[]),
+        ("Sales", vec![sale, zipped]),
+        ("Billing", vec![bill]),
+        ("error", vec![]),
     ] {
-        let bodies = vhost.drain(name).await.into_iter();
-        let bodies = bodies.map(|it| String::from_utf8(it.data).unwrap());
-        assert_eq!(Vec::from_iter(bodies), expected, "{name}");
+        let arrived = vhost.drain(name).await;
+        assert!((arrived.iter()).all(|it| header(it, "NServiceBus.FailedQ").is_none()));
+        assert_eq!(
+            Vec::from_iter(arrived.into_iter().map(|it| it.data)),
+            expected,
+            "{name}"
+        );
     }
     assert!(!vhost.take("audit.dlq").await.redelivered);
 }

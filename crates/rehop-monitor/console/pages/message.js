@@ -6,13 +6,13 @@ import { badge, card, empty, facts, heading, scanner, trailTo } from "../widgets
 
 const PARKERS = { middleware: "the middleware", broker: "the broker", publisher: "a publisher" };
 
-export function message({ vhost, queue = "", id = "" }, session) {
+export function message({ vhost, queue = "", id = "", group }, session) {
   const lot = { vhost, queue };
   const [top, slot] = [h("div", heading(trailTo(lot), id)), h("div.stack")];
   const orGone = (error) => (error.status === 404 ? null : Promise.reject(error));
   scanner(slot, () => get("api/message", { ...lot, id }).catch(orGone), (found) => {
     if (!found) return h("section.card", empty("search", "This message is not parked now", h("p", "It may have been replayed or discarded.")));
-    const trail = [...trailTo(lot), [found.class || "Group", link("messages", { ...lot, group: found.group })]];
+    const trail = [...trailTo(lot), [found.class || "Group", link("messages", { ...lot, group: group ?? found.group })]];
     if (top.isConnected) fill(top, heading(trail, id, actions(session, lot, () => ({ ids: [id] }), "message")));
     return details(found);
   })();
@@ -25,17 +25,25 @@ function details(message) {
     const pairs = Object.entries(all).map(([name, value]) => [name, shown(value)]);
     return pairs.length ? facts(pairs) : h("p.padded.faint", none);
   };
-  const size = bytes(message.body_bytes) + (message.body == null ? ", not UTF-8" : "") + (message.body_truncated ? "; only its start is shown" : "");
-  const body = message.body == null ? hexDump(message.body_base64) : indented(message.body);
+  const { decoded } = message;
+  const shown = decoded ?? message;
+  const size = bytes(message.body_bytes) + (decoded ? `, decoded from ${decoded.from}` : "") +
+    (shown.body == null ? ", not UTF-8" : "") + (shown.body_truncated ? "; only its start is shown" : "");
+  const body = shown.body == null ? hexDump(shown.body_base64) : indented(shown.body);
   return [
-    h("section.card.error", h("header", h("h2", message.class), badge("critical", words(message.reason))), h("pre", message.error)),
+    message.stays_because && h("div.banner.warning", h("b", "A replay leaves this message:"), ` ${message.stays_because}.`),
+    h("section.card.error", h("header", h("h2", message.class), message.reason !== "unknown" && badge("critical", words(message.reason))), h("pre", message.error),
+      message.stack && h("details.drift", h("summary", "Stack trace"), h("pre.body", { tabindex: 0 }, message.stack))),
     h("div.split.even",
       h("div.stack",
         card("Attempts", null, h("ol.timeline", timeline(message))),
-        card("Body", h("span.faint", size), body ? h("pre.body", { tabindex: 0 }, body) : h("p.padded.faint", "The body is empty."))),
+        card("Body", h("span.faint", size),
+          decoded?.problem && h("p.padded.warning", `${sentence(decoded.problem)}.`),
+          body ? h("pre.body", { tabindex: 0 }, body) : h("p.padded.faint", "The body is empty."))),
       h("div.stack",
         card("Delivery", null, facts([
           ["Failed in", message.queue == null ? "unknown" : h("span.mono", message.queue)],
+          ["Framework", message.framework],
           ["Exchange", h("span.mono", message.exchange || "(default)")],
           ["Routing key", h("span.mono", message.routing_key)],
           ["Failed attempts", number(message.attempts)],
@@ -71,6 +79,6 @@ function timeline(message) {
   }
   if (message.attempts > done) steps.push(failed(done + 1, message.attempts, done ? null : message.first_failed_at));
   steps.push(others.filter((entry) => !isEarlier(entry)).map(other));
-  steps.push(step("parked", sentence(`parked by ${PARKERS[message.parked_by]}`), message.parked_at));
+  steps.push(step("parked", sentence(`parked by ${(message.parked_by === "publisher" && message.framework) || PARKERS[message.parked_by]}`), message.parked_at));
   return steps;
 }

@@ -5,7 +5,7 @@ import { findings, isErrorQueue, notScanned, sources } from "../discovery.js";
 import { fill, h, patch } from "../dom.js";
 import { clock, counted, number, percent, sentence, span, waiting } from "../format.js";
 import { ladder } from "../ladder.js";
-import { ago, alertRow, card, empty, facts, heading, scanner, stat, table, titleOf } from "../widgets.js";
+import { ago, alertRow, card, empty, facts, heading, scanner, stat, table } from "../widgets.js";
 
 export function queue({ vhost, queue: name = "" }, session) {
   const lot = { vhost, queue: name };
@@ -105,8 +105,9 @@ function groupTable(look, lot, isForeign) {
   if (!look.depth) return empty("good", "The parking lot is empty", h("p", "Messages that run out of attempts will wait here."));
   const row = (group) =>
     h("tr",
-      h("td.wide", h("a.row.class", { href: link("messages", { ...lot, group: group.id }) }, titleOf(group)),
-        h("div.clip.error-text", { title: group.example_error }, group.pattern)),
+      h("td.wide", h("div.clip", h("a.row", { href: link("messages", { ...lot, group: group.id }), title: group.title }, group.title)),
+        !group.title.includes(group.example_error) &&
+          h("div.clip.error-text", { title: group.example_error }, "such as: ", group.example_error)),
       h("td.number", h("b", number(group.count))),
       h("td.spark", bar(group.count / look.matched)),
       h("td.number", ago(group.oldest)),

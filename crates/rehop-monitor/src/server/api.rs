@@ -58,6 +58,8 @@ struct LotQuery {
     id: Option<String>,
     group: Option<GroupId>,
     search: Option<String>,
+    /// `POINTER=VALUE`.
+    json: Option<String>,
     #[serde(default)]
     offset: u64,
     #[serde(default)]
@@ -269,6 +271,13 @@ impl App {
         filter.ids.extend(query.id.clone());
         filter.group = query.group;
         filter.search = query.search.clone().filter(|text| !text.is_empty());
+        if let Some(field) = query.json.as_deref().filter(|text| !text.is_empty()) {
+            let refuse = |why: String| Problem::new(StatusCode::BAD_REQUEST, why);
+            let (pointer, value) = (field.split_once('='))
+                .ok_or_else(|| refuse("write a JSON field like /customer/id=42".into()))?;
+            filter.json.insert(pointer.to_owned(), value.to_owned());
+            filter.check().map_err(|fault| refuse(fault.to_string()))?;
+        }
         Ok((
             self.target(caller, Role::Messages, query.vhost.as_deref(), &query.queue)
                 .await?,

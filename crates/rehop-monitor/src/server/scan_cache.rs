@@ -9,7 +9,7 @@ use std::{
 use axum::http::StatusCode;
 use jiff::Timestamp;
 use rehop_core::text::truncate;
-use rehop_parking::{Body, Filter, Groups, ParkedMessage, ParkingLot, Summary};
+use rehop_parking::{Body, Filter, GroupId, Groups, ParkedMessage, ParkingLot, Summary};
 use serde_json::{
     Value, json,
     value::{RawValue, to_raw_value},
@@ -112,6 +112,14 @@ impl ScanCache {
             .cloned()
     }
 
+    /// Only a look at all groups knows it, and it is not worth another.
+    fn title(&self, target: &Target, group: GroupId) -> Option<String> {
+        let kept = lock(&self.kept);
+        let looks = kept.iter().filter(|look| look.question.target == *target);
+        let mut groups = looks.flat_map(|look| &look.groups.groups);
+        Some(groups.find(|it| it.id == group)?.title.clone())
+    }
+
     fn keep(&self, look: &Arc<Look>) {
         let mut kept = lock(&self.kept);
         kept.retain(|old| old.question != look.question && old.began.elapsed() < KEPT_FOR);
@@ -147,6 +155,7 @@ impl App {
         fresh: bool,
     ) -> Result<Value> {
         let from = offset - offset % WINDOW;
+        let title = (filter.group).and_then(|group| self.scan_cache.title(&target, group));
         let look = self.look(target, filter, Some(from), fresh).await?;
         let page = look
             .window
@@ -158,6 +167,7 @@ impl App {
             "scanned_at": look.at,
             "depth": look.depth,
             "matched": look.window.matched,
+            "group_title": title,
             "offset": offset,
             "messages": page.collect::<Vec<_>>(),
         }))
@@ -315,14 +325,22 @@ impl Window {
 
 fn details(message: &ParkedMessage) -> serde_json::Result<Box<RawValue>> {
     let mut details = message.details();
-    let (Body::Text(body) | Body::Base64(body)) = &details.body;
-    let is_cut = body.len() > SHOWN_BODY_BYTES;
-    match &mut details.body {
-        Body::Text(text) if is_cut => *text = truncate(text, SHOWN_BODY_BYTES).into_owned(),
-        Body::Text(_) => {}
-        Body::Base64(text) => text.truncate(SHOWN_BODY_BYTES),
-    }
+    let is_cut = cut(&mut details.body);
+    let is_decoded_cut = (details.decoded.as_mut()).map(|decoded| cut(&mut decoded.body));
     let mut details = json!(details);
     details["body_truncated"] = is_cut.into();
+    if let Some(is_cut) = is_decoded_cut {
+        details["decoded"]["body_truncated"] = is_cut.into();
+    }
     to_raw_value(&details)
+}
+
+/// Leaves what a page shows, and says whether there was more.
+fn cut(body: &mut Body) -> bool {
+    match body {
+        Body::Text(text) | Body::Base64(text) if text.len() <= SHOWN_BODY_BYTES => return false,
+        Body::Text(text) => *text = truncate(text, SHOWN_BODY_BYTES).into_owned(),
+        Body::Base64(text) => text.truncate(SHOWN_BODY_BYTES),
+    }
+    true
 }
