@@ -418,29 +418,34 @@ async fn a_queue_is_not_scanned_where_that_would_change_anything() {
 
 #[tokio::test]
 async fn the_policy_that_is_shown_makes_looking_safe() {
-    const NAME: &str = "it's (ö) $HOME+.dlq";
     let broker = PrivateBroker::start().await;
     let foreign = Foreign::on(broker.vhost().await).await;
     let vhost = &foreign.vhost;
-    let twin = NAME.replace("+.", "E.");
+    // 3.13 garbles a name past ASCII in its refusals, which costs a look its connection.
+    let odd = if vhost.at_least(4, 0) {
+        "it's (ö) $HOME+.dlq"
+    } else {
+        "it's (o) $HOME+.dlq"
+    };
+    let twin = odd.replace("+.", "E.");
     let definition = json!({"delivery-limit": 2, "max-length": 99});
     let policy = json!({"pattern": "dlq$", "priority": 5, "definition": definition});
     vhost.management().put("policies/{vhost}/p", policy).await;
-    for name in [NAME, &twin] {
+    for name in [odd, &twin] {
         declare(vhost, name, json!({"x-queue-type": "quorum"})).await;
     }
     let messages = ["a", "b", "c"].map(|body| (body, persistent()));
-    vhost.publish_all("", NAME, messages).await;
+    vhost.publish_all("", odd, messages).await;
 
-    let status = foreign.status(|it| queue(it, NAME)["parked"] == 3).await;
-    assert_eq!(queue(&status, NAME)["scanned_at"], Value::Null);
-    let command = queue(&status, NAME)["discovered"]["policy_command"]
+    let status = foreign.status(|it| queue(it, odd)["parked"] == 3).await;
+    assert_eq!(queue(&status, odd)["scanned_at"], Value::Null);
+    let command = queue(&status, odd)["discovered"]["policy_command"]
         .as_str()
         .unwrap();
     foreign.cli(&["status"]).run().await.says(command);
     let look = || {
         foreign
-            .cli(&["parked", "groups", "--json", "--from", NAME])
+            .cli(&["parked", "groups", "--json", "--from", odd])
             .run()
     };
     look().await.exits(1).says("delivery limit is 2");
@@ -454,20 +459,20 @@ async fn the_policy_that_is_shown_makes_looking_safe() {
     broker.ctl(&Vec::from_iter(words.stdout.lines())).await;
 
     let status = foreign
-        .status(|it| queue(it, NAME)["scanned_at"].is_string())
+        .status(|it| queue(it, odd)["scanned_at"].is_string())
         .await;
     assert!(queue(&status, &twin)["discovered"]["policy_command"].is_string());
     // More looks than the old policy's limit, and than the broker's default.
     for _ in 0..22 {
         assert_eq!(look().await.success().json()["depth"], 3);
     }
-    let path = format!("queues/{{vhost}}/{}", Management::encode(NAME));
+    let path = format!("queues/{{vhost}}/{}", Management::encode(odd));
     let kept = json!({"delivery-limit": i32::MAX, "max-length": 99});
     until("the old policy's other key", async || {
         vhost.management().get(&path).await["effective_policy_definition"] == kept
     })
     .await;
-    let bodies = vhost.drain(NAME).await.into_iter().map(|it| it.data);
+    let bodies = vhost.drain(odd).await.into_iter().map(|it| it.data);
     assert_eq!(Vec::from_iter(bodies), [b"a", b"b", b"c"]);
 }
 
