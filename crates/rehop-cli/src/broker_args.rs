@@ -72,6 +72,15 @@ impl BrokerArgs {
         Ok(broker.with_tls(self.tls()?))
     }
 
+    /// The broker, in the vhost that a flag names, and otherwise in the URL's.
+    pub(crate) fn broker_in(&self, vhost: Option<&str>) -> Result<Broker> {
+        let broker = self.broker(None)?;
+        Ok(match vhost {
+            Some(vhost) => broker.with_vhost(vhost)?,
+            None => broker,
+        })
+    }
+
     pub(crate) fn tls(&self) -> Result<Tls> {
         let mut tls = Tls::default();
         if let Some(ca) = &self.tls_ca {

@@ -47,9 +47,16 @@ pub fn reasons() -> Vec<&'static str> {
 
 /// How an error's text is searched.
 pub fn contains_in_any_case(text: &str, wanted: &str) -> bool {
-    // `Σ` has another small form at the end of a word, and a part may end where the word does not.
-    let small = |text: &str| text.to_lowercase().replace('ς', "σ");
-    small(text).contains(&small(wanted))
+    small_letters(text).contains(&small_letters(wanted))
+}
+
+/// The form in which texts are compared in any case.
+pub fn small_letters(text: &str) -> String {
+    match text.is_ascii() {
+        true => text.to_ascii_lowercase(),
+        // `Σ` has another small form at the end of a word, and a part may end where the word does not.
+        false => text.to_lowercase().replace('ς', "σ"),
+    }
 }
 
 #[cfg(test)]

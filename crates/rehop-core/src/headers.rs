@@ -44,6 +44,8 @@ pub const USER_ID: &str = "rehop-user-id";
 pub const CC: &str = "rehop-cc";
 /// How often the message was replayed.
 pub const REPLAYS: &str = "rehop-replays";
+/// The replay that last changed the message's body.
+pub const EDITED: &str = "rehop-edited";
 /// The replay that last sent the message back.
 pub(crate) const REPLAY_ID: &str = "rehop-replay-id";
 /// The message's place in that replay.

@@ -14,6 +14,10 @@ impl<'a> Names<'a> {
     #[doc(hidden)]
     pub const HOLDING_PREFIX: &'static str = "rehop.migrate.";
 
+    /// The stream of the shared audit log, and the exchange in front of it.
+    #[doc(hidden)]
+    pub const AUDIT: &'static str = "rehop.audit";
+
     /// The names around this work queue.
     pub fn of(queue: &'a str) -> Self {
         Self { queue }

@@ -73,6 +73,19 @@ impl Journey {
         table
     }
 
+    /// The same for a copy that someone sends back from its rung, before any wait has ended.
+    pub fn early_retry_headers(
+        &self,
+        original: Option<&FieldTable>,
+        mark: &ReplayMark,
+    ) -> FieldTable {
+        let mut due_now = self.clone();
+        due_now.not_before = None;
+        let mut table = due_now.requeue_headers(original);
+        mark.write(&mut table);
+        table
+    }
+
     /// The record for a message that is parked. `failure` is the attempt that has just failed,
     /// if the handler was called.
     pub fn failure_record(
@@ -164,7 +177,12 @@ impl Journey {
         if let Some(own) =
             original.filter(|own| headers::text(own, headers::QUEUE) == Some(&self.queue))
         {
-            for name in [headers::EXPIRATION, headers::USER_ID, headers::CC] {
+            for name in [
+                headers::EXPIRATION,
+                headers::USER_ID,
+                headers::CC,
+                headers::EDITED,
+            ] {
                 if let Some(value) = own.inner().get(name) {
                     headers::put(&mut table, name, value.clone());
                 }

@@ -26,6 +26,7 @@ mod fixture;
 pub mod flow;
 #[doc(hidden)]
 pub mod lookup;
+mod mask;
 #[doc(hidden)]
 pub mod names;
 pub mod objects;
@@ -53,6 +54,8 @@ pub use file::{
     Allowance, Audience, Origin, Parent, Role, TriageFault, TriageFaultKind, arguments,
     report::closest,
 };
+#[doc(hidden)]
+pub use mask::Mask;
 pub use policy::{
     DeadLetterStrategy, Overflow, Policies, PolicyChoice, QueueSettings, SetBy, Setting,
 };

@@ -16,7 +16,7 @@ use crate::{
 /// A stop takes effect after this many deletes.
 const BATCH: usize = 500;
 
-/// What is kept of discarded messages.
+/// What is kept of messages that are discarded or edited.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Keep {
@@ -77,13 +77,13 @@ async fn run(
     keep: Keep,
     audit: &AuditLog,
 ) -> Result<DiscardReport> {
-    let archive = match keep {
-        Keep::File(path) => Some(path),
-        Keep::InFolder(folder) => Some(folder.join(archive_name(session.queue()))),
-        Keep::Nothing => None,
-    };
+    let archive = keep.path(session.queue());
+    // With no archive, the run may be meant to erase what its filter names.
+    let audit = audit.clone().withhold_texts(archive.is_none());
     let options = json!({ "archive": archive.as_ref().map(|path| path.to_string_lossy()) });
-    let mut log = audit.start(AuditAction::Discard, session, &selection.filter, options)?;
+    let mut log = audit
+        .start(AuditAction::Discard, session, &selection.filter, options)
+        .await?;
     let mut progress = Progress::default();
     let discarding = async {
         session.lot.check_stop()?;
@@ -107,7 +107,7 @@ async fn run(
                 discarded: progress.acked,
                 archive: progress.archive,
             };
-            return log.end(outcome, &[]).map(|()| report);
+            return log.end(outcome, &[]).await.map(|()| report);
         }
         (Err(error), Ok(())) => error,
         (Ok(()) | Err(Error::Interrupted { .. }), Err(error)) | (Err(error), Err(_)) => {
@@ -115,7 +115,7 @@ async fn run(
             error
         }
     };
-    Err(log.fail(error, outcome, &[]))
+    Err(log.fail(error, outcome, &[]).await)
 }
 
 /// Reads the lot, and gives the tag and the id of each selected message once all are archived.
@@ -134,13 +134,12 @@ async fn choose(
             if let Some(archive) = &mut archive {
                 archive.add(&message)?;
             }
-            chosen.push((tag, message.id().into_owned()));
+            chosen.push((tag, message.shown().id().into_owned()));
         }
     }
     (progress.depth_before, progress.selected) = (scan.taken(), chosen.len() as u64);
     if let Some(archive) = archive.filter(|_| !chosen.is_empty()) {
-        let syncing = tokio::task::spawn_blocking(|| archive.finish());
-        syncing.await.unwrap_or(Err(Error::CutShort))?;
+        archive.finish_in_background().await?;
         progress.archive = path;
     }
     Ok(chosen)
@@ -164,6 +163,17 @@ async fn delete(
         scan.wait_for_acks().await?;
     }
     Ok(())
+}
+
+impl Keep {
+    /// The archive's file, if there is to be one.
+    pub(crate) fn path(&self, lot: &str) -> Option<PathBuf> {
+        match self {
+            Self::File(path) => Some(path.clone()),
+            Self::InFolder(folder) => Some(folder.join(archive_name(lot))),
+            Self::Nothing => None,
+        }
+    }
 }
 
 impl Progress {

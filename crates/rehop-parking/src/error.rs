@@ -128,6 +128,31 @@ pub enum Error {
         /// The temporary exchange.
         exchange: String,
     },
+    /// A transform gave no body for this message, which stays.
+    #[error("the transform failed on message {id:?}: {why}")]
+    #[non_exhaustive]
+    Transform {
+        /// The message.
+        id: String,
+        /// How it failed.
+        why: String,
+    },
+    /// The rungs of a work queue cannot be found.
+    #[error("cannot list the rungs of queue {queue:?}: {why}")]
+    #[non_exhaustive]
+    NoRungs {
+        /// The work queue.
+        queue: String,
+        /// The cause.
+        why: String,
+    },
+    /// The stream `rehop.audit` did not take an entry.
+    #[error("cannot write to the shared audit log")]
+    #[non_exhaustive]
+    SharedAuditLog {
+        /// The cause.
+        source: Box<PublishError>,
+    },
     /// A file cannot be read or written.
     #[error("cannot {action} {}", path.display())]
     #[non_exhaustive]

@@ -1,7 +1,6 @@
 use std::{
     cell::LazyCell,
     collections::{BTreeMap, BTreeSet},
-    iter::{once, once_with},
     time::Duration,
 };
 
@@ -71,23 +70,13 @@ impl Filter {
         let equals =
             |wanted: &Option<String>, text: &str| wanted.as_ref().is_none_or(|w| w == text);
         let content = LazyCell::new(|| message.content());
-        let decoded = || content.as_ref().map(|content| &*content.bytes);
-        let body = || {
-            let bodies = once(message.body()).chain(once_with(decoded).flatten());
-            bodies
-                .flat_map(<[u8]>::utf8_chunks)
-                .map(|chunk| chunk.valid())
-        };
         let has_field = |(pointer, wanted): (&String, &String)| {
-            let value = json::at(decoded().unwrap_or(message.body()), pointer);
-            value.is_some_and(|value| json::text(value) == *wanted)
+            let body = content.as_ref().map_or(message.body(), |it| &it.bytes);
+            json::at(body, pointer).is_some_and(|value| json::text(value) == *wanted)
         };
         let is_found = |text: &String| {
-            let is_in = |field: &str| !field.is_empty() && contains_in_any_case(field, text);
-            [&*message.id(), &failure.class, &failure.text, key]
-                .into_iter()
-                .any(is_in)
-                || body().any(is_in)
+            message
+                .has_searched_text(|field| !field.is_empty() && contains_in_any_case(field, text))
         };
         let parked_at = message.parked_at();
         self.check().is_ok()
@@ -105,7 +94,7 @@ impl Filter {
             && self
                 .body
                 .as_ref()
-                .is_none_or(|text| body().any(|part| part.contains(text)))
+                .is_none_or(|text| message.has_body_text(|part| part.contains(text)))
             && self.search.as_ref().is_none_or(is_found)
     }
 

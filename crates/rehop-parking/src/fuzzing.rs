@@ -32,8 +32,10 @@ pub fn route(message: &ParkedMessage) -> &Route {
 
 /// The message as a replay would send it, if its framework is known and it has a queue.
 pub fn restored(message: ParkedMessage, lot: &Lot) -> Option<ParkedMessage> {
-    let queue = message.target()?.to_owned();
-    let raw = message.findings.framed?.restore(message.raw, &queue);
+    message.target().and(message.report())?;
+    let mut raw = message.into_restored().0;
+    let table = raw.headers().map(rehop_core::headers::of_application);
+    raw.properties = raw.properties.with_headers(table.unwrap_or_default());
     Some(ParkedMessage::read(raw, lot))
 }
 

@@ -136,7 +136,9 @@ impl Import {
             }
         }
         let options = json!({"partial": self.allows_partial, "expired": self.allows_expired});
-        let mut log = (self.audit).start(AuditAction::Import, session, &self.filter, options)?;
+        let mut log = (self.audit)
+            .start(AuditAction::Import, session, &self.filter, options)
+            .await?;
         contents.report.id.clone_from(&log.id);
         let queue = self.lot.lot.queue();
         let target = match self.lot.lot.work_queue() {
@@ -168,8 +170,11 @@ impl Import {
             sent
         };
         match sending.await {
-            Ok(()) => log.end(&contents.report, &[]).map(|()| contents.report),
-            Err(error) => Err(log.fail(error, json!(contents.report), &not_moved)),
+            Ok(()) => log
+                .end(&contents.report, &[])
+                .await
+                .map(|()| contents.report),
+            Err(error) => Err(log.fail(error, json!(contents.report), &not_moved).await),
         }
     }
 

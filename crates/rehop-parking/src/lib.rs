@@ -40,16 +40,19 @@ mod import;
 mod local;
 mod look;
 mod lot;
+mod mask;
 mod message;
 mod origin;
 mod replay;
+mod rungs;
 mod selection;
+mod snapshot;
 mod spool;
 mod triage;
 
 pub use audit::AuditLog;
 #[doc(hidden)]
-pub use audit::AuditRun;
+pub use audit::{AuditRun, AuditRuns};
 pub use discard::{DiscardReport, Keep};
 pub use error::{ArchiveFault, Error};
 pub use filter::Filter;
@@ -63,10 +66,16 @@ pub use message::{Body, Decoded, Details, HistoryEntry, ParkedBy, ParkedMessage,
 pub use rehop_core::group::GroupId;
 pub use replay::{
     Check, CheckName, Evidence, OrderBy, Phase, Progress, Replay, ReplayEvent, ReplayReport,
-    Sample, SampleOutcome, Stop, Verdict,
+    Sample, SampleOutcome, Stop, Transform, Verdict,
 };
 pub use selection::{Preview, Selection};
 pub use triage::{RuleReport, Triage, TriageReport};
+#[doc(hidden)]
+pub use {
+    lot::Activity,
+    replay::Change,
+    snapshot::{Page, Snapshot},
+};
 
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {

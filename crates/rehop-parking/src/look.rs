@@ -1,4 +1,4 @@
-//! Looking at a lot. Every call reads all of it, and leaves it as it was.
+//! Looking at a lot. Every call leaves it as it was.
 
 use std::{io::Write, path::Path};
 
@@ -28,7 +28,7 @@ pub struct Listing {
 pub(crate) struct Survey {
     pub(crate) depth: u64,
     pub(crate) variants: Variants,
-    reader: MessageReader,
+    pub(crate) reader: MessageReader,
 }
 
 /// Whether a scan merges groups, which takes a look at every message's error.
@@ -45,7 +45,7 @@ impl std::panic::RefUnwindSafe for Listing {}
 impl ParkingLot {
     /// The failure groups of the matching messages.
     pub async fn groups(&self, filter: &Filter) -> Result<Groups> {
-        let count = |groups: &mut Grouper, message| groups.add(&message);
+        let count = |groups: &mut Grouper, message: ParkedMessage| groups.add(message.shown());
         let (groups, survey) = self.survey(filter, Grouper::default(), count).await?;
         Ok(groups.finish(survey.depth, &survey.variants))
     }
@@ -75,13 +75,14 @@ impl ParkingLot {
         &self,
         filter: &Filter,
         state: S,
-        visit: impl FnMut(&mut S, ParkedMessage) + Send + 'static,
+        mut visit: impl FnMut(&mut S, ParkedMessage) + Send + 'static,
     ) -> Result<(S, u64)> {
+        let visit = move |state: &mut S, message: ParkedMessage| visit(state, message.into_shown());
         let scanning = self.scan_for(Purpose::Look, Merging::Unmerged, filter, state, visit);
         scanning.await.map(|(state, survey)| (state, survey.depth))
     }
 
-    /// A [`scan`](Self::scan) that also merges groups.
+    /// A [`scan`](Self::scan) that also merges groups, and gives each message with its masked copy in it.
     pub(crate) async fn survey<S: Send + 'static>(
         &self,
         filter: &Filter,
@@ -100,8 +101,9 @@ impl ParkingLot {
     pub async fn watch<S: Send + 'static>(
         &self,
         state: S,
-        visit: impl FnMut(&mut S, ParkedMessage) + Send + 'static,
+        mut visit: impl FnMut(&mut S, ParkedMessage) + Send + 'static,
     ) -> Result<(S, u64)> {
+        let visit = move |state: &mut S, message: ParkedMessage| visit(state, message.into_shown());
         let all = Filter::default();
         let scanning = self.scan_for(Purpose::Watch, Merging::Unmerged, &all, state, visit);
         scanning.await.map(|(state, survey)| (state, survey.depth))
@@ -126,13 +128,16 @@ impl ParkingLot {
                         if merging == Merging::Merged {
                             variants.add(&mut message);
                         }
-                        if filter.takes(&message, taken) {
+                        if filter.takes(message.shown(), taken) {
                             taken += 1;
                             visit(&mut state, message);
                         }
+                        if filter.limit == Some(taken) && session.keeps_order {
+                            scan.leave_rest().await?;
+                        }
                     }
                     Ok(Survey {
-                        depth: scan.taken(),
+                        depth: scan.depth(),
                         variants,
                         reader: scan.reader(),
                     })
@@ -183,7 +188,7 @@ impl Iterator for Listing {
         Some(raw.map(|raw| {
             let mut message = self.survey.reader.read(raw);
             self.survey.variants.assign(&mut message);
-            message
+            message.into_shown()
         }))
     }
 

@@ -4,7 +4,8 @@ use std::{
 };
 
 use rehop_broker::{Broker, management::Management};
-use rehop_core::Names;
+use rehop_core::{Names, Rung};
+use rehop_model::Mask;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
@@ -22,13 +23,14 @@ pub struct Lot {
 #[derive(Debug, Clone, PartialEq, Eq)]
 enum Kind {
     Own { work_queue: String },
+    Rung { work_queue: String, rung: Rung },
     Foreign { target: Option<String> },
 }
 
 /// A parking lot on a broker. It holds no connection between calls.
 ///
 /// One call at a time works on a lot, across all processes; another waits, and then fails with
-/// [`Error::Busy`]. A call whose future is dropped still hands the messages back in order.
+/// [`Error::Busy`]. A replay gives way to a look, and then goes on. A call whose future is dropped still hands the messages back in order.
 #[derive(Debug, Clone)]
 pub struct ParkingLot {
     pub(crate) broker: Broker,
@@ -39,7 +41,30 @@ pub struct ParkingLot {
     pub(crate) stop: CancellationToken,
     /// What could not be checked is said once.
     pub(crate) warned: Arc<Once>,
+    /// `None` where it is not known whether the queue has one.
+    pub(crate) known_mask: Option<Arc<Mask>>,
+    /// Whom others see as the holder of the lock, if not the local user.
+    pub(crate) person: Option<String>,
+    pub(crate) observer: Observer,
 }
+
+/// What a call is busy with.
+#[derive(Debug, Clone, Copy)]
+#[doc(hidden)]
+#[non_exhaustive]
+pub enum Activity<'a> {
+    /// Someone else has the lot. The text says who, and how far they are.
+    Waiting {
+        holder: &'a str,
+    },
+    Scanning {
+        read: u64,
+        depth: u64,
+    },
+}
+
+#[derive(Clone)]
+pub(crate) struct Observer(Arc<dyn Fn(Activity<'_>) + Send + Sync>);
 
 /// Where a parking lot is.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -88,6 +113,25 @@ impl Lot {
         }
     }
 
+    pub(crate) fn rung(work_queue: &str, rung: Rung) -> Self {
+        Self {
+            queue: Names::of(work_queue).rung_queue(rung),
+            kind: Kind::Rung {
+                work_queue: work_queue.to_owned(),
+                rung,
+            },
+        }
+    }
+
+    /// The rung, if its messages are waiting for a retry and not parked.
+    #[doc(hidden)]
+    pub fn as_rung(&self) -> Option<Rung> {
+        match self.kind {
+            Kind::Rung { rung, .. } => Some(rung),
+            _ => None,
+        }
+    }
+
     /// The queue that holds the parked messages.
     pub fn queue(&self) -> &str {
         &self.queue
@@ -96,7 +140,7 @@ impl Lot {
     /// The work queue, where rehop made the lot.
     pub fn work_queue(&self) -> Option<&str> {
         match &self.kind {
-            Kind::Own { work_queue } => Some(work_queue),
+            Kind::Own { work_queue } | Kind::Rung { work_queue, .. } => Some(work_queue),
             Kind::Foreign { .. } => None,
         }
     }
@@ -104,7 +148,7 @@ impl Lot {
     /// The queue where all its messages failed, if that is known without reading them.
     pub(crate) fn target(&self) -> Option<&str> {
         match &self.kind {
-            Kind::Own { work_queue } => Some(work_queue),
+            Kind::Own { work_queue } | Kind::Rung { work_queue, .. } => Some(work_queue),
             Kind::Foreign { target } => target.as_deref(),
         }
     }
@@ -121,6 +165,9 @@ impl ParkingLot {
             accepts_unsafe_look: false,
             stop: CancellationToken::new(),
             warned: Arc::new(Once::new()),
+            known_mask: None,
+            person: None,
+            observer: Observer(Arc::new(|_| {})),
         }
     }
 
@@ -152,6 +199,40 @@ impl ParkingLot {
     #[must_use]
     pub fn stop_on(self, stop: CancellationToken) -> Self {
         Self { stop, ..self }
+    }
+
+    /// Hides what this mask covers from every look, filter, report and escalation. What is replayed
+    /// or archived by a discard stays whole.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_mask(mut self, mask: Mask) -> Self {
+        self.known_mask = Some(Arc::new(mask));
+        self
+    }
+
+    /// Names this person to those who wait for the lot.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn on_behalf_of(mut self, person: impl Into<String>) -> Self {
+        self.person = Some(person.into());
+        self
+    }
+
+    /// Tells `observer` whom a call waits for, and how far its scan is. It should be quick.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn observe(mut self, observer: impl Fn(Activity<'_>) + Send + Sync + 'static) -> Self {
+        self.observer = Observer(Arc::new(observer));
+        self
+    }
+
+    pub(crate) fn tell(&self, activity: Activity<'_>) {
+        self.observer.0(activity);
+    }
+
+    /// The mask, unless it hides nothing.
+    pub(crate) fn mask(&self) -> Option<&Mask> {
+        self.known_mask.as_deref().filter(|mask| !mask.is_empty())
     }
 
     /// Which queue it is.
@@ -187,6 +268,12 @@ impl ParkingLot {
             queue: self.lot.work_queue().map(str::to_owned),
             lot: self.lot.queue.clone(),
         }
+    }
+}
+
+impl std::fmt::Debug for Observer {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Observer").finish_non_exhaustive()
     }
 }
 

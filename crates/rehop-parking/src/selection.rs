@@ -121,7 +121,7 @@ impl Picker {
                 let left = wanted.get_mut(&identity).filter(|left| **left > 0);
                 left.map(|left| *left -= 1).is_some()
             }
-            None => self.filter.takes(message, self.taken),
+            None => self.filter.takes(message.shown(), self.taken),
         };
         self.taken += u64::from(is_taken);
         is_taken
@@ -130,6 +130,7 @@ impl Picker {
 
 impl PreviewBuilder {
     pub(crate) fn add(&mut self, message: &ParkedMessage, identity: Identity) {
+        let message = message.shown();
         *self.identities.entry(identity).or_default() += 1;
         if self.first.len() < SHOWN {
             self.first.push(message.summary());

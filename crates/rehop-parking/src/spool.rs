@@ -1,6 +1,9 @@
 //! Messages set aside while the lot is held, so that memory does not grow with its depth.
 
-use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
+use std::{
+    io::{self, BufReader, Read, Seek, SeekFrom, Write},
+    num::NonZeroU32,
+};
 
 use lapin::protocol::basic::{gen_properties, parse_properties};
 use rehop_core::Route;
@@ -31,6 +34,13 @@ pub(crate) struct Slot {
     lengths: [u32; PARTS],
 }
 
+/// Where some bytes are, of which there is at least one.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Extent {
+    start: u64,
+    length: NonZeroU32,
+}
+
 impl Slot {
     /// The size of the message with its properties.
     pub(crate) fn bytes(&self) -> u64 {
@@ -58,6 +68,19 @@ impl Spool {
         self.read(slot).map_err(failed)
     }
 
+    pub(crate) fn put_bytes(&mut self, bytes: &[u8]) -> Result<Extent> {
+        let start = self.append(&[bytes]).map_err(failed)?;
+        Ok(Extent {
+            start,
+            length: NonZeroU32::new(bytes.len() as u32).ok_or(Error::CutShort)?,
+        })
+    }
+
+    pub(crate) fn get_bytes(&mut self, extent: Extent, into: &mut Vec<u8>) -> Result<()> {
+        into.resize(extent.length.get() as usize, 0);
+        self.read_at(extent.start, into).map_err(failed)
+    }
+
     fn write(&mut self, message: &RawMessage) -> io::Result<Slot> {
         let properties = gen_properties(&message.properties)(Vec::new().into());
         let (properties, _) = properties.map_err(io::Error::other)?.into_inner();
@@ -67,17 +90,38 @@ impl Spool {
             &properties,
             &message.body,
         ];
-        let slot = Slot {
-            start: self.written + self.tail.len() as u64,
+        Ok(Slot {
+            start: self.append(&parts)?,
             lengths: parts.map(|part| part.len() as u32),
-        };
+        })
+    }
+
+    /// Gives where they start.
+    fn append(&mut self, parts: &[&[u8]]) -> io::Result<u64> {
+        let start = self.written + self.tail.len() as u64;
         parts
             .iter()
             .for_each(|part| self.tail.extend_from_slice(part));
         if self.tail.len() >= CHUNK {
             self.write_tail()?;
         }
-        Ok(slot)
+        Ok(start)
+    }
+
+    fn read_at(&mut self, start: u64, into: &mut [u8]) -> io::Result<()> {
+        if start >= self.written {
+            self.write_tail()?;
+        }
+        match self.position.take() {
+            // This keeps what is buffered, where a reader only skips some messages.
+            Some(at) => self
+                .file
+                .seek_relative(start.cast_signed() - at.cast_signed())?,
+            None => drop(self.file.seek(SeekFrom::Start(start))?),
+        }
+        self.file.read_exact(into)?;
+        self.position = Some(start + into.len() as u64);
+        Ok(())
     }
 
     fn write_tail(&mut self) -> io::Result<()> {
@@ -93,14 +137,7 @@ impl Spool {
         let [exchange, key, properties, body] = slot.lengths.map(|length| length as usize);
         let head = exchange + key + properties;
         let mut bytes = vec![0; head + body];
-        if slot.start >= self.written {
-            self.write_tail()?;
-        }
-        if self.position.take() != Some(slot.start) {
-            self.file.seek(SeekFrom::Start(slot.start))?;
-        }
-        self.file.read_exact(&mut bytes)?;
-        self.position = Some(slot.start + bytes.len() as u64);
+        self.read_at(slot.start, &mut bytes)?;
         let text = |part| String::from_utf8_lossy(part).into_owned();
         let route = Route::new(text(&bytes[..exchange]), text(&bytes[exchange..][..key]));
         let (_, properties) = parse_properties(&bytes[exchange + key..head])

@@ -51,14 +51,15 @@ pub(crate) fn unpack(prefix: &Path, packages: &[String]) -> Result<()> {
     Ok(())
 }
 
-/// Installs a package on the system, where this process may.
-pub(crate) fn install(package: &str) -> Result<()> {
+/// Installs packages on the system, where this process may.
+pub(crate) fn install(packages: &[&str]) -> Result<()> {
     ensure!(Uid::effective().is_root(), "only root can install with apt");
-    eprintln!("installing {package} with apt");
+    eprintln!("installing {} with apt", packages.join(", "));
     output(Command::new("apt-get").arg("update"))?;
     output(
         Command::new("apt-get")
-            .args(["install", "--yes", "--no-install-recommends", package])
+            .args(["install", "--yes", "--no-install-recommends"])
+            .args(packages)
             .env("DEBIAN_FRONTEND", "noninteractive"),
     )
     .map(drop)

@@ -11,8 +11,19 @@ use crate::process::{output, path_with, which};
 use crate::{apt, cache};
 
 const PYTHON: &str = "REHOP_TEST_PYTHON";
-const PYTHON_PACKAGES: [&str; 7] = [
-    "celery", "fastapi", "maturin", "mypy", "pika", "ruff", "uvicorn",
+const PYTHON_PACKAGES: [&str; 8] = [
+    "celery", "dramatiq", "fastapi", "maturin", "mypy", "pika", "ruff", "uvicorn",
+];
+const PHP_PACKAGES: [&str; 9] = [
+    "php-amqp",
+    "php-cli",
+    "php-symfony-amqp-messenger",
+    "php-symfony-dependency-injection",
+    "php-symfony-error-handler",
+    "php-symfony-event-dispatcher",
+    "php-symfony-messenger",
+    "php-symfony-property-access",
+    "php-symfony-serializer",
 ];
 
 /// What was found or installed, and what was not.
@@ -36,6 +47,7 @@ impl Tools {
             ("dot", system(&["dot"], "graphviz")),
             ("node", system(&["node"], "nodejs")),
             ("oauth2-proxy", oauth2_proxy()),
+            ("php", php()),
             ("promtool", promtool()),
         ];
         for (name, found) in programs {
@@ -62,7 +74,7 @@ fn system(names: &[&str], package: &str) -> Result<PathBuf> {
         )
     };
     if find().is_none() {
-        apt::install(package).with_context(hint)?;
+        apt::install(&[package]).with_context(hint)?;
     }
     find().with_context(hint)
 }
@@ -76,6 +88,17 @@ fn oauth2_proxy() -> Result<PathBuf> {
     });
     let prefix = prefix.context("a test needs `oauth2-proxy`: install it, or micromamba")?;
     Ok(prefix.join("bin/oauth2-proxy"))
+}
+
+fn php() -> Result<PathBuf> {
+    let check =
+        "require 'Symfony/Component/Messenger/Bridge/Amqp/autoload.php'; new AMQPConnection();";
+    let find = || which("php").filter(|php| output(Command::new(php).args(["-r", check])).is_ok());
+    let hint = || format!("a test needs Symfony Messenger: install the packages {PHP_PACKAGES:?}");
+    if find().is_none() {
+        apt::install(&PHP_PACKAGES).with_context(hint)?;
+    }
+    find().with_context(hint)
 }
 
 fn promtool() -> Result<PathBuf> {

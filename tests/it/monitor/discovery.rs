@@ -223,7 +223,7 @@ async fn parked_with_no_queue_lists_all_with_commands_that_work() {
     for arguments in [&["parked"][..], &["parked", "groups"], &["parked", "list"]] {
         let printed = (foreign.cli(arguments).run().await.success())
             .says("rehop parked groups orders")
-            .says(&format!("end the URL with /{}", other.name()));
+            .says(&format!("--vhost={}", other.name()));
         assert!(!printed.stdout.contains('\u{1b}'));
     }
     let filtered = foreign.cli(&["parked", "list", "--class", "Timeout"]);
@@ -421,12 +421,7 @@ async fn the_policy_that_is_shown_makes_looking_safe() {
     let broker = PrivateBroker::start().await;
     let foreign = Foreign::on(broker.vhost().await).await;
     let vhost = &foreign.vhost;
-    // 3.13 garbles a name past ASCII in its refusals, which costs a look its connection.
-    let odd = if vhost.at_least(4, 0) {
-        "it's (ö) $HOME+.dlq"
-    } else {
-        "it's (o) $HOME+.dlq"
-    };
+    let odd = "it's (ö) $HOME+.dlq";
     let twin = odd.replace("+.", "E.");
     let definition = json!({"delivery-limit": 2, "max-length": 99});
     let policy = json!({"pattern": "dlq$", "priority": 5, "definition": definition});

@@ -5,7 +5,8 @@ use rehop_topology::Topology;
 
 use super::support::Depot;
 
-const PAGES: [&str; 3] = [
+const PAGES: [&str; 4] = [
+    include_str!("../../../docs/privacy.md"),
     include_str!("../../../docs/error-queues.md"),
     include_str!("../../../docs/parking-lot.md"),
     include_str!("../../../docs/runbook.md"),
@@ -27,7 +28,7 @@ async fn the_examples_load_import_and_name_real_flags() {
     for yaml in blocks("yaml") {
         yaml.parse::<Topology>().unwrap();
     }
-    let only_parse = "set -e; EDITOR=true; rehop() { \"$0\" \"$@\" --help; }";
+    let only_parse = "set -e; rehop() { \"$0\" \"$@\" --help; }";
     let script = format!("{only_parse}{}", blocks("sh").concat());
     Cli::program("sh")
         .args(["-c", &script])

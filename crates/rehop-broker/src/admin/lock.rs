@@ -119,6 +119,31 @@ impl Admin {
         Ok(Locking::Taken)
     }
 
+    /// Declares the queue of a lock that only tells others something, so that it needs no consumer.
+    pub async fn put_up(&self, sign: &Lock) -> Result<()> {
+        let control = &mut *self.control.lock().await;
+        let declaring = async |channel| sign.declare_on(&channel).await;
+        self.request_on(control, taking(&sign.name), declaring)
+            .await
+    }
+
+    /// Frees one of its locks, or takes down one of its signs.
+    pub async fn unlock(&self, name: &str) -> Result<()> {
+        let control = &mut *self.control.lock().await;
+        // It is dropped after the delete, since the queue must not be without it before.
+        let _consumer: Vec<_> = (control
+            .consumers
+            .extract_if(.., |(it, _)| it.as_str() == name))
+        .collect();
+        let deleting = async |channel: Channel| {
+            (channel.queue_delete(ShortString::truncated(name), Default::default())).await
+        };
+        (self
+            .request_on(control, Action::new("free the lock", name), deleting)
+            .await)
+            .map(drop)
+    }
+
     /// Frees its locks at once, and closes the connection. A close alone frees them a moment later.
     pub async fn unlock_and_close(&self) {
         let control = self.control.lock().await;

@@ -1,4 +1,5 @@
 mod analysis;
+mod audit;
 mod authoring;
 mod completions;
 mod consume;
@@ -50,7 +51,9 @@ pub(crate) enum Command {
     #[command(after_help = parking::EXAMPLES)]
     Parked(parking::Parked),
     Replay(parking::replay::Replay),
+    RetryNow(parking::retry_now::RetryNow),
     Triage(parking::triage::Triage),
+    Audit(audit::Audit),
     /// Show the counts of work queues and error queues, and the alerts
     #[command(after_help = monitor::status::EXAMPLES)]
     Status(monitor::status::Args),
@@ -83,6 +86,8 @@ impl Command {
             Self::Consume(command) => command.run().await,
             Self::Parked(command) => command.run().await,
             Self::Replay(args) => args.run().await,
+            Self::RetryNow(args) => args.run().await,
+            Self::Audit(args) => args.run().await,
             Self::Triage(args) => args.run().await,
             Self::Status(args) => monitor::status::run(args).await,
             Self::Alerts(files) => monitor::print_alerts(&files),

@@ -40,7 +40,11 @@ impl Audience {
     fn needs(&self, path: &[&str]) -> bool {
         match (self, path) {
             (Self::Anyone, _) => true,
-            (_, ["defaults", "triage" | "alerts"] | ["queues", _, "triage" | "alerts"]) => false,
+            (
+                _,
+                ["defaults", "triage" | "alerts" | "mask"]
+                | ["queues", _, "triage" | "alerts" | "mask"],
+            ) => false,
             (Self::Consumer(_), ["policies", _] | ["queues", _, "bindings"]) => false,
             (Self::Consumer(own), ["queues", queue, _]) => own.iter().any(|own| own == queue),
             _ => true,

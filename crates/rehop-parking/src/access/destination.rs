@@ -148,7 +148,7 @@ impl LotSession {
         })
     }
 
-    async fn keeps_dead_letters(
+    pub(super) async fn keeps_dead_letters(
         &self,
         facts: &QueueFacts,
         settings: &QueueSettings<'_>,

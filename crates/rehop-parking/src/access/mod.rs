@@ -8,6 +8,7 @@ mod lock;
 mod safety;
 mod scan;
 mod session;
+mod signs;
 mod target;
 mod window;
 
@@ -15,6 +16,7 @@ pub(crate) use counts::{Counts, STATISTICS_LAG, Source};
 pub(crate) use destination::{Load, Role};
 pub(crate) use scan::{Tag, UnackedScan};
 pub(crate) use session::{LotSession, Purpose};
+pub(crate) use signs::WaitingLooks;
 pub(crate) use target::PublishTarget;
 
 use std::time::Duration;

@@ -6,7 +6,7 @@ use lapin::{
 };
 use rehop_broker::{RefusalKind, admin::Action};
 use rehop_core::{BrokerVersion, Names, Safety, text::escape};
-use rehop_model::objects::QueueKind;
+use rehop_model::{objects::QueueKind, routing::Cause};
 use tokio::time::Instant;
 
 use super::{
@@ -35,6 +35,12 @@ impl LotSession {
     /// An unfinished migration has some or all of the messages in its holding queue.
     pub(super) async fn check_not_migrating(&mut self) -> Result<()> {
         let holding = Names::of(self.queue()).holding_queue();
+        // RabbitMQ 3 ends the connection where it would name such a queue in a refusal.
+        if let Some(api) = self.lot.management.as_ref().filter(|_| !holding.is_ascii())
+            && let Ok(None) = api.queue(&holding).await
+        {
+            return Ok(());
+        }
         let exists = match self.declare_passively(&holding).await {
             Ok(found) => found.is_some(),
             Err(error) if error.refusal() == Some(RefusalKind::AccessRefused) => {
@@ -64,15 +70,42 @@ impl LotSession {
             Err(why) => return self.check_look_without_facts(&why).await,
         };
         let method = method(&facts).map_err(|why| self.unsupported(why))?;
+        self.keeps_order = facts
+            .queue()
+            .is_some_and(|it| it.kind == QueueKind::Classic);
+        if self.lot.lot.as_rung().is_some() {
+            // Messages come and go by themselves, so none is missed by being out of sight.
+            let kept = self.rung_keeps_messages(&facts).await;
+            self.require(
+                kept.unwrap_or_else(|why| unknown(&why))
+                    .and(delayed_retry(&facts)),
+            )?;
+            return Ok(method);
+        }
         self.require(delivery_limit(&facts).and(delayed_retry(&facts)))?;
         self.wait_until_none_is_hidden(facts).await?;
         Ok(method)
     }
 
+    /// At its delivery limit a rung sends a message back early, by the way that it does at its time.
+    async fn rung_keeps_messages(&self, facts: &QueueFacts) -> Result<Safety<String>, NoFacts> {
+        let limit = delivery_limit(facts);
+        for settings in facts.outcomes().iter().filter(|_| !limit.is_verified()) {
+            if !self
+                .keeps_dead_letters(facts, settings, Cause::DeliveryLimit)
+                .await?
+            {
+                return Ok(limit);
+            }
+        }
+        Ok(Safety::Verified)
+    }
+
     async fn check_look_without_facts(&mut self, why: &NoFacts) -> Result<Method> {
         match why {
             // rehop declares its own lots with a limit that no look reaches.
-            NoFacts::NoApi if self.lot.lot.work_queue().is_some() => {}
+            NoFacts::NoApi
+                if self.lot.lot.work_queue().is_some() && self.lot.lot.as_rung().is_none() => {}
             _ => self.require(unknown(why))?,
         }
         let may_be_4_3 = BrokerVersion::V4_3.may_be_reached_by(self.connection().server().version);
@@ -86,7 +119,8 @@ impl LotSession {
             let why = escape(&why);
             tracing::warn!("the delivery limit of {queue} was not checked{hidden}: {why}");
         });
-        Ok(match self.is_quorum().await? {
+        self.keeps_order = !self.is_quorum().await?;
+        Ok(match !self.keeps_order {
             false => Method::GetAndClose,
             true if may_be_4_3 => Method::ConsumeAndRequeue,
             true => Method::ConsumeAndClose,

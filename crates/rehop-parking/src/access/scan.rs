@@ -1,7 +1,8 @@
 //! Taking every message of a lot unacked, and handing the rest back in order.
 //!
 //! Messages that return to a quorum queue line up in the order of their return. So a scan takes
-//! the whole queue, even if it needs one message, and returns it one channel after another.
+//! the whole queue, even if it needs one message, and returns it one channel after another. In a
+//! classic queue each returns to its place.
 
 use std::{mem::replace, sync::Arc, time::Duration};
 
@@ -17,7 +18,7 @@ use super::{
     safety::Method,
     window::{self, Window},
 };
-use crate::{ParkedMessage, error::Result, message::MessageReader};
+use crate::{Activity, ParkedMessage, error::Result, message::MessageReader};
 
 /// A 3.x broker returns the messages of up to 32 consumers in the order of their tags.
 const WINDOWS_PER_CHANNEL: u64 = 30;
@@ -45,6 +46,8 @@ pub(crate) struct UnackedScan {
     /// The depth at the start, less what was taken. Later arrivals stay behind the held ones.
     left: u64,
     taken: u64,
+    /// What a look that had seen enough has left in the lot.
+    unread: u64,
     acked: u64,
     /// Whether the queue ran out before the depth at the start was reached.
     has_ended_early: bool,
@@ -73,10 +76,12 @@ impl UnackedScan {
             next_window: window::FIRST_SIZE,
             left: counts.ready,
             taken: 0,
+            unread: 0,
             acked: 0,
             has_ended_early: false,
             aside: None,
         };
+        scan.reader.mask.clone_from(&session.lot.known_mask);
         scan.add_channel();
         // Zero is also what a busy quorum queue answers. A get goes through its log.
         if scan.left == 0 || counts.source != Source::Queue {
@@ -95,6 +100,20 @@ impl UnackedScan {
     /// The messages taken so far: the lot's depth, once [`next`](Self::next) has ended.
     pub(crate) fn taken(&self) -> u64 {
         self.taken
+    }
+
+    /// The same after [`leave_rest`](Self::leave_rest).
+    pub(crate) fn depth(&self) -> u64 {
+        self.taken + self.unread
+    }
+
+    /// Ends the reading, which only a queue that [keeps its order](LotSession::keeps_order) allows.
+    pub(crate) async fn leave_rest(&mut self) -> Result<()> {
+        self.unread += std::mem::take(&mut self.left);
+        match self.window.take() {
+            Some(window) => window.close().await.map(drop),
+            None => Ok(()),
+        }
     }
 
     /// Reads a message of this scan again, as the scan did.
@@ -193,6 +212,14 @@ impl UnackedScan {
     async fn receive(&mut self, session: &LotSession) -> Result<Option<(Tag, Delivery)>> {
         if self.left == 0 {
             return Ok(None);
+        }
+        // Within a window, an answer could wait behind deliveries that nobody reads.
+        if self.window.is_none() {
+            let (read, depth) = (self.taken, self.taken + self.left);
+            session.lot.tell(Activity::Scanning { read, depth });
+            session
+                .show_progress(|| format!("{read} of {depth} read"))
+                .await;
         }
         // A failure ends the reading, so that the release does not start it again.
         let left = std::mem::take(&mut self.left);

@@ -8,7 +8,7 @@ use rehop_broker::{
 };
 use tokio::time::{Instant, sleep};
 
-use super::{ANSWER_LIMIT, counts::Statistics, safety::Method};
+use super::{ANSWER_LIMIT, counts::Statistics, safety::Method, signs::ProgressSign};
 use crate::{Error, ParkingLot, Place, error::Result};
 
 /// The broker hands back a killed scan's messages a moment after it frees that scan's lock.
@@ -36,6 +36,11 @@ pub(crate) struct LotSession {
     pub(super) has_met_channel_limit: bool,
     pub(super) purpose: Purpose,
     pub(super) method: Method,
+    /// Whether it is known to be a classic queue, whose order a partial look keeps.
+    pub(crate) keeps_order: bool,
+    /// Not where the user may not declare the lock.
+    pub(super) has_lock: bool,
+    pub(super) progress: ProgressSign,
     pub(super) statistics: Statistics,
     pub(crate) admin: Admin,
 }
@@ -50,6 +55,9 @@ impl LotSession {
             has_met_channel_limit: false,
             purpose: Purpose::Look,
             method: Method::default(),
+            keeps_order: false,
+            has_lock: false,
+            progress: ProgressSign::default(),
             statistics: Statistics::default(),
             admin: Admin::new(&lot.broker.connect_to_consume(&name).await?, LIMITS),
         };

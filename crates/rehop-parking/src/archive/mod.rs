@@ -78,6 +78,11 @@ impl ArchiveFile {
         self.writer.add(message)
     }
 
+    pub(crate) async fn finish_in_background(self) -> Result<()> {
+        let syncing = tokio::task::spawn_blocking(|| self.finish());
+        syncing.await.unwrap_or(Err(Error::CutShort))
+    }
+
     /// Returns once the content and the name are on disk.
     pub(crate) fn finish(mut self) -> Result<()> {
         let path = self.writer.path.clone();

@@ -43,12 +43,8 @@ fn second(message: &ParkedMessage) -> String {
 }
 
 fn restored(message: ParkedMessage) -> RawMessage {
-    let queue = message.target().unwrap().to_owned();
-    message
-        .findings
-        .framed
-        .unwrap()
-        .restore(message.raw, &queue)
+    assert!(message.target().is_some());
+    message.into_restored().0
 }
 
 /// The application's headers and the body that a replay sends.

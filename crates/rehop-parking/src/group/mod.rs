@@ -18,7 +18,7 @@ pub(crate) use self::{
 use crate::ParkedMessage;
 
 /// Bounds the memory where every error is unlike the others.
-const MAX_GROUPS: usize = 5_000;
+pub(crate) const MAX_GROUPS: usize = 5_000;
 
 /// Messages that failed in the same way.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -70,18 +70,22 @@ pub(crate) struct Grouper {
 
 impl Grouper {
     pub(crate) fn add(&mut self, message: &ParkedMessage) {
-        let id = message.group();
+        if let Entry::Vacant(place) = self.places.entry(message.group())
+            && self.groups.len() < MAX_GROUPS
+        {
+            place.insert(self.groups.len());
+            self.groups.push(Group::starting_with(message));
+        }
+        self.add_to(message.group(), message.parked_at());
+    }
+
+    /// Counts a message that is not the first of its group.
+    pub(crate) fn add_to(&mut self, group: GroupId, parked_at: Option<Timestamp>) {
         self.matched += 1;
-        let place = match self.places.entry(id) {
-            Entry::Occupied(place) => *place.get(),
-            Entry::Vacant(_) if self.groups.len() == MAX_GROUPS => return self.ungrouped += 1,
-            Entry::Vacant(place) => {
-                self.groups.push(Group::starting_with(message));
-                *place.insert(self.groups.len() - 1)
-            }
-        };
-        let parked_at = message.parked_at();
-        self.groups[place].grow(1, parked_at, parked_at);
+        match self.places.get(&group) {
+            Some(place) => self.groups[*place].grow(1, parked_at, parked_at),
+            None => self.ungrouped += 1,
+        }
     }
 
     pub(crate) fn finish(self, depth: u64, variants: &Variants) -> Groups {

@@ -26,6 +26,7 @@ pub(crate) struct Variants {
 impl Variants {
     /// Gives the message the group that it is in so far, which [`current`](Self::current) follows.
     pub(crate) fn add(&mut self, message: &mut ParkedMessage) {
+        let message = message.shown_mut();
         let signature = message.signature();
         let group = self.find(signature);
         message.group = Some(group.unwrap_or_else(|| self.add_new(signature)));
@@ -34,6 +35,7 @@ impl Variants {
     /// The same for a message that was added before.
     pub(crate) fn assign(&self, message: &mut ParkedMessage) {
         if !self.merged.is_empty() {
+            let message = message.shown_mut();
             message.group = self.find(message.signature());
         }
     }

@@ -34,6 +34,13 @@ enum Compression {
 impl ParkedMessage {
     /// `None` where that is the body itself.
     pub(crate) fn content(&self) -> Option<Content<'_>> {
+        if let Some(labels) = &self.labels {
+            return labels.decoded_from.map(|from| Content {
+                bytes: self.body().into(),
+                from,
+                problem: None,
+            });
+        }
         let framed = self.findings.framed.as_deref();
         let unwrapped = framed.and_then(|it| Some((it.report.body.as_deref()?, it.format.name)));
         let body = unwrapped.map_or(self.body(), |(body, _)| body);

@@ -3,6 +3,7 @@
 mod cause;
 mod content;
 mod digest;
+mod masked;
 mod properties;
 mod reader;
 mod view;
@@ -18,7 +19,7 @@ pub(crate) use self::digest::{Identity, Lineage, hash};
 pub(crate) use self::properties::{Properties, sendable};
 pub(crate) use self::reader::MessageReader;
 pub use self::view::{Body, Decoded, Details, HistoryEntry, Summary};
-use self::{cause::Cause, reader::Findings};
+use self::{cause::Cause, masked::Labels, reader::Findings};
 use crate::{GroupId, Lot, formats::Report, group::Signature};
 
 /// A message as the broker delivered it.
@@ -40,6 +41,10 @@ pub struct ParkedMessage {
     signature: OnceLock<Signature>,
     /// Where a scan of the whole lot has merged its group with others.
     pub(crate) group: Option<GroupId>,
+    /// Its copy for people, where the lot has a mask.
+    masked: Option<Box<Self>>,
+    /// Only on such a copy.
+    labels: Option<Box<Labels>>,
 }
 
 /// Who put a message in the lot.
@@ -80,7 +85,7 @@ impl ParkedMessage {
     /// Its `message_id`, or else a fingerprint of its content such as `fp-9c1e…`, which stays the
     /// same through looks, replays and archives.
     pub fn id(&self) -> Cow<'_, str> {
-        match self.message_id() {
+        match (self.labels.as_ref().map(|it| &*it.id)).or(self.message_id()) {
             Some(id) => Cow::Borrowed(id),
             None => Cow::Owned(digest::fingerprint(self)),
         }
@@ -115,6 +120,9 @@ impl ParkedMessage {
 
     /// How it was published to the queue where it failed.
     pub fn origin(&self) -> &Route {
+        if let Some(labels) = &self.labels {
+            return &labels.origin;
+        }
         // A framework that retries by the default exchange keeps the first route itself.
         let is_unknown = self.journey.origin().is_straight_to(self.journey.queue());
         let reported = self.report().and_then(|report| report.route.as_ref());
@@ -140,6 +148,33 @@ impl ParkedMessage {
     /// The queue that a replay sends it to.
     pub(crate) fn target(&self) -> Option<&str> {
         self.queue().filter(|_| self.findings.doubt.is_none())
+    }
+
+    /// As its queue's consumer should get it, with its framework's retry marks cleared.
+    pub(crate) fn into_restored(self) -> (RawMessage, Journey) {
+        let raw = match self.findings.framed {
+            Some(framed) => framed.restore(self.raw, self.journey.queue()),
+            None => self.raw,
+        };
+        (raw, self.journey)
+    }
+
+    /// Whether any text that a search looks at passes the test.
+    pub(crate) fn has_searched_text(&self, mut test: impl FnMut(&str) -> bool) -> bool {
+        let (failure, key) = (self.failure(), &self.origin().routing_key);
+        [&*self.id(), &failure.class, &failure.text, key]
+            .into_iter()
+            .any(&mut test)
+            || self.has_body_text(test)
+    }
+
+    /// The same for its body, as it is and once it is inflated or unwrapped.
+    pub(crate) fn has_body_text(&self, mut test: impl FnMut(&str) -> bool) -> bool {
+        let mut is_in = |body: &[u8]| match str::from_utf8(body) {
+            Ok(text) => test(text),
+            Err(_) => body.utf8_chunks().any(|chunk| test(chunk.valid())),
+        };
+        is_in(self.body()) || self.content().is_some_and(|content| is_in(&content.bytes))
     }
 
     pub(crate) fn signature(&self) -> &Signature {

@@ -24,6 +24,11 @@ macro_rules! properties {
                 }
             }
 
+            pub(crate) fn map_texts(mut self, change: impl Fn(&str) -> String) -> Self {
+                $(self.$text = self.$text.map(|it| ShortString::truncated(change(it.as_str())));)+
+                self
+            }
+
             pub(crate) fn restore(self) -> Result<BasicProperties, String> {
                 let mut all = BasicProperties::default();
                 $(if let Some(text) = self.$text {

@@ -6,6 +6,7 @@ use std::{
 };
 
 use rehop_core::{Journey, Route};
+use rehop_model::Mask;
 
 use super::{
     ParkedBy, ParkedMessage, RawMessage,
@@ -23,6 +24,7 @@ pub(crate) struct MessageReader {
     pub(crate) lot: Lot,
     vhost: Option<String>,
     pub(crate) routes: Option<Arc<Routes>>,
+    pub(crate) mask: Option<Arc<Mask>>,
 }
 
 /// What is known of a message beyond rehop's headers and `x-death`.
@@ -46,6 +48,7 @@ impl MessageReader {
             lot: lot.clone(),
             vhost: vhost.map(str::to_owned),
             routes: None,
+            mask: None,
         }
     }
 
@@ -59,9 +62,14 @@ impl MessageReader {
             is_in_own_lot: self.lot.work_queue().is_some(),
             signature: OnceLock::new(),
             group: None,
+            masked: None,
+            labels: None,
         };
         if !message.is_in_own_lot || message.parked_by() != ParkedBy::Middleware {
             self.look_further(&mut message);
+        }
+        if let Some(mask) = self.mask.as_ref().filter(|mask| !mask.is_empty()) {
+            message.masked = Some(Box::new(message.masked(mask)));
         }
         message
     }

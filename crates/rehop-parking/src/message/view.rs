@@ -41,6 +41,8 @@ pub struct Summary {
     pub routing_key: String,
     /// The size of its body.
     pub body_bytes: usize,
+    /// Whether a replay has changed its body.
+    pub edited: bool,
 }
 
 /// Everything about a message. Header types are simplified; an archive keeps them.
@@ -141,7 +143,8 @@ impl ParkedMessage {
             group: self.group(),
             exchange: self.origin().exchange.clone(),
             routing_key: self.origin().routing_key.clone(),
-            body_bytes: self.body().len(),
+            body_bytes: (self.labels.as_ref()).map_or(self.body().len(), |it| it.body_bytes),
+            edited: self.is_edited(),
         }
     }
 
@@ -194,6 +197,16 @@ impl ParkedMessage {
         }
     }
 
+    fn is_edited(&self) -> bool {
+        self.own_properties()
+            .headers()
+            .as_ref()
+            .is_some_and(|table| {
+                table.contains_key(headers::EDITED)
+                    && headers::text(table, headers::QUEUE) == self.queue()
+            })
+    }
+
     /// A header's value as it is typed on a command line: text as it is, anything else as JSON.
     pub(crate) fn header_text(&self, name: &str) -> Option<Cow<'_, str>> {
         let tables = [self.properties(), self.own_properties()].map(|it| it.headers().as_ref());
@@ -207,8 +220,14 @@ impl ParkedMessage {
 }
 
 fn is_shown_elsewhere(name: &str, is_own: bool) -> bool {
-    let is_moved_property = [headers::EXPIRATION, headers::USER_ID, headers::CC].contains(&name);
-    headers::is_from_broker(name) || (is_own && headers::is_from_rehop(name) && !is_moved_property)
+    let has_no_field = [
+        headers::EXPIRATION,
+        headers::USER_ID,
+        headers::CC,
+        headers::EDITED,
+    ]
+    .contains(&name);
+    headers::is_from_broker(name) || (is_own && headers::is_from_rehop(name) && !has_no_field)
 }
 
 fn binary(bytes: &[u8]) -> Value {

@@ -27,15 +27,20 @@ impl DepthReader {
         mut wait_queues: BTreeSet<String>,
         held: u64,
     ) -> Result<Depths> {
-        if let Some((management, queue)) =
-            (session.lot.management.as_ref()).zip(session.lot.lot.work_queue())
-            && let Ok(bindings) =
-                (management.bindings_from(&Names::of(queue).first_retry_exchange())).await
-        {
+        let lot = &session.lot;
+        if let Some((management, queue)) = lot.management.as_ref().zip(lot.lot.work_queue()) {
+            // A replayed message that fails goes to the first rung, and a waiting one moves on.
+            let names = Names::of(queue);
+            let way_on = match lot.lot.as_rung() {
+                Some(_) => names.retry_exchange(),
+                None => names.first_retry_exchange(),
+            };
+            let bindings = management.bindings_from(&way_on).await.unwrap_or_default();
             let rungs = bindings
                 .into_iter()
                 .map(|it| it.object.destination.name().to_owned());
-            wait_queues.extend(rungs.filter(|it| Names::of(queue).parse_rung_queue(it).is_some()));
+            wait_queues.extend(rungs.filter(|it| names.parse_rung_queue(it).is_some()));
+            wait_queues.insert(names.parked_queue());
         }
         wait_queues.remove(session.queue());
         for queue in wait_queues {

@@ -1,5 +1,6 @@
 //! Sending parked messages back to the queue where they failed.
 
+mod copies;
 mod depths;
 mod machine;
 mod options;
@@ -7,6 +8,7 @@ mod publisher;
 mod report;
 mod run;
 mod selected;
+mod transform;
 
 use std::{collections::HashSet, fmt, time::Duration};
 
@@ -19,7 +21,11 @@ pub use self::report::{
     Check, CheckName, Evidence, Phase, Progress, ReplayEvent, ReplayReport, Sample, SampleOutcome,
     Stop, Verdict,
 };
-use crate::{AuditLog, ParkingLot, Selection, error::Result, lot::detached, message::Identity};
+pub(crate) use self::transform::edited;
+pub use self::transform::{Change, Transform};
+use crate::{
+    AuditLog, Keep, ParkingLot, Selection, error::Result, lot::detached, message::Identity,
+};
 
 type Observer = Box<dyn FnMut(ReplayEvent<'_>) + Send>;
 
@@ -30,6 +36,7 @@ pub struct Replay {
     selection: Selection,
     audit: AuditLog,
     options: Options,
+    transform: Option<(Transform, Keep)>,
     observer: Observer,
 }
 
@@ -51,7 +58,9 @@ impl ParkingLot {
                 settle: Duration::from_secs(3),
                 pass: Duration::from_secs(240),
                 window: 1_024,
+                empties_itself: self.lot.as_rung().is_some(),
             },
+            transform: None,
             observer: Box::new(|_| {}),
         }
     }
@@ -111,6 +120,14 @@ impl Replay {
     /// It shortens by itself where the broker's consumer timeout is lower.
     pub fn pass(mut self, length: Duration) -> Self {
         self.options.pass = length.min(rehop_core::duration::MAX_TTL);
+        self
+    }
+
+    /// Changes each body on its way, and marks the copy with the header `rehop-edited`. No original
+    /// leaves the lot before all are where `originals` says. One that the transform fails on stays
+    /// parked, and five such in a row stop the replay.
+    pub fn transform(mut self, transform: Transform, originals: Keep) -> Self {
+        self.transform = Some((transform, originals));
         self
     }
 

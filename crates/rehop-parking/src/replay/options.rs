@@ -27,6 +27,8 @@ pub(super) struct Options {
     pub(super) pass: Duration,
     /// The most copies that wait for their confirms.
     pub(super) window: u64,
+    /// A message that leaves a rung meanwhile has gone where it was to be sent.
+    pub(super) empties_itself: bool,
 }
 
 /// `routing-key`, or a header's name, with or without `header:` before it.

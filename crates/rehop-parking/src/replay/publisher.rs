@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, VecDeque};
 use futures::{FutureExt, StreamExt, future::BoxFuture};
 use lapin::Consumer;
 use rehop_broker::{Chain, Copied, Outgoing, PublishError, Publisher, admin::Lock};
-use rehop_core::{Names, Receipt, ReplayMark};
+use rehop_core::{Names, Receipt};
 
 use crate::{
-    Error, ParkedMessage,
+    Error,
     access::{Load, LotSession, PublishTarget, Role, fitted},
     error::Result,
 };
@@ -86,24 +86,12 @@ impl ReplayPublisher {
         self.receipts.is_some()
     }
 
-    /// Sends the copy of a message of one of its [`queues`](Self::queues).
-    pub(super) async fn send(&mut self, index: usize, message: ParkedMessage, replay_id: &str) {
-        let ParkedMessage {
-            mut raw,
-            journey,
-            findings,
-            ..
-        } = message;
-        if let Some(framed) = findings.framed {
-            raw = framed.restore(raw, journey.queue());
-        }
-        let mark = ReplayMark::new(replay_id, index as u64);
-        let headers = journey.replay_headers(raw.headers(), &mark);
-        let copy = match findings.lasting_route {
-            Some(route) => Outgoing::new(route.exchange, route.routing_key, raw.body),
-            None => self.targets[journey.queue()].address(&journey.origin().routing_key, raw.body),
-        };
-        let copy = copy.as_copy_of(&raw.properties, headers);
+    /// The way to one of its [`queues`](Self::queues).
+    pub(super) fn target(&self, queue: &str) -> &PublishTarget {
+        &self.targets[queue]
+    }
+
+    pub(super) async fn send(&mut self, index: usize, copy: Outgoing) {
         let confirm = self.publisher.copy(index, copy).await.boxed();
         self.in_flight.push_back((index, confirm));
     }

@@ -1,6 +1,6 @@
 //! What a replay tells while it runs, and at its end.
 
-use std::fmt;
+use std::{fmt, path::PathBuf};
 
 use serde::Serialize;
 
@@ -132,6 +132,10 @@ pub struct ReplayReport {
     pub selected: u64,
     /// Those whose copy the broker confirmed.
     pub replayed: u64,
+    /// The copies whose body a transform had changed.
+    pub edited: u64,
+    /// Where the originals are, with a transform.
+    pub archive: Option<PathBuf>,
     /// Those that may be both in the lot and in their queue.
     pub in_doubt: u64,
     /// Replayed messages that the handler took.

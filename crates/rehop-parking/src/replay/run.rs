@@ -1,14 +1,20 @@
 //! The driver of a replay: it carries out the machine's requests, and tells it what happens.
 
-use std::{collections::HashSet, mem::take};
+use std::{
+    collections::HashSet,
+    mem::take,
+    path::{Path, PathBuf},
+};
 
 use futures::FutureExt;
 use rehop_broker::{Chain, RefusalKind};
+use rehop_core::{Receipt, ReplayMark};
 use serde_json::json;
 use tokio::time::{Instant, sleep_until};
 
 use super::{
     Progress, Replay, ReplayEvent, ReplayReport,
+    copies::Copy,
     depths::DepthReader,
     machine::{Answer, Command, Event, Fault, FaultKind, Items, Machine, Request},
     publisher::{News, ReplayPublisher},
@@ -16,11 +22,15 @@ use super::{
 };
 use crate::{
     Error,
-    access::{LotSession, Purpose, Source, UnackedScan},
+    access::{LotSession, Purpose, Source, UnackedScan, WaitingLooks},
     audit::{AuditAction, AuditRun},
     error::Result,
+    mask::Masking,
     message::Identity,
 };
+
+/// A transform that fails on this many messages in a row is broken.
+const MAX_TRANSFORM_FAILURES: u32 = 5;
 
 struct Driver {
     machine: Machine,
@@ -35,25 +45,34 @@ struct Driver {
     selected: SelectedMessages,
     publisher: ReplayPublisher,
     depths: DepthReader,
+    waiting_looks: WaitingLooks,
+    /// The messages whose copies have another body.
+    edited: HashSet<usize>,
+    transform_failures: u32,
 }
 
 pub(super) async fn run(mut replay: Replay) -> Result<(ReplayReport, HashSet<Identity>)> {
     let mut session = LotSession::open(&replay.lot, Purpose::Replay).await?;
     (replay.observer)(ReplayEvent::Progress(Progress::default()));
     let began = Instant::now();
-    let (scan, selected, items, log) = match choose(&mut replay, &mut session).await {
-        Ok(chosen) => chosen,
-        Err(error) => {
-            session.close().await;
-            return Err(error);
-        }
-    };
+    let archive = (replay.transform.as_ref()).and_then(|(_, keep)| keep.path(session.queue()));
+    let (scan, selected, items, log) =
+        match choose(&mut replay, &mut session, archive.as_deref()).await {
+            Ok(chosen) => chosen,
+            Err(error) => {
+                session.close().await;
+                return Err(error);
+            }
+        };
     let depth_before = scan.taken();
     let mut driver = Driver {
         machine: Machine::new(log.id.clone(), replay.options.clone(), items),
         request: Some(Request::Prepare),
         publisher: ReplayPublisher::new(&session),
         depths: DepthReader::default(),
+        waiting_looks: WaitingLooks::default(),
+        edited: HashSet::new(),
+        transform_failures: 0,
         scan: Some(scan),
         began,
         replay,
@@ -63,36 +82,46 @@ pub(super) async fn run(mut replay: Replay) -> Result<(ReplayReport, HashSet<Ide
     };
     while let Some(request) = driver.request.take() {
         let answer = driver.carry_out(request).await;
+        driver.heed_others().await;
         driver.answer(answer);
     }
     let unresolved = driver.machine.unresolved();
-    Ok((driver.finish(depth_before).await, unresolved))
+    Ok((driver.finish(depth_before, archive).await, unresolved))
 }
 
 async fn choose(
     replay: &mut Replay,
     session: &mut LotSession,
+    archive: Option<&Path>,
 ) -> Result<(UnackedScan, SelectedMessages, Items, AuditRun)> {
     let (selection, options) = (&replay.selection, &replay.options);
-    let recorded = json!({
+    let mut recorded = json!({
         "rate": options.rate,
         "sample": options.sample,
         "max_failures": options.max_failures,
         "order_by": options.order_by,
     });
-    let log = (replay.audit).start(AuditAction::Replay, session, &selection.filter, recorded)?;
+    if let Some((transform, _)) = &replay.transform {
+        recorded["edited_by"] = transform.kind().into();
+        recorded["archive"] = archive.map(Path::to_string_lossy).into();
+    }
+    let action = (replay.lot.lot.as_rung()).map_or(AuditAction::Replay, |_| AuditAction::RetryNow);
+    let log = (replay
+        .audit
+        .start(action, session, &selection.filter, recorded))
+    .await?;
     let mut scan = match UnackedScan::begin(session).await {
         Ok(scan) => scan,
-        Err(error) => return Err(log.fail(error, json!({}), &[])),
+        Err(error) => return Err(log.fail(error, json!({}), &[]).await),
     };
-    match SelectedMessages::choose(&mut scan, session, selection, options).await {
+    match SelectedMessages::choose(&mut scan, session, selection, options, archive).await {
         Ok((selected, items, preview)) => {
             (replay.observer)(ReplayEvent::Selected(&preview));
             Ok((scan, selected, items, log))
         }
         Err(error) => {
             let _ = scan.release(session).await;
-            Err(log.fail(error, json!({}), &[]))
+            Err(log.fail(error, json!({}), &[]).await)
         }
     }
 }
@@ -107,6 +136,14 @@ impl Driver {
                 Command::Sampled(sample) => observer(ReplayEvent::Sampled(&sample)),
                 Command::Progress(progress) => observer(ReplayEvent::Progress(progress)),
             }
+        }
+    }
+
+    /// Shows how far it is, and learns of looks that wait.
+    async fn heed_others(&mut self) {
+        self.session.show_progress(|| self.machine.how_far()).await;
+        if self.waiting_looks.is_any(&self.session).await {
+            self.tell(Event::Wanted);
         }
     }
 
@@ -161,6 +198,10 @@ impl Driver {
                 let scan = self.scan.take().ok_or(Error::CutShort)?;
                 scan.release(session).await?;
             }
+            Request::GiveWay => {
+                session.give_way(self.machine.how_far()).await?;
+                self.waiting_looks = WaitingLooks::default();
+            }
             Request::TakeAgain => {
                 session.wait_for_other_consumers().await?;
                 self.scan = Some(UnackedScan::begin(session).await?);
@@ -203,12 +244,46 @@ impl Driver {
     }
 
     async fn send(&mut self, index: usize) {
-        match self.selected.get(index) {
-            Ok(message) => {
-                self.depths.sent(&message);
-                self.publisher.send(index, message, &self.log.id).await;
+        match self.copy(index).await {
+            Ok(Copy {
+                outgoing,
+                is_edited,
+            }) => {
+                self.transform_failures = 0;
+                self.edited.extend(is_edited.then_some(index));
+                self.publisher.send(index, outgoing).await;
             }
-            Err(error) => self.tell_refusal(index, &error),
+            Err(error) => {
+                self.transform_failures += u32::from(matches!(error, Error::Transform { .. }));
+                self.tell_refusal(index, &error);
+            }
+        }
+    }
+
+    async fn copy(&mut self, index: usize) -> Result<Copy> {
+        let (message, lot) = (self.selected.get(index)?, &self.session.lot);
+        self.depths.sent(&message);
+        let target = self.publisher.target(message.journey.queue());
+        let mark = ReplayMark::new(&self.log.id, index as u64);
+        let transform = self
+            .replay
+            .transform
+            .as_ref()
+            .map(|(transform, _)| transform);
+        let copying = Copy::of(message, lot, target, &mark, transform);
+        let copy = match transform {
+            Some(_) => lot.stop.run_until_cancelled(copying).await,
+            None => Some(copying.await),
+        };
+        match copy {
+            Some(copy) => copy.map_err(|why| Error::Transform {
+                id: self.machine.items[index].id.to_string(),
+                why,
+            }),
+            None => Err(Error::Interrupted {
+                done: 0,
+                progress: "a transform was stopped".to_owned(),
+            }),
         }
     }
 
@@ -218,6 +293,7 @@ impl Driver {
             match next {
                 News::Confirm(_, Ok(copied)) => self.tell(Event::Confirmed(copied.into_original())),
                 News::Confirm(index, Err(source)) => {
+                    self.edited.remove(&index);
                     let queue = self.session.lot.lot.target().unwrap_or("where it failed");
                     let error = Error::Publish {
                         id: self.machine.items[index].id.to_string(),
@@ -226,11 +302,25 @@ impl Driver {
                     };
                     self.tell_refusal(index, &error);
                 }
-                News::Receipt(Some(receipt)) => self.tell(Event::Receipt(receipt)),
+                News::Receipt(Some(receipt)) => {
+                    let receipt = self.masked(receipt);
+                    self.tell(Event::Receipt(receipt));
+                }
                 News::Receipt(None) => {}
             }
             news = tokio::task::unconstrained(self.publisher.news()).now_or_never();
         }
+    }
+
+    /// The handler's error may quote its message.
+    fn masked(&mut self, mut receipt: Receipt) -> Receipt {
+        if let Some((mask, failure)) = self.session.lot.mask().zip(receipt.failure.as_ref()) {
+            let index = usize::try_from(receipt.mark.sequence).ok();
+            let index = index.filter(|index| *index < self.machine.items.len());
+            let message = index.and_then(|index| self.selected.get(index).ok());
+            receipt.failure = message.map(|message| Masking::of(&message, mask).failure(failure));
+        }
+        receipt
     }
 
     fn tell_refusal(&mut self, index: usize, error: &Error) {
@@ -246,6 +336,9 @@ impl Driver {
             || error.refusal() == Some(RefusalKind::PreconditionFailed);
         let kind = match error {
             Error::Interrupted { .. } => FaultKind::Interrupted,
+            Error::Transform { .. } if self.transform_failures < MAX_TRANSFORM_FAILURES => {
+                FaultKind::Message
+            }
             Error::Publish { source, .. } if source.is_about_the_message() => FaultKind::Message,
             _ if is_about_a_channel && self.session.connection().is_open() => FaultKind::Channel,
             _ => FaultKind::Other,
@@ -254,15 +347,17 @@ impl Driver {
         Fault { kind, text }
     }
 
-    async fn finish(mut self, depth_before: u64) -> ReplayReport {
+    async fn finish(mut self, depth_before: u64, archive: Option<PathBuf>) -> ReplayReport {
         let counts = self.session.lot_counts().await;
         let counts = counts.map_err(|error| self.answer(Err(error))).ok();
         let depth_after = (counts.filter(|it| it.source == Source::Queue)).map(|it| it.ready);
         self.publisher.close(&mut self.session).await;
         let not_moved = self.machine.not_moved();
         let mut report = (self.machine).report(self.session.place(), depth_before, depth_after);
+        report.edited = self.edited.len() as u64;
+        report.archive = archive.filter(|_| report.selected > 0);
         self.session.close().await;
-        if let Err(error) = self.log.end(&report, &not_moved) {
+        if let Err(error) = self.log.end(&report, &not_moved).await {
             let text = Chain(&error).to_string();
             (self.replay.observer)(ReplayEvent::Notice(&text));
             report.notices.push(text);

@@ -1,6 +1,9 @@
 //! The first scan of a replay, which finds its messages and sets them aside.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashSet},
+    path::Path,
+};
 
 use rehop_core::{DeathReason, Names, order::OrderKey};
 
@@ -11,6 +14,7 @@ use super::{
 use crate::{
     ParkedBy, ParkedMessage, Preview, Selection,
     access::{Load, LotSession, Tag, UnackedScan},
+    archive::ArchiveFile,
     error::Result,
     group::Variants,
     message::{MessageReader, hash},
@@ -42,6 +46,7 @@ impl SelectedMessages {
         session: &LotSession,
         selection: &Selection,
         options: &Options,
+        archive: Option<&Path>,
     ) -> Result<(Self, Items, Preview)> {
         let mut selected = Self {
             reader: scan.reader(),
@@ -53,6 +58,7 @@ impl SelectedMessages {
             wait_queues: BTreeSet::new(),
         };
         let mut items = Items::default();
+        let mut archive = archive.map(ArchiveFile::create).transpose()?;
         let (mut picker, mut preview) = (selection.picker(), PreviewBuilder::default());
         let (mut found, mut variants) = (Vec::new(), Variants::default());
         while let Some((tag, mut message, _)) = scan.next(session).await? {
@@ -66,6 +72,9 @@ impl SelectedMessages {
             }
             preview.add(&message, identity);
             let slot = selected.spool.put(&message.raw)?;
+            if let Some(archive) = &mut archive {
+                archive.add(&message)?;
+            }
             selected.slots.push(slot);
             selected.tags.push(tag);
             selected.note_wait_queues(&message, session.lot.lot.work_queue());
@@ -79,8 +88,8 @@ impl SelectedMessages {
             items.was_parked_by_middleware |= message.parked_by() == ParkedBy::Middleware;
             found.push(Item {
                 identity,
-                id: message.id().into(),
-                group: message.group(),
+                id: message.shown().id().into(),
+                group: message.shown().group(),
                 body_bytes: message.body().len(),
                 message_id: (message.message_id())
                     .map(|id| hash(&[message.journey.queue(), id]) as u64),
@@ -102,8 +111,12 @@ impl SelectedMessages {
                 found[index].is_sample = sampled.insert(found[index].group);
             }
         }
+        if let Some(archive) = archive.filter(|_| !found.is_empty()) {
+            archive.finish_in_background().await?;
+        }
         items.set(found);
         selected.reader = scan.reader();
+        selected.reader.mask = None;
         let preview = preview.finish(&selection.filter, scan.taken(), &variants);
         Ok((selected, items, preview))
     }

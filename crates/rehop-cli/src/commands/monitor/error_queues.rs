@@ -39,7 +39,7 @@ struct Entry<'a> {
     messages: Option<u64>,
     #[serde(flatten)]
     discovered: &'a Discovered,
-    /// How to look into it, with a URL that names its vhost.
+    /// How to look into it.
     command: String,
 }
 
@@ -49,14 +49,18 @@ impl Args {
         let management = Management::new(&broker, self.broker.management_url())?;
         let monitor = Monitor::new(&broker, &management, [])?;
         let status = monitor.with_discovery().without_scans().status().await;
-        let entries: Vec<_> = status.queues.iter().filter_map(Entry::of).collect();
+        let entries: Vec<_> = status
+            .queues
+            .iter()
+            .filter_map(|it| Entry::of(it, broker.vhost()))
+            .collect();
         if self.json {
             let vhosts = status.vhosts.iter();
             let vhosts = vhosts.map(|it| json!({"name": it.name, "error": it.error}));
             print_json(&json!({"vhosts": Vec::from_iter(vhosts), "lots": entries}))?;
         } else {
             super::check_reached(&status)?;
-            write(&mut io::stdout().lock(), &status, &entries, broker.vhost())?;
+            write(&mut io::stdout().lock(), &status, &entries)?;
             let read = status.vhosts.iter().filter(|it| it.error.is_none()).count();
             let found = entries.len();
             note!("{found} parking lot(s) and error queue(s) in {read} vhost(s)");
@@ -66,7 +70,8 @@ impl Args {
 }
 
 impl<'a> Entry<'a> {
-    fn of(queue: &'a QueueStatus) -> Option<Self> {
+    /// `home` is the URL's vhost.
+    fn of(queue: &'a QueueStatus, home: &str) -> Option<Self> {
         let (name, word) = (queue.name.as_str(), shell_word(&queue.name));
         let is_own = !queue.is_error_queue();
         let words = match (is_own, name.starts_with('-')) {
@@ -75,6 +80,7 @@ impl<'a> Entry<'a> {
             (false, false) => format!("--from {word}"),
             (false, true) => format!("--from={word}"),
         };
+        let vhost = (queue.vhost != home).then(|| format!("--vhost={} ", shell_word(&queue.vhost)));
         Some(Self {
             vhost: &queue.vhost,
             lot: match is_own {
@@ -84,7 +90,7 @@ impl<'a> Entry<'a> {
             queue: is_own.then_some(name),
             messages: queue.parked,
             discovered: queue.discovered.as_ref()?,
-            command: format!("rehop parked groups {words}"),
+            command: format!("rehop parked groups {}{words}", vhost.unwrap_or_default()),
         })
     }
 
@@ -98,24 +104,10 @@ impl<'a> Entry<'a> {
     }
 }
 
-fn write(
-    out: &mut dyn Write,
-    status: &Status,
-    entries: &[Entry<'_>],
-    home: &str,
-) -> io::Result<()> {
+fn write(out: &mut dyn Write, status: &Status, entries: &[Entry<'_>]) -> io::Result<()> {
     const HEADINGS: [&str; 4] = ["QUEUE", "MESSAGES", "FAILED IN", "TO LOOK INTO IT"];
     for entries in entries.chunk_by(|a, b| a.vhost == b.vhost) {
-        let vhost = entries[0].vhost;
-        write!(out, "vhost {}", escape(vhost))?;
-        if vhost != home {
-            write!(
-                out,
-                " (for these commands, end the URL with /{})",
-                url_segment(vhost)
-            )?;
-        }
-        writeln!(out)?;
+        writeln!(out, "vhost {}", escape(entries[0].vhost))?;
         let rows = once(HEADINGS.map(String::from)).chain(entries.iter().map(Entry::row));
         table::write(out, &[1], rows)?;
         for entry in entries.iter().filter(|it| it.messages != Some(0)) {
@@ -130,12 +122,4 @@ fn write(
         }
     }
     Ok(())
-}
-
-fn url_segment(name: &str) -> String {
-    let encode = |byte: u8| match byte.is_ascii_alphanumeric() || b"-._".contains(&byte) {
-        true => char::from(byte).to_string(),
-        false => format!("%{byte:02X}"),
-    };
-    name.bytes().map(encode).collect()
 }

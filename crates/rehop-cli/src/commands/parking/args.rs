@@ -3,15 +3,19 @@
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
-use rehop_broker::management::{Management, ManagementError};
+use rehop_broker::{
+    Broker,
+    management::{Management, ManagementError},
+};
 use rehop_core::{
     MAX_NAME_BYTES,
     filter::{FilterFault, check_pointer, check_text},
     text::escape,
 };
+use rehop_monitor::shell_word;
 use rehop_parking::{AuditLog, Filter, GroupId, Lot, ParkingLot};
 
-use super::explain;
+use super::{explain, progress};
 use crate::{
     broker_args::BrokerArgs,
     exit::{Error, Result},
@@ -42,6 +46,10 @@ pub(super) struct LotArgs {
     /// With --from: the queue where the messages failed, whatever their headers say
     #[arg(long, value_name = "QUEUE", requires = "from")]
     to: Option<String>,
+
+    /// The vhost, in place of the URL's
+    #[arg(long)]
+    vhost: Option<String>,
 
     #[command(flatten)]
     access: AccessArgs,
@@ -126,6 +134,13 @@ pub(super) struct AuditArgs {
     #[arg(long, value_name = "TEXT")]
     note: Option<String>,
 
+    #[command(flatten)]
+    log: LogArgs,
+}
+
+/// Where this machine's audit log is.
+#[derive(Debug, clap::Args)]
+pub(crate) struct LogArgs {
     /// The audit log [default: ~/.local/state/rehop/audit.jsonl]
     #[arg(long, env = "REHOP_AUDIT_LOG", value_name = "FILE")]
     audit_log: Option<PathBuf>,
@@ -157,23 +172,33 @@ impl LotArgs {
         if names.any(|name| !(1..=MAX_NAME_BYTES).contains(&name.len())) {
             return Err(Error::usage("a queue's name is 1 to 255 bytes long"));
         }
-        self.access.open(None, lot)
+        self.access
+            .open_on(self.access.broker.broker_in(self.vhost.as_deref())?, lot)
     }
 
     /// The words that name this lot in another command.
     pub(super) fn words(&self) -> String {
-        match (&self.queue, &self.from) {
-            (_, Some(from)) => format!("--from {}", escape(from)),
-            (queue, _) => escape(queue.as_deref().unwrap_or_default()).into_owned(),
-        }
+        let word = |name| escape(&shell_word(name)).into_owned();
+        let vhost = (self.vhost.as_deref()).map(|it| format!("--vhost={} ", word(it)));
+        vhost.unwrap_or_default()
+            + &match (&self.queue, &self.from) {
+                (_, Some(from)) => format!("--from {}", word(from)),
+                (queue, _) => word(queue.as_deref().unwrap_or_default()),
+            }
     }
 }
 
 impl AccessArgs {
+    /// In the vhost that a topology file names, if it does.
     pub(super) fn open(&self, vhost: Option<&str>, lot: Lot) -> Result<ParkingLot> {
-        let broker = self.broker.broker(vhost)?;
+        self.open_on(self.broker.broker(vhost)?, lot)
+    }
+
+    fn open_on(&self, broker: Broker, lot: Lot) -> Result<ParkingLot> {
         let management = Management::new(&broker, self.broker.management_url());
-        let mut lot = ParkingLot::new(broker, lot).with_wait(self.wait);
+        let mut lot = ParkingLot::new(broker, lot)
+            .with_wait(self.wait)
+            .observe(progress::of_waits_and_scans());
         if self.accept_unsafe_look {
             lot = lot.accept_unsafe_look();
         }
@@ -206,12 +231,18 @@ impl FilterArgs {
     }
 }
 
-impl AuditArgs {
-    pub(super) fn log(&self) -> Result<AuditLog> {
-        let log = AuditLog::new(match &self.audit_log {
+impl LogArgs {
+    pub(crate) fn open(&self) -> Result<AuditLog> {
+        Ok(AuditLog::new(match &self.audit_log {
             Some(path) => path.clone(),
             None => state_folder("--audit-log")?.join("audit.jsonl"),
-        });
+        }))
+    }
+}
+
+impl AuditArgs {
+    pub(super) fn log(&self) -> Result<AuditLog> {
+        let log = self.log.open()?;
         Ok(match &self.note {
             Some(note) => log.note(note),
             None => log,
@@ -283,7 +314,7 @@ fn one_value_each(
     }
 }
 
-fn moment(text: &str) -> Result<Timestamp, &'static str> {
+pub(crate) fn moment(text: &str) -> Result<Timestamp, &'static str> {
     let in_utc = || {
         TimeZone::UTC
             .to_timestamp(text.parse::<DateTime>().ok()?)

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufWriter, Write};
 
-use rehop_parking::{Listing, ParkedMessage};
+use rehop_parking::{Filter, Listing, ParkedMessage, ParkingLot};
 
 use super::{Interrupt, args::MessageArgs, explain, print};
 use crate::{
@@ -16,6 +16,7 @@ use crate::{
 Examples:
   rehop parked groups orders
   rehop parked groups orders --since 2h --json
+  rehop parked groups orders --waiting
   rehop parked groups --from legacy.dlq")]
 pub(crate) struct Groups {
     #[command(flatten)]
@@ -55,23 +56,54 @@ struct Look {
     #[arg(long)]
     json: bool,
 
+    /// Look at the messages that wait on the rungs for a retry, in place of the parked ones
+    #[arg(long, conflicts_with = "from")]
+    waiting: bool,
+
     #[command(flatten)]
     messages: MessageArgs,
 }
 
+impl Look {
+    /// The parking lot, or each rung.
+    async fn open(&self) -> Result<(Vec<ParkingLot>, Filter, Interrupt)> {
+        let (lot, filter) = self.messages.open()?;
+        let (lot, interrupt) = Interrupt::guard(lot)?;
+        let lots = match self.waiting {
+            true => lot.rungs().await.map_err(explain)?,
+            false => vec![lot],
+        };
+        if lots.is_empty() {
+            note!("the queue has no rungs");
+        }
+        Ok((lots, filter, interrupt))
+    }
+
+    fn words(&self) -> String {
+        self.messages.lot.words() + if self.waiting { " --waiting" } else { "" }
+    }
+}
+
 impl Groups {
     pub(super) async fn run(self) -> Result {
-        let (lot, filter) = self.look.messages.open()?;
-        let (lot, interrupt) = Interrupt::guard(lot)?;
-        let groups = lot.groups(&filter).await.map_err(explain)?;
-        interrupt.check()?;
-        if self.look.json {
-            print_json(&groups)?;
-            return Ok(Exit::Done);
+        let (lots, mut filter, interrupt) = self.look.open().await?;
+        for lot in lots {
+            let groups = lot.groups(&filter).await.map_err(explain)?;
+            interrupt.check()?;
+            filter.limit = filter.limit.map(|limit| limit - groups.matched);
+            match (self.look.json, self.look.waiting) {
+                (true, false) => print_json(&groups)?,
+                (true, true) => json_line(&mut io::stdout(), &print::with_rung(&lot, groups))?,
+                (false, _) => self.print(&lot, &groups)?,
+            }
         }
+        Ok(Exit::Done)
+    }
+
+    fn print(&self, lot: &ParkingLot, groups: &rehop_parking::Groups) -> Result<()> {
         if let Some(largest) = groups.groups.first() {
             print::groups(&mut io::stdout().lock(), &groups.groups)?;
-            let words = self.look.messages.lot.words();
+            let words = self.look.words();
             note!(
                 "\nSee one with: rehop parked show {words} --group {} --limit 1",
                 largest.id
@@ -84,32 +116,34 @@ impl Groups {
                 groups.groups.len()
             );
         }
-        note!("{} of {} parked message(s)", groups.matched, groups.depth);
-        Ok(Exit::Done)
+        note!("{}", print::count(lot, groups.matched, groups.depth));
+        Ok(())
     }
 }
 
 impl List {
     pub(super) async fn run(self) -> Result {
-        let (lot, filter) = self.look.messages.open()?;
-        let (lot, interrupt) = Interrupt::guard(lot)?;
-        let listing = lot.list(&filter).await.map_err(explain)?;
-        interrupt.check()?;
-        let (matched, depth) = (listing.len(), listing.depth());
-        let mut out = BufWriter::new(io::stdout().lock());
-        let mut summaries = messages(listing).map(|it| it.map(|it| it.summary()));
-        if self.look.json {
-            summaries.try_for_each(|summary| json_line(&mut out, &summary?))?;
-        } else if matched > 0 {
-            let mut read = Ok(());
-            print::list(
-                &mut out,
-                summaries.map_while(|it| it.map_err(|error| read = Err(error)).ok()),
-            )?;
-            read?;
+        let (lots, mut filter, interrupt) = self.look.open().await?;
+        for lot in lots {
+            let listing = lot.list(&filter).await.map_err(explain)?;
+            interrupt.check()?;
+            let (matched, depth) = (listing.len() as u64, listing.depth());
+            filter.limit = filter.limit.map(|limit| limit - matched);
+            let mut out = BufWriter::new(io::stdout().lock());
+            let mut summaries = messages(listing).map(|it| it.map(|it| it.summary()));
+            if self.look.json {
+                summaries.try_for_each(|it| json_line(&mut out, &print::with_rung(&lot, it?)))?;
+            } else if matched > 0 {
+                let mut read = Ok(());
+                print::list(
+                    &mut out,
+                    summaries.map_while(|it| it.map_err(|error| read = Err(error)).ok()),
+                )?;
+                read?;
+            }
+            out.flush()?;
+            note!("{}", print::count(&lot, matched, depth));
         }
-        out.flush()?;
-        note!("{matched} of {depth} parked message(s)");
         Ok(Exit::Done)
     }
 }
@@ -117,28 +151,35 @@ impl List {
 impl Show {
     pub(super) async fn run(mut self) -> Result {
         self.named.extend(self.look.messages.lot.take_spare_word());
-        let (lot, mut filter) = self.look.messages.open()?;
+        let (lots, mut filter, interrupt) = self.look.open().await?;
         filter.ids.extend(self.named);
-        let (lot, interrupt) = Interrupt::guard(lot)?;
-        let listing = lot.list(&filter).await.map_err(explain)?;
-        interrupt.check()?;
-        let (matched, depth) = (listing.len(), listing.depth());
-        let mut out = BufWriter::new(io::stdout().lock());
-        for (index, message) in messages(listing).enumerate() {
-            let message = message?;
-            filter.ids.remove(&*message.id());
-            if self.look.json {
-                json_line(&mut out, &message.details())?;
-                continue;
+        let (mut unseen, mut matched, mut depth) = (filter.ids.clone(), 0, 0);
+        for lot in lots {
+            let listing = lot.list(&filter).await.map_err(explain)?;
+            interrupt.check()?;
+            depth += listing.depth();
+            filter.limit = filter.limit.map(|limit| limit - listing.len() as u64);
+            let mut out = BufWriter::new(io::stdout().lock());
+            for message in messages(listing) {
+                let details = message?.details();
+                unseen.remove(&details.summary.id);
+                matched += 1;
+                if self.look.json {
+                    json_line(&mut out, &print::with_rung(&lot, details))?;
+                    continue;
+                }
+                if matched > 1 {
+                    writeln!(out)?;
+                }
+                print::details(
+                    &mut out,
+                    &details,
+                    lot.lot().as_rung().map(|_| lot.lot().queue()),
+                )?;
             }
-            if index > 0 {
-                writeln!(out)?;
-            }
-            print::details(&mut out, &message.details())?;
+            out.flush()?;
         }
-        out.flush()?;
-        let which = match filter
-            .ids
+        let which = match unseen
             .first()
             .filter(|_| matched == 0 || filter.limit.is_none())
         {
@@ -146,12 +187,17 @@ impl Show {
             None if matched == 0 => String::new(),
             None => return Ok(Exit::Done),
         };
+        let state = if self.look.waiting {
+            "waiting"
+        } else {
+            "parked"
+        };
         Err(Error::new(format!(
-            "none of the {depth} parked message(s) matches{which}"
+            "none of the {depth} {state} message(s) matches{which}"
         ))
         .help(format!(
             "`rehop parked list {}` shows them",
-            self.look.messages.lot.words()
+            self.look.words()
         )))
     }
 }

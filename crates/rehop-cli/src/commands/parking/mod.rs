@@ -2,9 +2,12 @@
 
 mod archive;
 mod args;
+mod edits;
 mod look;
 mod print;
+mod progress;
 pub(super) mod replay;
+pub(super) mod retry_now;
 pub(super) mod triage;
 mod without_queue;
 
@@ -12,6 +15,7 @@ use rehop_broker::RefusalKind;
 use rehop_parking::{ArchiveFault, Error as LotError, ParkingLot, Preview};
 use tokio_util::sync::CancellationToken;
 
+pub(super) use self::args::{LogArgs, moment};
 use self::without_queue::OneOrAll;
 use super::monitor::error_queues;
 use crate::{
@@ -117,7 +121,7 @@ fn dry_run(preview: &Preview, as_json: bool) -> Result {
 }
 
 /// Adds the way out.
-fn explain(error: LotError) -> Error {
+pub(super) fn explain(error: LotError) -> Error {
     let help = match &error {
         LotError::File { source, .. } => match source.kind() {
             std::io::ErrorKind::BrokenPipe => return Error::already_reported(),
@@ -130,6 +134,9 @@ fn explain(error: LotError) -> Error {
         LotError::Busy { .. } => "try again when it is free, or pass --wait 10m",
         LotError::UnsafeToLook { .. } => {
             "give it a delivery limit of 2147483647 and no delayed retry, name a management API that answers with --management-url, or pass --accept-unsafe-look"
+        }
+        LotError::NoRungs { .. } => {
+            "name a work queue of rehop's, and a management API that answers with --management-url"
         }
         LotError::Migrating { .. } => "finish the migration with `rehop apply --migrate`",
         LotError::Hidden { .. } => "try again when they are back, or pass --wait 10m",

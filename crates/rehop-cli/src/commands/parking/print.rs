@@ -12,7 +12,8 @@ use rehop_core::{
     text::{escape, truncate},
     trace::Exception,
 };
-use rehop_parking::{Body, Details, Group, Preview, Summary};
+use rehop_parking::{Body, Details, Group, ParkingLot, Preview, Summary};
+use serde::Serialize;
 
 use crate::table;
 
@@ -64,6 +65,42 @@ pub(super) fn preview(to: &mut dyn Write, preview: &Preview) -> io::Result<()> {
         "\n{} of {} parked message(s) match.",
         preview.matched, preview.depth
     )?;
+    matches(to, preview)
+}
+
+/// The preview of one rung.
+pub(super) fn waiting(to: &mut dyn Write, rung: &ParkingLot, preview: &Preview) -> io::Result<()> {
+    writeln!(to, "{}", count(rung, preview.matched, preview.depth))?;
+    matches(to, preview)
+}
+
+pub(super) fn count(lot: &ParkingLot, matched: u64, depth: u64) -> String {
+    match lot.lot().as_rung() {
+        Some(_) => format!(
+            "{matched} of {depth} message(s) waiting in {}",
+            escape(lot.lot().queue())
+        ),
+        None => format!("{matched} of {depth} parked message(s)"),
+    }
+}
+
+/// As JSON, with the field `rung` if the lot is one.
+pub(super) fn with_rung<'a, T: Serialize>(
+    lot: &'a ParkingLot,
+    value: T,
+) -> impl Serialize + use<'a, T> {
+    #[derive(Serialize)]
+    struct WithRung<'a, T> {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        rung: Option<&'a str>,
+        #[serde(flatten)]
+        value: T,
+    }
+    let rung = lot.lot().as_rung().map(|_| lot.lot().queue());
+    WithRung { rung, value }
+}
+
+fn matches(to: &mut dyn Write, preview: &Preview) -> io::Result<()> {
     if preview.matched == 0 {
         return Ok(());
     }
@@ -79,7 +116,8 @@ pub(super) fn preview(to: &mut dyn Write, preview: &Preview) -> io::Result<()> {
     and_more(to, preview.matched, preview.first.len())
 }
 
-pub(super) fn details(to: &mut dyn Write, message: &Details) -> io::Result<()> {
+/// `rung` is where it waits, if it is not parked.
+pub(super) fn details(to: &mut dyn Write, message: &Details, rung: Option<&str>) -> io::Result<()> {
     let main = &message.summary;
     let when = |time: Option<Timestamp>| time.map(|at| format!("{at:.0} ({} ago)", age(time)));
     let by = serde_json::to_value(main.parked_by)?;
@@ -87,14 +125,20 @@ pub(super) fn details(to: &mut dyn Write, message: &Details) -> io::Result<()> {
     for (label, value) in [
         ("id", Some(main.id.clone())),
         ("queue", main.queue.clone()),
-        ("parked", when(main.parked_at)),
+        ("waits in", rung.map(str::to_owned)),
+        ("parked", when(main.parked_at).filter(|_| rung.is_none())),
         ("first failed", when(message.first_failed_at)),
         (
             "reason",
-            Some(format!("{} (parked by the {by})", main.reason)),
+            Some(format!("{} (parked by the {by})", main.reason)).filter(|_| rung.is_none()),
         ),
         ("attempts", main.attempts.map(|it| it.to_string())),
         ("replays", Some(main.replays.to_string())),
+        (
+            "edited",
+            main.edited
+                .then(|| "yes; `rehop audit` says by whom".to_owned()),
+        ),
         ("framework", message.framework.clone()),
         ("consumer", message.consumer.clone()),
         (
@@ -178,7 +222,7 @@ fn section(
 }
 
 /// Changes only the space between tokens: parsing would round numbers and sort keys.
-fn indent_json(text: &str) -> Option<String> {
+pub(super) fn indent_json(text: &str) -> Option<String> {
     serde_json::from_str::<serde_json::Value>(text).ok()?;
     let mut pretty = String::with_capacity(text.len() * 2);
     let (mut depth, mut is_in_string, mut is_escaped) = (0, false, false);

@@ -1,27 +1,20 @@
-use std::{
-    io::{self, IsTerminal},
-    time::{Duration, Instant},
-};
+use std::{io, path::PathBuf, time::Duration};
 
-use indicatif::{ProgressBar, ProgressStyle};
-use rehop_core::{Share, text::escape};
-use rehop_parking::{
-    Evidence, OrderBy, Phase, Preview, Progress, ReplayEvent, ReplayReport, Sample, SampleOutcome,
-    Selection, Stop,
-};
+use rehop_core::Share;
+use rehop_parking::{Keep, OrderBy, Preview, Selection, Transform};
+use serde_json::json;
 
 use super::{
     Interrupt,
-    args::{AuditArgs, MessageArgs},
+    args::{AuditArgs, MessageArgs, state_folder},
+    edits::{self, Edit},
     explain, print,
+    progress::{Display, note_targets, print_report, print_stop, show_preview},
 };
 use crate::{
     exit::{Exit, Result},
-    terminal::{self, note, print_json, say},
+    terminal::{self, note, print_json},
 };
-
-/// How often progress is printed where there is no terminal for a bar.
-const LOG_EVERY: Duration = Duration::from_secs(5);
 
 /// Send parked messages back to the queue where they failed
 ///
@@ -32,6 +25,7 @@ const LOG_EVERY: Duration = Duration::from_secs(5);
 Examples:
   rehop replay orders --group 5d41402a --dry-run
   rehop replay orders --class Timeout --rate 50 --expect-cluster prod --note 'fixed by 4f2a9c1'
+  rehop replay orders --id o-1 --transform 'jq -c .quantity=1' --dry-run
   rehop replay --from legacy.dlq --order-by customer-id --yes --json")]
 pub(crate) struct Replay {
     /// Messages a second; 0 for no limit
@@ -74,6 +68,14 @@ pub(crate) struct Replay {
     #[arg(long, value_name = "TIME", default_value = "4m", value_parser = terminal::duration)]
     pass: Duration,
 
+    /// Change each body with this shell command, from its standard input to its standard output
+    #[arg(long, value_name = "PROGRAM", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    transform: Option<String>,
+
+    /// With --transform: archive the originals to this new file [default: one in ~/.local/state/rehop/edited]
+    #[arg(long, value_name = "FILE", requires = "transform")]
+    archive: Option<PathBuf>,
+
     /// Print the report as JSON
     #[arg(long)]
     json: bool,
@@ -85,13 +87,6 @@ pub(crate) struct Replay {
     audit: AuditArgs,
 }
 
-/// Shows a running replay on standard error.
-struct Display {
-    bar: ProgressBar,
-    logged_at: Instant,
-    has_previewed: bool,
-}
-
 impl Replay {
     pub(crate) async fn run(self) -> Result {
         let (lot, filter) = self.messages.open()?;
@@ -100,14 +95,23 @@ impl Replay {
         // With nobody to ask, the replay's own scan is the preview.
         let is_previewed = self.dry_run || !self.yes;
         let mut selection = Selection::from(&filter);
+        let transform = self.transform.as_deref().map(Transform::command);
         if is_previewed {
             let preview = lot.preview(&filter).await.map_err(explain)?;
+            let edits = match &transform {
+                Some(transform) => Some(edits::try_first(&lot, &filter, transform).await?),
+                None => None,
+            };
             interrupt.check()?;
             if self.dry_run {
                 note_targets(&preview);
-                return super::dry_run(&preview, self.json);
+                return match edits {
+                    Some(edits) => self.dry_run_with(&preview, &edits),
+                    None => super::dry_run(&preview, self.json),
+                };
             }
             show_preview(&preview);
+            edits::print(&mut io::stderr(), &edits.unwrap_or_default())?;
             let question = format!(
                 "Replay {} message(s){}?",
                 preview.matched,
@@ -117,35 +121,50 @@ impl Replay {
             selection = Selection::from(&preview);
         }
         let audit = self.audit.log()?;
-        let mut display = Display::new(is_previewed);
-        let bar = display.bar.clone();
         let mut replay = (lot.replay(selection, &audit))
             .rate(self.rate)
             .sample(!self.no_sample)
             .max_failures(self.max_failures)
             .outcome_timeout(self.outcome_timeout)
             .settle(self.settle)
-            .pass(self.pass)
-            .observe(move |event| display.show(event));
+            .pass(self.pass);
+        if let Some(transform) = transform {
+            let originals = match self.archive {
+                Some(path) => Keep::File(path),
+                None => Keep::InFolder(state_folder("--archive")?.join("edited")),
+            };
+            replay = replay.transform(transform, originals);
+        }
         if let Some(key) = self.order_by {
             replay = replay.order_by(key);
         }
         if let Some(limit) = self.max_p95 {
             replay = replay.max_p95(limit);
         }
-        let report = replay.run().await;
-        bar.finish_and_clear();
-        let report = report.map_err(explain)?;
+        let report = Display::run(replay, is_previewed).await?;
         match self.json {
             true => print_json(&report)?,
             false => print_report(&report)?,
         }
-        if let Some(stop) = &report.stopped {
-            note!("stopped: {}", escape(&stop.to_string()));
-            note!("   help: {}", advice(stop));
-        }
+        print_stop(&report);
         note!("run {} is in {}", report.id, audit.path().display());
         Ok(Exit::failed_if(!report.passed()))
+    }
+
+    fn dry_run_with(&self, preview: &Preview, edits: &[Edit]) -> Result {
+        if self.json {
+            let mut all = json!(preview);
+            all["edits"] = json!(edits);
+            print_json(&all)?;
+        } else {
+            print::preview(&mut io::stdout(), preview)?;
+            edits::print(&mut io::stdout(), edits)?;
+        }
+        note!(
+            "dry run, with the transform tried on the first {}; nothing was changed",
+            edits.len()
+        );
+        Ok(Exit::failed_if(edits::has_failure(edits)))
     }
 
     fn pace(&self, preview: &Preview) -> String {
@@ -156,132 +175,5 @@ impl Replay {
             }
             None => " with no rate limit".to_owned(),
         }
-    }
-}
-
-impl Display {
-    fn new(has_previewed: bool) -> Self {
-        let style = ProgressStyle::with_template("{prefix:9} {wide_bar} {pos}/{len}  {msg}");
-        Self {
-            bar: ProgressBar::new(0).with_style(style.unwrap_or(ProgressStyle::default_bar())),
-            logged_at: Instant::now(),
-            has_previewed,
-        }
-    }
-
-    fn show(&mut self, event: ReplayEvent<'_>) {
-        match event {
-            ReplayEvent::Progress(progress) => self.progress(progress),
-            ReplayEvent::Selected(preview) if !self.has_previewed => {
-                self.bar.suspend(|| show_preview(preview));
-            }
-            ReplayEvent::Sampled(sample) => {
-                self.bar.suspend(|| note!("{}", escape(&describe(sample))))
-            }
-            ReplayEvent::Notice(text) => self.bar.suspend(|| note!("note: {}", escape(text))),
-            _ => {}
-        }
-    }
-
-    fn progress(&mut self, progress: Progress) {
-        let phase = match progress.phase {
-            Phase::Scanning => "scanning",
-            Phase::Sampling => "sampling",
-            Phase::Replaying => "replaying",
-            _ => "settling",
-        };
-        let outcomes = format!(
-            "{} succeeded, {} failed again",
-            progress.succeeded, progress.failed_again
-        );
-        if !io::stderr().is_terminal() && self.logged_at.elapsed() >= LOG_EVERY {
-            self.logged_at = Instant::now();
-            note!(
-                "{phase}: {} of {}, {outcomes}",
-                progress.replayed,
-                progress.selected
-            );
-        }
-        self.bar.set_length(progress.selected);
-        self.bar.set_position(progress.replayed);
-        self.bar.set_prefix(phase);
-        self.bar.set_message(outcomes);
-    }
-}
-
-fn show_preview(preview: &Preview) {
-    let _ = print::preview(&mut io::stderr(), preview);
-    note_targets(preview);
-}
-
-fn note_targets(preview: &Preview) {
-    for (queue, count) in &preview.targets {
-        note!("{count} go to queue {}", escape(queue));
-    }
-    for (queue, count) in &preview.overridden {
-        note!(
-            "warning: --to overrides the origin of {count}, which failed in queue {}",
-            escape(queue)
-        );
-    }
-    for (why, count) in &preview.staying {
-        note!("{count} stay: {}", escape(why));
-    }
-    match preview.without_target - preview.staying.values().sum::<u64>() {
-        0 => {}
-        unnamed => note!("{unnamed} name no queue, and stay; --to QUEUE sends them"),
-    }
-}
-
-fn describe(sample: &Sample) -> String {
-    let outcome = match (sample.outcome, sample.evidence) {
-        (SampleOutcome::Succeeded, Evidence::Inferred) => "did not come back (inferred)",
-        (SampleOutcome::Succeeded, _) => "succeeded",
-        (SampleOutcome::Failed, Evidence::Inferred) => "or another sample came back (inferred)",
-        (SampleOutcome::Failed, _) => "failed again",
-        _ => "has no known outcome",
-    };
-    let error = sample
-        .error
-        .as_ref()
-        .map(|error| format!(": {error}"))
-        .unwrap_or_default();
-    format!(
-        "sample {} of group {} {outcome}{error}",
-        sample.id, sample.group
-    )
-}
-
-fn print_report(report: &ReplayReport) -> Result<()> {
-    let rate = report
-        .rate
-        .map(|rate| format!(" at {rate:.1} a second"))
-        .unwrap_or_default();
-    say!(
-        "\nReplayed {} of {} message(s){rate}.\n",
-        report.replayed,
-        report.selected
-    )?;
-    for check in &report.checks {
-        say!(
-            "{:7}  {:12}  {}",
-            check.verdict,
-            check.name,
-            escape(&check.detail)
-        )?;
-    }
-    Ok(())
-}
-
-fn advice(stop: &Stop) -> &'static str {
-    match stop {
-        Stop::SampleFailed => "fix the handler, or pick the groups that are fixed with --group",
-        Stop::NoConsumer => "start a consumer, or pass --no-sample to replay without one",
-        Stop::NoOutcome => "if the handler is slow or its queue is long, raise --outcome-timeout",
-        Stop::TooManyFailures | Stop::ConsumerHalted => {
-            "`rehop parked groups` shows why they failed"
-        }
-        Stop::Error(_) => "the rest is still parked; run it again once that is mended",
-        _ => "the rest is still parked; run it again to go on",
     }
 }

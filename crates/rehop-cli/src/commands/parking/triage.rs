@@ -147,7 +147,10 @@ impl Triage {
                 let is_named = self.queues.iter().any(|name| name == queue.name());
                 if is_named || (self.queues.is_empty() && !queue.triage().is_empty()) {
                     let lot = self.access.open(topology.vhost(), Lot::of(queue.name()))?;
-                    jobs.push((lot, queue.triage().to_vec()));
+                    jobs.push((
+                        lot.with_mask(topology.mask(queue.name())),
+                        queue.triage().to_vec(),
+                    ));
                 }
             }
         }

@@ -78,11 +78,11 @@ pub(crate) async fn run(args: Args) -> Result {
     for one in prepared {
         let broker = broker.clone().with_vhost(one.plan().vhost())?;
         broker.identify().await;
-        let audit = record::start_audit(args.audit_log.as_deref(), &broker, one.plan())?;
+        let audit = record::start_audit(args.audit_log.as_deref(), &broker, one.plan()).await?;
         let steps = one.plan().steps().len();
         let report = one.apply_until(stop.cancelled()).await;
         display.clear();
-        record.end(audit, steps, &report);
+        record.end(audit, steps, &report).await;
         let report = report.map_err(target::explain)?;
         if !args.target.json {
             print_report(&report)?;

@@ -62,7 +62,7 @@ impl Record {
     }
 
     /// Says how far a failed apply came, ends its entry in the log, and starts afresh.
-    pub(super) fn end(
+    pub(super) async fn end(
         &self,
         audit: Option<AuditRun>,
         steps: usize,
@@ -80,7 +80,9 @@ impl Record {
                 }
             }
         }
-        if let Some(Err(error)) = audit.map(|run| run.end(line, &[])) {
+        if let Some(run) = audit
+            && let Err(error) = run.end(line, &[]).await
+        {
             note!("warning: {}", escape(&Chain(&error).to_string()));
         }
     }
@@ -92,7 +94,7 @@ impl Record {
 
 /// Starts an entry for a plan that moves messages or deletes. A deploy job often has no home
 /// folder to write in, so only a log that was named must work.
-pub(super) fn start_audit(
+pub(super) async fn start_audit(
     named: Option<&Path>,
     broker: &Broker,
     plan: &Plan,
@@ -115,7 +117,7 @@ pub(super) fn start_audit(
         },
         "options": {"steps": steps.collect::<Vec<_>>()},
     });
-    match AuditLog::new(path).start_apply(facts) {
+    match AuditLog::new(path).start_apply(broker, facts).await {
         Err(error) if named.is_none() => {
             note!("warning: {}", escape(&Chain(&error).to_string()));
             Ok(None)

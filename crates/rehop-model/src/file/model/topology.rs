@@ -1,7 +1,10 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use super::{Delay, Origin, Scheduler, WorkQueue};
-use crate::objects::{Exchange, ExchangeKind, ObjectName, Objects, Value};
+use crate::{
+    Mask,
+    objects::{Exchange, ExchangeKind, ObjectName, Objects, Value},
+};
 
 /// What topology files say about one vhost.
 #[derive(Debug, Clone, Default)]
@@ -9,6 +12,7 @@ pub struct Topology {
     pub(crate) vhost: Option<String>,
     pub(crate) owner: Option<String>,
     pub(crate) work_queues: BTreeMap<String, WorkQueue>,
+    pub(crate) masks: BTreeMap<String, Mask>,
     pub(crate) delays: BTreeMap<String, Delay>,
     pub(crate) schedulers: BTreeMap<String, Scheduler>,
     pub(crate) external_exchanges: BTreeMap<String, Option<ExchangeKind>>,
@@ -35,6 +39,20 @@ impl Topology {
     /// The queue of this name, if it has a parking lot.
     pub fn work_queue(&self, name: &str) -> Option<&WorkQueue> {
         self.work_queues.get(name)
+    }
+
+    /// What to hide of the messages that failed in this work queue. Any other queue may hold
+    /// messages from all over the vhost, and so gets every mask.
+    #[doc(hidden)]
+    pub fn mask(&self, queue: &str) -> Mask {
+        let is_known = self.work_queues.contains_key(queue);
+        let mut mask = Mask::default();
+        (self
+            .masks
+            .iter()
+            .filter(|(name, _)| !is_known || *name == queue))
+        .for_each(|(_, other)| mask.extend(other));
+        mask
     }
 
     /// The fixed delays, by name.

@@ -1,8 +1,10 @@
 //! From what the files say to what they mean.
 
+mod audit;
 mod exchange;
 mod handling;
 mod layers;
+mod mask;
 mod order;
 mod queue;
 mod queue_arguments;
@@ -30,6 +32,8 @@ use crate::objects::{ApplyTo, Destination, Policy};
 struct Resolver<'a> {
     out: Builder<'a>,
     retry_policies: RetryPolicies,
+    /// `None` for one that is reported as a mistake.
+    mask_patterns: BTreeMap<String, Option<Arc<fancy_regex::Regex>>>,
     /// Each exchange or queue that is named, and where.
     references: Vec<(Destination, Location)>,
 }
@@ -70,6 +74,7 @@ fn topology(
             budget,
         },
         retry_policies,
+        mask_patterns: BTreeMap::new(),
         references: Vec::new(),
     };
     // An entry that could not be read stands in as an empty one, so that references to it hold.
@@ -91,6 +96,7 @@ fn topology(
         timers.extend(resolver.scheduler(entry.name, entry.definition.unwrap_or(&no_scheduler)));
     }
     resolver.keep_unroutable(timers);
+    resolver.audit(documents);
     for entry in &policies {
         if let Some(policy) = entry.definition {
             resolver.policy(entry.name, policy);

@@ -25,6 +25,7 @@ impl Resolver<'_> {
     ) {
         self.check_declarable("a queue", name);
         let layers = Layers::new(own, defaults);
+        self.mask(&name.value, &layers);
         let allow = own.allow.items().iter().chain(defaults.allow.items());
         let origin = if layers.parks {
             origin(

@@ -1,6 +1,6 @@
 use super::{
-    Binding, Queue, RawArguments, RetryPolicy,
-    read::{At, Measured, Named, Read, text},
+    Audit, Binding, Queue, RawArguments, RetryPolicy,
+    read::{At, Measured, Named, OrFalse, OrTrue, Read, text},
     scalars::{Flag, Priority, Text, Time, Whole},
 };
 use crate::{
@@ -24,6 +24,8 @@ record! {
         vhost: Text,
         /// Marks what this topology creates, so that pruning touches nothing else.
         owner: Text,
+        /// Declares the stream `rehop.audit`, in which every replay and discard is recorded.
+        audit: OrFalse<OrTrue<Audit>>,
         /// Retry policies that queues can name.
         retry_policies: Named<RetryPolicy>,
         /// Queue keys for every queue that does not set them itself.

@@ -1,7 +1,7 @@
-//! What is done about parked messages: alerts and triage.
+//! What is done about parked messages: alerts, triage, masks and the audit log.
 
 use super::{
-    read::{Named, OrFalse, OrTrue},
+    read::{At, Named, OrFalse, OrTrue},
     scalars::{Count, Flag, Percentage, Text, Texts, Time},
 };
 
@@ -74,6 +74,26 @@ record! {
         until: Time,
         /// The most messages that the rule takes in one run.
         limit: Count<1>,
+    }
+}
+
+record! {
+    /// The parts of a message that hold personal data or secrets.
+    Mask as "a mask" {;
+        /// The names of headers, in any case.
+        headers: Vec<At<Text>>,
+        /// JSON pointers into the body, such as `/iban`. The step `*` is every key or index.
+        json: Vec<At<Text>>,
+        /// Regular expressions, which are hidden wherever they match.
+        patterns: Vec<At<Text>>,
+    }
+}
+
+record! {
+    /// The audit log that all commands and consoles share.
+    Audit as "an audit log" {;
+        /// How long an entry is kept at least, rounded up to days. Default: 400d.
+        retention: Time,
     }
 }
 

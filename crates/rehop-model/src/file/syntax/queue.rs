@@ -1,7 +1,7 @@
 use rehop_core::{HaltCount, order::OnPark};
 
 use super::{
-    Alerts, RawArguments, TriageRule,
+    Alerts, Mask, RawArguments, TriageRule,
     read::{At, OrFalse, OrTrue, Read, flag, mismatch},
     scalars::{Bytes, Count, Flag, Number, Percentage, Priority, Text, Time, Whole},
 };
@@ -32,6 +32,8 @@ record! {
         alerts: OrFalse<OrTrue<Alerts>>,
         /// Rules for `rehop triage`. The first that matches a parked message decides.
         triage: Vec<At<TriageRule>>,
+        /// What the console, its API and webhooks hide of its messages. It adds to that of the defaults.
+        mask: OrFalse<Mask>,
         /// `policy` ties an existing queue to its ladder and leaves its arguments alone. Default: arguments.
         attach: AttachBy,
         /// The policy of `attach: policy`.

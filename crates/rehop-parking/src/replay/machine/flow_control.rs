@@ -89,7 +89,7 @@ impl Machine {
 
     /// The next request of this pass; `None` at its end.
     pub(super) fn move_on(&mut self) -> Option<Request> {
-        if self.stop.is_some() || self.is_done() || self.pass.is_over(self.now) {
+        if self.stop.is_some() || self.is_done() || self.pass.is_over(self.now, self.is_wanted) {
             return None;
         }
         if self.is_poll_due() {
@@ -100,6 +100,13 @@ impl Machine {
         Some(request)
     }
 
+    pub(super) fn is_worth_settling(&self) -> bool {
+        matches!(self.stop, None | Some(Stop::TooManyFailures))
+            && self.confirmed > 0
+            && !self.flow.has_settled
+            && !self.is_interrupted
+    }
+
     /// The next request of the wait for the last outcomes; `None` at its end.
     pub(super) fn settle(&mut self) -> Option<Request> {
         // Receipts have arrived while the lot was handed back.
@@ -108,9 +115,7 @@ impl Machine {
             return Some(Request::Wait(self.now));
         }
         self.close_samples(None);
-        let is_worth_waiting = matches!(self.stop, None | Some(Stop::TooManyFailures));
-        if !is_worth_waiting || self.confirmed == 0 || self.flow.has_settled || self.is_interrupted
-        {
+        if !self.is_worth_settling() {
             return None;
         }
         if self.is_poll_due() {

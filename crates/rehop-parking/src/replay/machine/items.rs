@@ -136,6 +136,10 @@ impl Items {
         (missing, copied.collect())
     }
 
+    pub(super) fn are_acks_proven(&self) -> bool {
+        self.all.iter().all(|item| item.state != State::Confirmed)
+    }
+
     pub(super) fn prove_acks(&mut self) {
         (self.in_state(State::Confirmed)).for_each(|item| item.state = State::Moved);
     }

@@ -2,7 +2,7 @@
 //!
 //! The broker closes a channel that holds a message for too long, so a replay works in passes: it
 //! takes the lot, moves messages for a while, and hands the rest back. Where that comes too late,
-//! the next pass repeats the acks that were lost.
+//! the next pass repeats the acks that were lost. A pass also ends early for a look that waits.
 
 mod checks;
 mod flow_control;
@@ -16,7 +16,7 @@ mod simulation;
 mod summary;
 mod watch;
 
-use std::{mem::take, time::Duration};
+use std::{mem::take, ops::RangeInclusive, time::Duration};
 
 use rehop_core::Receipt;
 
@@ -31,6 +31,8 @@ use super::{
 };
 
 const MAX_FRUITLESS_PASSES: u32 = 4;
+/// However many look, a pass moves messages for as long as its scan took, within these bounds.
+const TURN: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(4);
 const PROGRESS_EVERY: Duration = Duration::from_millis(100);
 
 pub(super) struct Machine {
@@ -50,6 +52,10 @@ pub(super) struct Machine {
     confirmed: u64,
     /// The positions in the scan of the originals whose copies are confirmed.
     to_ack: Vec<usize>,
+    returned_by_themselves: u64,
+    is_wanted: bool,
+    /// Since when it has left the lot to others.
+    giving_way: Option<Duration>,
     is_interrupted: bool,
     stop: Option<Stop>,
     notices: Vec<String>,
@@ -77,6 +83,8 @@ struct Pass {
     length: Duration,
     began: Duration,
     deadline: Duration,
+    /// From when it ends for a look that waits.
+    turn_ends: Duration,
     /// However short a pass is, it sends or waits once.
     has_acted: bool,
     has_confirms: bool,
@@ -104,6 +112,9 @@ impl Machine {
             watch: Watch::default(),
             confirmed: 0,
             to_ack: Vec::new(),
+            returned_by_themselves: 0,
+            is_wanted: false,
+            giving_way: None,
             is_interrupted: false,
             stop: None,
             notices: Vec::new(),
@@ -139,6 +150,7 @@ impl Machine {
             Event::NotListening => self.flow.expects_receipts = false,
             Event::Unreachable(index) => self.items.leave(index, false),
             Event::TakenBack => self.pass.is_taken_back = true,
+            Event::Wanted => self.is_wanted = true,
             Event::Interrupted => self.is_interrupted = true,
             Event::Notice(text) => self.notice(text),
         }
@@ -167,13 +179,25 @@ impl Machine {
 
     fn on_answer(&mut self, answer: Result<Answer, Fault>) {
         use Stage::*;
+        if let Some(since) = self.giving_way.take() {
+            // Nothing could be heard meanwhile, so that time counts toward no limit.
+            self.flow.heard_at = self.now.min(self.flow.heard_at + (self.now - since));
+            (self.pass.began, self.is_wanted) = (self.now, false);
+            if let Err(fault) = answer {
+                self.fail(fault);
+                self.stage = Ended;
+            }
+            return;
+        }
         match (self.stage, answer) {
             (Preparing, Ok(Answer::Depths(depths))) => self.watch = Watch::new(depths, self.now),
             (_, Ok(Answer::Depths(depths))) => self.on_depths(depths),
             (_, Ok(Answer::Found(found))) => {
                 let (missing, copied) = self.items.find_again(&found);
                 self.to_ack = copied;
-                if missing > 0 {
+                if self.options.empties_itself {
+                    self.returned_by_themselves += missing;
+                } else if missing > 0 {
                     self.notice(format!(
                         "{missing} message(s) expired or were removed meanwhile"
                     ));
@@ -209,6 +233,16 @@ impl Machine {
     fn next_request(&mut self) -> Option<Request> {
         if !self.to_ack.is_empty() {
             return Some(Request::Ack(take(&mut self.to_ack)));
+        }
+        // After a pass that failed, acks must be repeated before anyone sees their messages.
+        let may_give_way = match self.stage {
+            Stage::TakingAgain => self.items.are_acks_proven(),
+            Stage::Settling => self.is_worth_settling(),
+            _ => false,
+        };
+        if self.is_wanted && may_give_way {
+            self.giving_way = Some(self.now);
+            return Some(Request::GiveWay);
         }
         let (request, otherwise) = match self.stage {
             Stage::Moving => (self.move_on(), Stage::AwaitingConfirms),
@@ -273,10 +307,12 @@ impl Pass {
     fn set_deadline(&mut self, now: Duration) {
         let reading = now - self.began;
         self.deadline = (self.began + self.length).max(now + reading.min(self.length));
+        self.turn_ends = now + reading.clamp(*TURN.start(), *TURN.end());
     }
 
-    fn is_over(&self, now: Duration) -> bool {
-        self.fault.is_some() || self.is_taken_back || (self.has_acted && now >= self.deadline)
+    fn is_over(&self, now: Duration, is_wanted: bool) -> bool {
+        let is_due = now >= self.deadline || is_wanted && now >= self.turn_ends;
+        self.fault.is_some() || self.is_taken_back || (self.has_acted && is_due)
     }
 
     fn fail(&mut self, fault: Fault) {

@@ -31,6 +31,8 @@ pub(crate) enum Event {
     Unreachable(usize),
     /// The broker has taken the held messages back, as it does at its consumer timeout.
     TakenBack,
+    /// A look waits for the lot.
+    Wanted,
     Interrupted,
     Notice(String),
 }
@@ -62,6 +64,8 @@ pub(crate) enum Request {
     ReadDepths,
     /// End the scan. Its acks are certain only if this succeeds.
     HandBack,
+    /// Leave the lot, none of which is held, to the looks that wait. Answer once it is locked again.
+    GiveWay,
     /// Begin another scan.
     TakeAgain,
     /// Answer with the messages of that scan that were delivered before. The others are newcomers.

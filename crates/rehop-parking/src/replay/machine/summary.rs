@@ -1,6 +1,8 @@
 //! What a replay tells its observer, and its report.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, time::Duration};
+
+use rehop_core::duration;
 
 use super::{Command, Fault, FaultKind, Machine, checks, items::State};
 use crate::{
@@ -19,6 +21,25 @@ impl Machine {
             .filter(|(index, item)| may_be_copied(item.state) && !self.ledger.is_done(*index))
             .map(|(_, item)| item.identity)
             .collect()
+    }
+
+    /// For those who wait for the lot.
+    pub(crate) fn how_far(&self) -> String {
+        let mut text = format!("{} of {} moved", self.confirmed, self.items.len());
+        if let Some(seconds) =
+            (self.items.len() as u64 - self.confirmed).checked_div(self.options.rate.into())
+        {
+            let rounded = if seconds > 120 {
+                seconds.next_multiple_of(60)
+            } else {
+                seconds.max(1)
+            };
+            text += &format!(
+                ", about {} to go",
+                duration::format(Duration::from_secs(rounded))
+            );
+        }
+        text
     }
 
     /// The ids that are in the audit log, and whose messages were not moved after all.
@@ -43,8 +64,10 @@ impl Machine {
             place,
             depth_before: before,
             depth_after: after,
-            selected: self.items.len() as u64,
+            selected: self.items.len() as u64 - self.returned_by_themselves,
             replayed: self.confirmed,
+            edited: 0,
+            archive: None,
             in_doubt: in_doubt.count() as u64,
             succeeded,
             discarded: self.ledger.discarded,

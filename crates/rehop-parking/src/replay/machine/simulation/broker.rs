@@ -52,6 +52,12 @@ impl Simulation {
                 return Ok(Answer::Depths(self.depths()));
             }
             Request::HandBack => return self.hand_back(),
+            Request::GiveWay => {
+                assert!(self.scan.is_empty(), "it gave way with messages held");
+                self.now += ms(pick(&mut self.random, &[10, 500, 60_000]));
+                self.handle();
+                self.may_fail_for_good()?;
+            }
             Request::TakeAgain => self.may_fail_for_good()?,
             Request::FindAgain => return self.find_again(),
         }

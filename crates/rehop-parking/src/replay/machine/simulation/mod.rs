@@ -1,5 +1,5 @@
 //! The machine against a broker and a handler in memory, under seeded schedules of confirms,
-//! refusals, receipts, depths, timeouts, stops and lost connections.
+//! refusals, receipts, depths, timeouts, waiting looks, stops and lost connections.
 
 mod broker;
 mod checks;
@@ -132,6 +132,9 @@ impl Simulation {
             if self.is_unlucky() && self.random.u8(..4) == 0 {
                 self.must_stop = true;
                 self.tell(Event::Interrupted);
+            }
+            if self.is_unlucky() {
+                self.tell(Event::Wanted);
             }
             request = self.tell(Event::Answered(answer));
         }

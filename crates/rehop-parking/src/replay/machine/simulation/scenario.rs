@@ -14,6 +14,7 @@ pub(super) fn options(random: &mut Rng) -> Options {
         settle: ms(pick(random, &[40, 200])),
         pass: ms(pick(random, &[0, 100, 1_000, 240_000, 240_000, 240_000])),
         window: pick(random, &[1, 4, 1_024, 1_024]),
+        empties_itself: false,
     }
 }
 
