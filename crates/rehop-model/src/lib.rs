@@ -51,7 +51,7 @@ pub use file::{
 };
 #[doc(hidden)]
 pub use file::{
-    Allowance, Audience, Origin, Parent, Role, TriageFault, TriageFaultKind, arguments,
+    Allowance, Audience, Origin, Parent, Role, Service, TriageFault, TriageFaultKind, arguments,
     report::closest,
 };
 #[doc(hidden)]

@@ -22,6 +22,7 @@
 mod error;
 mod execute;
 mod observe;
+mod permissions;
 mod plan;
 mod planner;
 mod progress;
@@ -30,6 +31,8 @@ mod session;
 
 use error::Result;
 pub use error::{MigrationState, ProvisionError};
+#[doc(hidden)]
+pub use permissions::{PermissionState, UserPermissions};
 pub use plan::{
     ApplyReport, Conflict, Difference, NoteKind, Plan, PlanNote, PlanStep, QueueLoad, StepKind,
 };

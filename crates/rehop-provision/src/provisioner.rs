@@ -274,6 +274,21 @@ impl Provisioner {
         topology: &Topology,
         options: ApplyOptions,
     ) -> Result<Plan> {
+        let mut plan = self.plan_objects(clients, topology, options).await?;
+        if !options.only_adds {
+            let (api, user) = (clients.management(), self.broker.username());
+            plan.notes
+                .extend(crate::permissions::notes(topology, api, user).await?);
+        }
+        Ok(plan)
+    }
+
+    async fn plan_objects(
+        &self,
+        clients: &VhostClients,
+        topology: &Topology,
+        options: ApplyOptions,
+    ) -> Result<Plan> {
         let mut observed = Observed {
             vhost: self.broker_for(topology)?.vhost().to_owned(),
             vhost_is_missing: clients.session.is_none(),

@@ -35,6 +35,9 @@ pub use rehop_provision::{
     ApplyProgress, ApplyReport, Conflict, Difference, MigrationPhase, MigrationState, NoteKind,
     Plan, PlanNote, PlanStep, PreparedApply, ProvisionError, Provisioner, QueueLoad, StepKind,
 };
+#[cfg(feature = "live")]
+#[doc(hidden)]
+pub use rehop_provision::{PermissionState, UserPermissions};
 
 /// What a vhost holds, in the broker's own terms.
 ///

@@ -4,3 +4,4 @@ mod chaos;
 mod demo;
 mod harness;
 mod permissions;
+mod services;

@@ -18,7 +18,7 @@ queues:
 #[tokio::test]
 async fn a_plan_changes_nothing_and_a_second_apply_neither() {
     let vhost = Vhost::new().await;
-    let planned = rehop(&vhost, &["plan", "--exit-code"], SHOP)
+    let planned = rehop(&vhost, &["plan", "--exit-code", "--full"], SHOP)
         .run()
         .await
         .exits(3);
@@ -154,7 +154,7 @@ async fn drift_in_bindings_is_shown_and_what_is_missing_is_put_back() {
     )
     .await;
 
-    let planned = rehop(&vhost, &["plan", "--exit-code"], SHOP)
+    let planned = rehop(&vhost, &["plan", "--exit-code", "--full"], SHOP)
         .run()
         .await
         .exits(3);

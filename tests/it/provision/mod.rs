@@ -16,5 +16,6 @@ mod migration_messages;
 mod policies;
 mod prune;
 mod retry_changes;
+mod review;
 mod stopping;
 mod support;

@@ -11,6 +11,7 @@ mod nodes;
 mod objects;
 mod records;
 mod request;
+mod users;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -27,6 +28,8 @@ pub use self::objects::{BindingInfo, Listed, VOID, as_listed};
 #[doc(hidden)]
 pub use self::records::{Overview, QueueInfo, QueueTraffic, Table};
 use self::request::{Access, Request};
+#[doc(hidden)]
+pub use self::users::{Permissions, User};
 use self::{error::Result, nodes::Nodes};
 use crate::Broker;
 

@@ -45,6 +45,9 @@ pub(crate) enum Command {
     /// Make the broker match a topology, or change nothing if there is a conflict
     #[command(after_help = provision::apply::EXAMPLES)]
     Apply(provision::apply::Args),
+    /// Derive the least permissions of each user in `services`; print them, or set them
+    #[command(after_help = provision::permissions::EXAMPLES)]
+    Permissions(provision::permissions::Args),
     #[command(flatten)]
     Consume(consume::Command),
     /// List every parking lot and error queue; look at, archive and discard their messages
@@ -83,6 +86,7 @@ impl Command {
             Self::Export(args) => analysis::export::run(args).await,
             Self::Plan(args) => provision::plan::run(args).await,
             Self::Apply(args) => provision::apply::run(args).await,
+            Self::Permissions(args) => provision::permissions::run(args).await,
             Self::Consume(command) => command.run().await,
             Self::Parked(command) => command.run().await,
             Self::Replay(args) => args.run().await,

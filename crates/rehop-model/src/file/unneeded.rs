@@ -43,7 +43,8 @@ impl Audience {
             (
                 _,
                 ["defaults", "triage" | "alerts" | "mask"]
-                | ["queues", _, "triage" | "alerts" | "mask"],
+                | ["queues", _, "triage" | "alerts" | "mask"]
+                | ["services"],
             ) => false,
             (Self::Consumer(_), ["policies", _] | ["queues", _, "bindings"]) => false,
             (Self::Consumer(own), ["queues", queue, _]) => own.iter().any(|own| own == queue),

@@ -2,6 +2,8 @@
 
 mod action;
 mod difference;
+mod fold;
+mod id;
 mod load;
 mod migration;
 mod remark;
@@ -92,11 +94,10 @@ impl Plan {
     }
 
     /// Whether the broker differs from the topology: there are steps or conflicts, or it has
-    /// something [extra](NoteKind::Extra).
+    /// something [extra](NoteKind::Extra) or other [permissions](NoteKind::Permissions).
     pub fn has_drift(&self) -> bool {
-        !self.steps.is_empty()
-            || !self.conflicts.is_empty()
-            || self.notes.iter().any(|note| note.kind == NoteKind::Extra)
+        let is_drift = |it: &PlanNote| matches!(it.kind, NoteKind::Extra | NoteKind::Permissions);
+        !self.steps.is_empty() || !self.conflicts.is_empty() || self.notes.iter().any(is_drift)
     }
 
     /// Whether a step prunes or migrates, which a person should agree to first.

@@ -54,6 +54,8 @@ pub enum NoteKind {
     Unseen,
     /// A risk.
     Warning,
+    /// A user's permissions are not those that `services` gives it. An apply does not set them.
+    Permissions,
 }
 
 impl PlanNote {

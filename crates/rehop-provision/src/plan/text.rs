@@ -6,8 +6,9 @@ use std::{
 };
 
 use rehop_core::text::escape;
+use rehop_model::Topology;
 
-use super::{Conflict, NoteKind, Plan, PlanNote, PlanStep, StepKind, count, shown};
+use super::{Conflict, NoteKind, Plan, PlanNote, PlanStep, StepKind, count, fold::Folded, shown};
 
 /// What is said under one work queue, timer or declared object.
 #[derive(Default)]
@@ -19,6 +20,26 @@ struct Group<'a> {
 
 impl Display for Plan {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        self.write(f, None)
+    }
+}
+
+struct FoldedPlan<'a>(&'a Plan, &'a Topology);
+
+impl Display for FoldedPlan<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        self.0.write(f, Some(self.1))
+    }
+}
+
+impl Plan {
+    /// As `Display`, but with one line for each new ladder of the topology that it was made from.
+    #[doc(hidden)]
+    pub fn folded(&self, topology: &Topology) -> String {
+        FoldedPlan(self, topology).to_string()
+    }
+
+    fn write(&self, f: &mut Formatter<'_>, fold_by: Option<&Topology>) -> fmt::Result {
         write!(f, "Plan for vhost {}", escape(&self.vhost))?;
         if let Some(cluster) = &self.cluster {
             write!(f, " on {}", escape(cluster))?;
@@ -27,9 +48,22 @@ impl Display for Plan {
             write!(f, ", RabbitMQ {version}")?;
         }
         writeln!(f)?;
-        for (name, group) in self.groups() {
-            writeln!(f, "\n{}", escape(name))?;
+        let mut follows_new_queue = false;
+        for (name, mut group) in self.groups() {
+            let folded = fold_by.and_then(|topology| Folded::of(name, &group.steps, topology));
+            let is_new_queue = folded.as_ref().is_some_and(|it| it.has_queue);
+            if !is_new_queue {
+                writeln!(f, "\n{}", escape(name))?;
+            } else if !follows_new_queue {
+                writeln!(f)?;
+            }
+            if let Some(folded) = folded {
+                let indent = if is_new_queue { "" } else { "  " };
+                writeln!(f, "{indent}{}", escape(&folded.line))?;
+                group.steps = folded.other_steps;
+            }
             group.fmt(f)?;
+            follows_new_queue = is_new_queue;
         }
         if !self.settled_groups.is_empty() {
             writeln!(
@@ -46,9 +80,7 @@ impl Display for Plan {
         }
         write!(f, "\n{}", self.totals())
     }
-}
 
-impl Plan {
     fn groups(&self) -> BTreeMap<&str, Group<'_>> {
         let mut groups = BTreeMap::<&str, Group<'_>>::new();
         for conflict in &self.conflicts {
@@ -156,5 +188,6 @@ fn label(kind: NoteKind) -> &'static str {
         NoteKind::Kept => "kept:",
         NoteKind::Unseen => "not seen:",
         NoteKind::Warning => "warning:",
+        NoteKind::Permissions => "permissions:",
     }
 }

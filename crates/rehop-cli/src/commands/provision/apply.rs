@@ -1,7 +1,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use rehop_core::text::escape;
-use rehop_topology::{ApplyReport, NoteKind, Plan, PreparedApply, Provisioner};
+use rehop_topology::{ApplyReport, NoteKind, Plan, PreparedApply, Provisioner, Topology};
 use serde_json::json;
 
 use super::{
@@ -27,6 +27,10 @@ pub(crate) struct Args {
     /// Do not ask before pruning or migrating
     #[arg(long, short)]
     yes: bool,
+
+    /// Change nothing unless the plan still has this id, which `plan` prints
+    #[arg(long, value_name = "ID")]
+    expect: Option<String>,
 
     /// How long to wait for another apply in the same vhost [default: 2m]
     #[arg(long, value_name = "DURATION", value_parser = terminal::duration)]
@@ -66,7 +70,7 @@ pub(crate) async fn run(args: Args) -> Result {
         );
     }
     let plans: Vec<_> = prepared.iter().map(PreparedApply::plan).collect();
-    if let Err(refusal) = agree(&args, &plans).await {
+    if let Err(refusal) = agree(&args, &plans, &topologies).await {
         for one in prepared {
             one.abandon().await;
         }
@@ -98,27 +102,38 @@ pub(crate) async fn run(args: Args) -> Result {
 }
 
 /// Shows the plans, and fails if they cannot go ahead or the user says no.
-async fn agree(args: &Args, plans: &[&Plan]) -> Result<()> {
+async fn agree(args: &Args, plans: &[&Plan], topologies: &[Topology]) -> Result<()> {
     let asks = plans.iter().any(|plan| plan.needs_consent());
     if !args.target.json {
-        target::print(plans)?;
+        target::print(&args.target.text(plans, topologies))?;
     }
-    if plans.iter().any(|plan| !plan.conflicts().is_empty()) {
+    if let Some(refusal) = refusal(args, plans) {
         if args.target.json {
             let unapplied = plans
                 .iter()
                 .map(|plan| json!({"plan": plan, "changes": 0, "notes": []}));
             print_json(&json!({ "vhosts": unapplied.collect::<Vec<_>>() }))?;
         }
-        return Err(
-            Error::new("nothing was changed, because of the plan's conflicts")
-                .help("each conflict names its way out"),
-        );
+        return Err(refusal);
     }
     if asks && args.target.json && !args.yes {
         plans.iter().for_each(|plan| note!("{plan}"));
     }
     confirm("Prune and migrate as shown?", args.yes || !asks).await
+}
+
+fn refusal(args: &Args, plans: &[&Plan]) -> Option<Error> {
+    if plans.iter().any(|plan| !plan.conflicts().is_empty()) {
+        let message = "nothing was changed, because of the plan's conflicts";
+        return Some(Error::new(message).help("each conflict names its way out"));
+    }
+    let id = Plan::id_of(plans.iter().copied());
+    let expected = args.expect.as_deref().filter(|it| *it != id)?;
+    let message = format!("nothing was changed, because the plan is now {id}, not {expected:?}");
+    Some(
+        Error::new(message)
+            .help("review it again; give `plan` the same --prune and --migrate as `apply`"),
+    )
 }
 
 fn print_report(report: &ApplyReport) -> Result<()> {

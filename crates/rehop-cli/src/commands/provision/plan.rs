@@ -1,7 +1,12 @@
-use super::target::{self, Target};
+use rehop_topology::Plan;
+
+use super::{
+    markdown,
+    target::{self, Target},
+};
 use crate::{
     exit::{Exit, Result},
-    terminal::print_json,
+    terminal::{print_json, say},
 };
 
 pub(crate) const EXAMPLES: &str = "\
@@ -9,6 +14,7 @@ Examples:
   rehop plan rehop.yaml
   rehop plan topology/ --exit-code     # a drift check
   rehop plan rehop.yaml --migrate      # what `apply --migrate` would do
+  rehop plan topology/ --format markdown    # for a pull request
 
 Exits 1 if there is a conflict, for which an apply would change nothing.";
 
@@ -18,8 +24,20 @@ pub(crate) struct Args {
     #[arg(long)]
     exit_code: bool,
 
+    /// How to print it
+    #[arg(long, value_enum, default_value_t, conflicts_with = "json")]
+    format: Format,
+
     #[command(flatten)]
     target: Target,
+}
+
+#[derive(Debug, Clone, Copy, Default, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Text,
+    Json,
+    Markdown,
 }
 
 pub(crate) async fn run(args: Args) -> Result {
@@ -28,10 +46,16 @@ pub(crate) async fn run(args: Args) -> Result {
     for topology in &topologies {
         plans.push(provisioner.plan(topology).await.map_err(target::explain)?);
     }
-    if args.target.json {
-        print_json(&serde_json::json!({ "vhosts": plans }))?;
+    let id = Plan::id_of(&plans);
+    let text = || args.target.text(&Vec::from_iter(&plans), &topologies);
+    match if args.target.json {
+        Format::Json
     } else {
-        target::print(&plans.iter().collect::<Vec<_>>())?;
+        args.format
+    } {
+        Format::Text => target::print(&format!("{}\nPlan id: {id}", text()))?,
+        Format::Json => print_json(&serde_json::json!({ "id": id, "vhosts": plans }))?,
+        Format::Markdown => say!("{}", markdown::render(&text(), &id))?,
     }
     Ok(if plans.iter().any(|plan| !plan.conflicts().is_empty()) {
         Exit::Failed

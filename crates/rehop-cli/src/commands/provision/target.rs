@@ -29,6 +29,10 @@ pub(crate) struct Target {
     #[arg(long)]
     migrate: bool,
 
+    /// List every part of a new ladder, which is otherwise one line
+    #[arg(long)]
+    full: bool,
+
     /// Print the result as JSON
     #[arg(long)]
     pub(super) json: bool,
@@ -75,17 +79,28 @@ impl Target {
             topologies,
         ))
     }
+
+    /// The plans for people. They are in the order of the topologies that they were made from.
+    pub(super) fn text(&self, plans: &[&Plan], topologies: &[Topology]) -> String {
+        let each = plans
+            .iter()
+            .zip(topologies)
+            .map(|(plan, topology)| match self.full {
+                true => plan.to_string(),
+                false => plan.folded(topology),
+            });
+        Vec::from_iter(each).join("\n\n")
+    }
 }
 
-pub(super) fn print(plans: &[&Plan]) -> Result<()> {
-    let each: Vec<_> = plans.iter().map(|plan| plan.to_string()).collect();
+pub(super) fn print(text: &str) -> Result<()> {
     let mut out = anstream::stdout().lock();
-    for line in each.join("\n\n").lines() {
+    for line in text.lines() {
         let style = match line.strip_prefix("  ").unwrap_or(line).split(' ').next() {
             Some("+") => AnsiColor::Green.on_default(),
             Some("-") => AnsiColor::Red.on_default(),
             Some("!") => AnsiColor::Red.on_default().bold(),
-            Some("~" | "warning:" | "extra:") => AnsiColor::Yellow.on_default(),
+            Some("~" | "warning:" | "extra:" | "permissions:") => AnsiColor::Yellow.on_default(),
             Some("=") => Style::new().dimmed(),
             _ => Style::new(),
         };

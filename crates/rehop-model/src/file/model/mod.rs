@@ -2,6 +2,7 @@
 
 mod alerts;
 mod origin;
+mod service;
 mod timer;
 mod topology;
 mod triage;
@@ -9,6 +10,7 @@ mod work_queue;
 
 pub use alerts::Alerts;
 pub use origin::{Allowance, Origin, Parent, Role};
+pub use service::Service;
 pub use timer::{Delay, Scheduler};
 pub use topology::Topology;
 pub use triage::{Escalation, TriageAction, TriageMatch, TriageRule};

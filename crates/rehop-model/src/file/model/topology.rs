@@ -1,6 +1,6 @@
 use std::{collections::BTreeMap, time::Duration};
 
-use super::{Delay, Origin, Scheduler, WorkQueue};
+use super::{Delay, Origin, Scheduler, Service, WorkQueue};
 use crate::{
     Mask,
     objects::{Exchange, ExchangeKind, ObjectName, Objects, Value},
@@ -13,6 +13,7 @@ pub struct Topology {
     pub(crate) owner: Option<String>,
     pub(crate) work_queues: BTreeMap<String, WorkQueue>,
     pub(crate) masks: BTreeMap<String, Mask>,
+    pub(crate) services: Option<Vec<Service>>,
     pub(crate) delays: BTreeMap<String, Delay>,
     pub(crate) schedulers: BTreeMap<String, Scheduler>,
     pub(crate) external_exchanges: BTreeMap<String, Option<ExchangeKind>>,
@@ -53,6 +54,12 @@ impl Topology {
             .filter(|(name, _)| !is_known || *name == queue))
         .for_each(|(_, other)| mask.extend(other));
         mask
+    }
+
+    /// `None` where no document has the key, and permissions are someone else's business.
+    #[doc(hidden)]
+    pub fn services(&self) -> Option<&[Service]> {
+        self.services.as_deref()
     }
 
     /// The fixed delays, by name.

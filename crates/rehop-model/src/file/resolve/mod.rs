@@ -10,6 +10,7 @@ mod queue;
 mod queue_arguments;
 mod references;
 mod retry;
+mod services;
 mod timer;
 mod triage_faults;
 mod vhost;
@@ -97,6 +98,7 @@ fn topology(
     }
     resolver.keep_unroutable(timers);
     resolver.audit(documents);
+    resolver.services(documents);
     for entry in &policies {
         if let Some(policy) = entry.definition {
             resolver.policy(entry.name, policy);

@@ -40,6 +40,20 @@ record! {
         schedulers: Named<Scheduler>,
         /// Broker policies by name.
         policies: Named<Policy>,
+        /// Broker users by name, with what each does. `rehop permissions` derives their permissions.
+        services: Named<Service>,
+    }
+}
+
+record! {
+    /// What a broker user does.
+    Service as "a service" {;
+        /// The queues that it takes messages from.
+        consumes: Vec<At<Text>>,
+        /// The exchanges, delays and schedulers that it sends to.
+        publishes: Vec<At<Text>>,
+        /// The queues whose parked and waiting messages it reads, replays and discards.
+        operates: Vec<At<Text>>,
     }
 }
 
