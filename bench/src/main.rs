@@ -21,7 +21,7 @@ use vhost::Server;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask bench", args_conflicts_with_subcommands = true)]
 struct Arguments {
-    /// The rows to measure; all by default
+    /// The rows to measure; all but console-million by default
     rows: Vec<Row>,
     /// How often each contender runs
     #[arg(long, default_value = "5")]
@@ -83,7 +83,10 @@ async fn main() -> Result<()> {
         rows: Vec::new(),
     };
     eprintln!("RabbitMQ {} on {}", report.rabbitmq, report.machine);
-    let is_wanted = |row: &&Row| arguments.rows.is_empty() || arguments.rows.contains(row);
+    // A million messages take minutes and gigabytes, so that row runs only when it is named.
+    let is_wanted = |row: &&Row| {
+        arguments.rows.contains(row) || arguments.rows.is_empty() && **row != Row::ConsoleMillion
+    };
     for row in Row::value_variants().iter().filter(is_wanted) {
         eprintln!("[{:>3} s] {row}", started.elapsed().as_secs());
         let measured = tokio::select! {

@@ -1,6 +1,9 @@
 //! The broker, and the one vhost that each run gets afresh.
 
-use std::time::{Duration, Instant};
+use std::{
+    ops::Range,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -147,7 +150,18 @@ impl Server {
 impl Vhost<'_> {
     /// Publishes persistent messages, each with an id, and waits until the queue has them all.
     pub async fn fill(&self, queue: &str, count: u32, properties: &BasicProperties) -> Result<()> {
-        stream::iter(0..count)
+        self.add(queue, 0..count, properties).await
+    }
+
+    /// Goes on filling a queue that has the messages with the lower numbers.
+    pub async fn add(
+        &self,
+        queue: &str,
+        numbers: Range<u32>,
+        properties: &BasicProperties,
+    ) -> Result<()> {
+        let count = numbers.end;
+        stream::iter(numbers)
             .map(|number| async move {
                 let id = number.to_string().into();
                 let properties = properties.clone().with_delivery_mode(2).with_message_id(id);

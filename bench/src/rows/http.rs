@@ -82,7 +82,7 @@ async fn behind_rehop(bench: &Bench, table: &mut Table) -> Result<String> {
     Ok(seconds)
 }
 
-fn tool(name: &str) -> Result<String> {
+pub fn tool(name: &str) -> Result<String> {
     env::var(name).with_context(|| format!("{name} is not set: run `cargo xtask bench`"))
 }
 

@@ -1,5 +1,6 @@
 //! The rows of the benchmark.
 
+mod console;
 mod consuming;
 mod discovery;
 mod http;
@@ -50,6 +51,10 @@ pub enum Row {
     Scan,
     /// A replay without a rate limit, at two depths
     Replay,
+    /// The console's answers after one scan of 100,000 messages
+    Console,
+    /// The same at 1,000,000 messages, beside 100,000
+    ConsoleMillion,
     /// The first apply of 100 work queues with 3 rungs each
     Apply,
     /// A plan with nothing to change, at 200 and at 2,000 queues
@@ -76,6 +81,8 @@ impl Row {
             Self::Memory => consuming::memory(bench, table).await,
             Self::Scan => parking::scan(bench, table).await,
             Self::Replay => parking::replay(bench, table).await,
+            Self::Console => console::console(bench, table).await,
+            Self::ConsoleMillion => console::million(bench, table).await,
             Self::Apply => provisioning::apply(bench, table).await,
             Self::Plan => provisioning::plan(bench, table).await,
             Self::Discovery => discovery::discovery(bench, table).await,

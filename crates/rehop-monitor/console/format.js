@@ -13,6 +13,10 @@ export const words = (name) => name.replaceAll("_", " ");
 
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
+export const actionName = (action) => sentence(words(String(action)));
+
+export const rungName = (rung) => `rung ${rung.replace(".", " (")})`;
+
 export const secondsSince = (time) => Math.max(0, (Date.now() - new Date(time)) / 1000);
 
 export const clock = (time) => new Date(time).toLocaleTimeString();

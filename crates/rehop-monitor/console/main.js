@@ -7,6 +7,7 @@ import { get, keepToken, link } from "./api.js";
 import { fill, h, patch } from "./dom.js";
 import { clock, secondsSince, sentence, span } from "./format.js";
 import { activity } from "./pages/activity.js";
+import { edit } from "./pages/edit.js";
 import { message } from "./pages/message.js";
 import { messages } from "./pages/messages.js";
 import { overview } from "./pages/overview.js";
@@ -15,7 +16,7 @@ import { run } from "./pages/run.js";
 import { unlock } from "./pages/unlock.js";
 import { badge, busy, empty, withCode } from "./widgets.js";
 
-const PAGES = new Map(Object.entries({ "": overview, queue, messages, message, run, activity }));
+const PAGES = new Map(Object.entries({ "": overview, queue, messages, message, edit, run, activity }));
 const POLL_MS = 2000;
 const OUTAGE_REMEMBERED_S = 600;
 
@@ -98,7 +99,7 @@ function frame(error) {
 
 // "/" goes to the search box, and j and k or the arrows move between the rows of a table.
 function onKey(event) {
-  if (event.ctrlKey || event.metaKey || event.altKey || event.target.closest("input, dialog")) return;
+  if (event.ctrlKey || event.metaKey || event.altKey || event.target.closest("input, textarea, dialog")) return;
   const rows = [...document.querySelectorAll("a.row")];
   const at = rows.indexOf(event.target);
   const step = { j: 1, k: -1, ...(at >= 0 && { ArrowDown: 1, ArrowUp: -1 }) }[event.key];

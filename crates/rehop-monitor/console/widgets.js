@@ -1,7 +1,7 @@
 // The pieces that several pages share.
 
 import { link } from "./api.js";
-import { fill, h, svg } from "./dom.js";
+import { h, svg } from "./dom.js";
 import { moment, number, secondsSince, sentence, span, words } from "./format.js";
 
 const ICONS = {
@@ -84,20 +84,8 @@ export function alertRow(alert) {
     h("span.faint", `for ${span(secondsSince(alert.since))}`));
 }
 
-// Gives a function that fills `slot` from a scan of a parking lot. Only its latest call counts.
-export function scanner(slot, ask, show) {
-  let latest = 0;
-  return async function scan(fresh) {
-    const mine = ++latest;
-    const hadFocus = slot.contains(document.activeElement) && document.activeElement.textContent;
-    const wait = () => mine === latest && fill(slot, busy("Reading the parking lot. A deep one takes a while."));
-    const slow = setTimeout(wait, 200);
-    const outcome = await ask(fresh === true || null).then(
-      (answer) => () => show(answer),
-      (error) => () => failure("The parking lot cannot be read", error, () => scan(true)));
-    clearTimeout(slow);
-    if (mine !== latest) return;
-    fill(slot, outcome());
-    if (hadFocus) [...slot.querySelectorAll("button")].find((it) => it.textContent === hadFocus)?.focus();
-  };
-}
+// Only the command line can be told where a message belongs.
+export const replayCommand = (command, vhost) =>
+  command && h("div.way-out",
+    h("p", "To send one to a queue of your choice, run this with ", h("code", "REHOP_URL"), ` naming ${vhost ? `vhost ${vhost}` : "its vhost"}:`),
+    h("pre.command", command));

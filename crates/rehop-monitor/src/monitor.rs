@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use rehop_broker::{AddressError, Broker, management::Management};
-use rehop_model::Topology;
+use rehop_model::{Mask, Topology};
 use rehop_parking::{AuditLog, Lot, ParkingLot};
 
 use crate::Error;
@@ -123,7 +123,19 @@ impl VhostClients {
         })
     }
 
+    /// Every lot is opened here, so none is read without its mask.
     pub(crate) fn lot(&self, lot: Lot) -> ParkingLot {
-        ParkingLot::new(self.broker.clone(), lot).with_management(self.management.clone())
+        let mask = self.mask(lot.work_queue().unwrap_or(lot.queue()));
+        let lot =
+            ParkingLot::new(self.broker.clone(), lot).with_management(self.management.clone());
+        match mask {
+            Some(mask) => lot.with_mask(mask),
+            None => lot,
+        }
+    }
+
+    /// Of a work queue or an error queue; `None` where no file says what is masked.
+    pub(crate) fn mask(&self, queue: &str) -> Option<Mask> {
+        Some(self.topology.as_ref()?.mask(queue))
     }
 }

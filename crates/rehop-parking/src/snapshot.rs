@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use rehop_core::filter::small_letters;
 
 use crate::{
-    Filter, GroupId, Groups, ParkedMessage, ParkingLot, Preview,
+    Filter, GroupId, Groups, ParkedMessage, ParkingLot, Preview, Summary,
     error::Result,
     group::{Grouper, MAX_GROUPS},
     look::Survey,
@@ -22,6 +22,8 @@ use crate::{
 
 /// A search text is kept only if it is not much longer than its message, as an inflated body can be.
 const MAX_GROWTH: u64 = 8;
+/// What the two spools hold before they move to files.
+const SPOOLED_BYTES: u64 = 32 << 20;
 /// No text has this byte, so no match runs from one field into the next.
 const BETWEEN_FIELDS: u8 = 0xff;
 
@@ -133,6 +135,18 @@ impl Snapshot {
         self.survey.depth
     }
 
+    /// About how much memory it takes, at most.
+    pub fn memory_bytes(&self) -> u64 {
+        let messages: u64 = self.rows.iter().map(|row| row.slot.bytes()).sum();
+        (2 * messages).min(SPOOLED_BYTES) + size_of_val(&self.rows[..]) as u64
+    }
+
+    /// The title of one of its groups.
+    pub fn title(&self, group: GroupId) -> Option<&str> {
+        let mut groups = self.groups.groups.iter();
+        Some(&groups.find(|it| it.id == group)?.title)
+    }
+
     /// The failure groups of the matching messages.
     pub fn groups(&self, filter: &Filter) -> Result<Groups> {
         if *filter == Filter::default() {
@@ -161,6 +175,19 @@ impl Snapshot {
                 .map(|row| Ok(self.read(row)?.into_shown()))
                 .collect::<Result<_>>()?,
         })
+    }
+
+    /// How many match, and a [`page`](Self::page) for which one body at a time is in memory.
+    pub fn summaries(
+        &self,
+        filter: &Filter,
+        offset: usize,
+        count: usize,
+    ) -> Result<(u64, Vec<Summary>)> {
+        let rows = self.select(filter)?;
+        let page = rows.iter().skip(offset).take(count);
+        let summaries = page.map(|row| Ok(self.read(row)?.shown().summary()));
+        Ok((rows.len() as u64, summaries.collect::<Result<_>>()?))
     }
 
     /// What a replay or a discard would take of the messages that were there at the scan.

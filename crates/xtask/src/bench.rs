@@ -12,7 +12,7 @@ use crate::workspace::{bare_cargo, root, target_folder};
 
 #[derive(Args)]
 pub(crate) struct Arguments {
-    /// The rows to measure, such as `success retry`; all by default
+    /// The rows to measure, such as `success retry`; all but console-million by default
     rows: Vec<String>,
     /// How often each contender runs
     #[arg(long, default_value = "5")]
@@ -46,7 +46,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     )?;
 
     let mut tools = Vec::new();
-    if arguments.rows.is_empty() || arguments.rows.iter().any(|row| row == "http") {
+    let runs_rehop = |row: &String| row == "http" || row.starts_with("console");
+    if arguments.rows.is_empty() || arguments.rows.iter().any(runs_rehop) {
         show(
             bare_cargo()
                 .args(["build", "--locked", "--release", "--package", "rehop-cli"])

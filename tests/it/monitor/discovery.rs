@@ -562,13 +562,16 @@ async fn the_console_replays_a_shared_error_queue_to_two_origins() {
         "2\nto Sales",
         "1\nto Billing",
         "1\nstays",
+        "rehop replay --from=error --id=ID --to=QUEUE",
     ] {
         browser.sees(shown).await;
     }
     browser.photograph("origins").await;
     browser.click("Try one message").await;
     browser.click("Replay 3 messages").await;
-    browser.sees("The replay is done").await;
+    browser
+        .sees("The replay is done. It left 1 message, as its preview said.")
+        .await;
     browser.photograph("origins-replayed").await;
 
     browser.click("Back to error").await;

@@ -5,6 +5,7 @@ mod alerts;
 mod browser;
 mod console;
 mod discovery;
+mod incident;
 mod login;
 mod prometheus;
 mod roles;

@@ -280,7 +280,8 @@ async fn two_people_work_side_by_side_behind_oauth2_proxy() {
     bob.click("Browse messages").await;
     bob.click("Timeout-1").await;
     bob.sees(r#""order": 1"#).await;
-    let disabled = "[...document.querySelectorAll('.heading button')].map(it => it.disabled)";
+    let disabled =
+        "[...document.querySelectorAll('.heading button:not(.quiet)')].map(it => it.disabled)";
     assert_eq!(bob.eval(disabled).await, json!([true, true]));
     assert_eq!(bob.eval(&forging("POST", "api/previews")).await, 403);
 

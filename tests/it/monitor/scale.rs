@@ -30,8 +30,19 @@ async fn the_console_is_usable_with_500_work_queues() {
 #[ignore = "scale"]
 async fn the_console_is_usable_with_100000_parked_messages() {
     let broker = PrivateBroker::start().await;
-    let shop = Shop::on(broker.vhost().await, super::shop::ORDERS).await;
-    shop.park("orders", "Timeout", 99_990, Duration::from_hours(1))
+    deep_lot(broker.vhost().await, 100).await;
+}
+
+#[tokio::test]
+async fn one_scan_serves_every_page_of_a_lot() {
+    deep_lot(Vhost::new().await, 2).await;
+}
+
+async fn deep_lot(vhost: Vhost, thousands: usize) {
+    let (depth, timeouts) = (thousands * 1_000, format!("{},990", thousands - 1));
+    let (first_page, last) = (format!("1 to 50 of {timeouts}"), depth - 11);
+    let shop = Shop::on(vhost, super::shop::ORDERS).await;
+    shop.park("orders", "Timeout", depth - 10, Duration::from_hours(1))
         .await;
     shop.park("orders", "Invalid", 10, Duration::from_hours(1))
         .await;
@@ -45,19 +56,29 @@ async fn the_console_is_usable_with_100000_parked_messages() {
     timed(
         "the overview",
         browser.visit(server.url()),
-        browser.sees("100,000"),
+        browser.sees(&format!("{thousands},000")),
     )
     .await;
     timed(
-        "the groups",
+        "the groups, with the one scan",
         browser.click("orders"),
-        browser.sees("99,990"),
+        async {
+            // A short scan is over before the page asks how far it is.
+            if thousands == 100 {
+                browser.sees(" of 100,000 messages").await;
+                browser.photograph("scanning").await;
+            }
+            browser.sees("order # was not taken").await;
+        },
     )
     .await;
+    let scanned_at =
+        async || server.get("api/groups?queue=orders&kept=true").await["scanned_at"].take();
+    let scan = scanned_at().await;
     timed(
         "a group",
         browser.click("Timeout"),
-        browser.sees("1 to 50 of 99,990"),
+        browser.sees(&first_page),
     )
     .await;
     timed(
@@ -75,20 +96,23 @@ async fn the_console_is_usable_with_100000_parked_messages() {
     timed(
         "back to the group",
         browser.click("Timeout"),
-        browser.sees("1 to 50 of 99,990"),
+        browser.sees(&first_page),
     )
     .await;
     browser.press("/").await;
-    browser.write("order 99989 ").await;
+    browser.write(&format!("order {last} ")).await;
     timed(
         "a search",
         browser.press("Enter"),
-        browser.sees("Timeout-99989"),
+        browser.sees(&format!("Timeout-{last}")),
     )
     .await;
+    assert_eq!(scanned_at().await, scan, "no click took another scan");
     browser.close().await;
     println!("peak of {} kB", server.process.peak_kibibytes().unwrap());
-    shop.vhost.wait_for_depth("orders.parked", 100_000).await;
+    shop.vhost
+        .wait_for_depth("orders.parked", depth as u32)
+        .await;
 }
 
 async fn many_queues(vhost: Vhost, count: usize, queue: &str) {

@@ -1,25 +1,36 @@
 import { actions } from "../actions.js";
 import { get, link } from "../api.js";
 import { fill, h } from "../dom.js";
-import { bytes, counted, hexDump, indented, moment, number, sentence, words } from "../format.js";
-import { badge, card, empty, facts, heading, scanner, trailTo } from "../widgets.js";
+import { bytes, counted, hexDump, indented, moment, number, rungName, sentence, words } from "../format.js";
+import { scanner } from "../scanner.js";
+import { badge, card, empty, facts, heading, replayCommand, trailTo } from "../widgets.js";
 
 const PARKERS = { middleware: "the middleware", broker: "the broker", publisher: "a publisher" };
 
-export function message({ vhost, queue = "", id = "", group }, session) {
-  const lot = { vhost, queue };
+export function message({ vhost, queue = "", rung, id = "", group }, session) {
+  const lot = { vhost, queue, rung };
   const [top, slot] = [h("div", heading(trailTo(lot), id)), h("div.stack")];
   const orGone = (error) => (error.status === 404 ? null : Promise.reject(error));
-  scanner(slot, () => get("api/message", { ...lot, id }).catch(orGone), (found) => {
-    if (!found) return h("section.card", empty("search", "This message is not parked now", h("p", "It may have been replayed or discarded.")));
-    const trail = [...trailTo(lot), [found.class || "Group", link("messages", { ...lot, group: group ?? found.group })]];
-    if (top.isConnected) fill(top, heading(trail, id, actions(session, lot, () => ({ ids: [id] }), "message")));
-    return details(found);
-  })();
-  return { content: [top, slot] };
+  const { scan, update, notice, age } = scanner(lot, slot, (age) => get("api/message", { ...lot, id, ...age }).catch(orGone), (found) => {
+    if (!found) {
+      fill(top, heading(trailTo(lot), id));
+      return h("section.card", rung
+        ? empty("search", "This message is not on this rung now", h("p", "Its delay may have ended."))
+        : empty("search", "This message is not parked now", h("p", "It may have been replayed or discarded.")));
+    }
+    const list = rung ? ["Waiting", link("messages", lot)] : [found.class || "Group", link("messages", { ...lot, group: group ?? found.group })];
+    const mayEdit = !rung && session.allows_writes && session.role === "act";
+    const tools = [age, h("button.quiet", { onclick: () => scan(true) }, "Refresh"),
+      mayEdit && h("a.button", { href: link("edit", { ...lot, id }) }, "Edit"),
+      actions(session, lot, () => ({ ids: [id] }), "message")];
+    if (top.isConnected) fill(top, heading([...trailTo(lot), list], id, tools));
+    return details(found, lot);
+  });
+  scan();
+  return { content: [top, notice, slot], update };
 }
 
-function details(message) {
+function details(message, { vhost, rung }) {
   const values = (all, none) => {
     const shown = (value) => h("span.mono", typeof value === "string" ? value : JSON.stringify(value));
     const pairs = Object.entries(all).map(([name, value]) => [name, shown(value)]);
@@ -31,12 +42,13 @@ function details(message) {
     (shown.body == null ? ", not UTF-8" : "") + (shown.body_truncated ? "; only its start is shown" : "");
   const body = shown.body == null ? hexDump(shown.body_base64) : indented(shown.body);
   return [
-    message.stays_because && h("div.banner.warning", h("b", "A replay leaves this message:"), ` ${message.stays_because}.`),
+    message.replay_command && h("div.banner.warning", h("b", "A replay leaves this message:"), ` ${message.stays_because ?? "it names no queue"}.`,
+      replayCommand(message.replay_command, vhost)),
     h("section.card.error", h("header", h("h2", message.class), message.reason !== "unknown" && badge("critical", words(message.reason))), h("pre", message.error),
       message.stack && h("details.drift", h("summary", "Stack trace"), h("pre.body", { tabindex: 0 }, message.stack))),
     h("div.split.even",
       h("div.stack",
-        card("Attempts", null, h("ol.timeline", timeline(message))),
+        card("Attempts", null, h("ol.timeline", timeline(message, rung))),
         card("Body", h("span.faint", size),
           decoded?.problem && h("p.padded.warning", `${sentence(decoded.problem)}.`),
           body ? h("pre.body", { tabindex: 0 }, body) : h("p.padded.faint", "The body is empty."))),
@@ -48,6 +60,7 @@ function details(message) {
           ["Routing key", h("span.mono", message.routing_key)],
           ["Failed attempts", number(message.attempts)],
           ["Replays", number(message.replays)],
+          ["Body", message.edited ? "edited in a replay" : null],
           ["Consumer", message.consumer],
         ])),
         card("Headers", null, values(message.headers, "It has none of its own.")),
@@ -56,7 +69,7 @@ function details(message) {
 }
 
 // The broker keeps one entry for each queue and reason, so failures are put between the waits.
-function timeline(message) {
+function timeline(message, waitsOn) {
   const step = (tone, text, time) => h(`li.${tone}`, h("span", text), time && h("time.faint", tone === "waiting" && "until ", moment(time)));
   const rungOf = (entry) =>
     entry.reason === "expired" && entry.queue.startsWith(`${message.queue}.retry.`) && entry.queue.match(/\.(\d+)\.([^.]+)$/);
@@ -79,6 +92,7 @@ function timeline(message) {
   }
   if (message.attempts > done) steps.push(failed(done + 1, message.attempts, done ? null : message.first_failed_at));
   steps.push(others.filter((entry) => !isEarlier(entry)).map(other));
+  if (waitsOn) return [steps, step("waiting", sentence(`waiting on ${rungName(waitsOn)}`))];
   steps.push(step("parked", sentence(`parked by ${(message.parked_by === "publisher" && message.framework) || PARKERS[message.parked_by]}`), message.parked_at));
   return steps;
 }

@@ -3,19 +3,20 @@ import { get, link } from "../api.js";
 import { bar, trend } from "../chart.js";
 import { findings, isErrorQueue, notScanned, sources } from "../discovery.js";
 import { fill, h, patch } from "../dom.js";
-import { clock, counted, number, percent, sentence, span, waiting } from "../format.js";
+import { counted, number, percent, sentence, span, waiting } from "../format.js";
 import { ladder } from "../ladder.js";
-import { ago, alertRow, card, empty, facts, heading, scanner, stat, table } from "../widgets.js";
+import { scanner } from "../scanner.js";
+import { ago, alertRow, card, empty, facts, heading, stat, table, withCode } from "../widgets.js";
 
 export function queue({ vhost, queue: name = "" }, session) {
   const lot = { vhost, queue: name };
-  const [live, groups, scanned, buttons] = [h("div.stack"), h("div"), h("span.faint"), h("div.tools")];
-  const found = h("div");
+  const [live, groups, change, buttons] = [h("div.stack"), h("div"), h("span.faint"), h("div.tools")];
+  const [found, rungs, tiles] = [h("div"), h("div.notice"), h("div.notice")];
   let series, look, isAsked, isForeign;
 
-  const scan = scanner(groups, (fresh) => get("api/groups", { ...lot, fresh }), (answer) => {
+  const { scan, update: updateScan, notice, age } = scanner(lot, groups, (age) => get("api/groups", { ...lot, ...age }), (answer) => {
     look = answer;
-    fill(scanned, `as of ${clock(look.scanned_at)}`);
+    fill(change);
     fill(buttons, look.depth > 0 && [
       h("a.button", { href: link("messages", lot) }, "Browse messages"),
       actions(session, lot, () => ({}), "all"),
@@ -36,20 +37,28 @@ export function queue({ vhost, queue: name = "" }, session) {
     else if (!isAsked && isOff) patch(groups, notScanned(queue.discovered, () => ask(true)));
     else if (!isAsked) ask();
     if (!queue) return;
+    if (session.role !== "counts") {
+      updateScan();
+      patch(rungs, rungTable(queue, lot, session));
+    }
     const vhosts = status.vhosts.filter((it) => it.name === queue.vhost);
     patch(found, findings(vhosts, Infinity, null, ({ object, path }) => object.name === name || path.some((hop) => hop.name === name)));
     const alerts = status.alerts.filter((alert) => alert.queue === name && alert.vhost === queue.vhost);
     if (look && queue.parked != null) {
-      const change = queue.parked === look.depth || new Date(status.at) < new Date(look.scanned_at) ? "" : `; the lot now holds ${number(queue.parked)}`;
-      patch(scanned, `as of ${clock(look.scanned_at)}${change}`);
+      const isSame = queue.parked === look.depth || new Date(status.at) < new Date(look.scanned_at);
+      patch(change, !isSame && `The lot now holds ${number(queue.parked)};`);
     }
-    patch(live, overviewOf(queue, alerts, series));
+    const draw = () => {
+      patch(live, overviewOf(queue, alerts, series));
+      patch(tiles, !isForeign && trends(queue, series));
+    };
+    draw();
     series = (await get("console/trends", { rows: index }).catch(() => null))?.[1] ?? series;
-    patch(live, overviewOf(queue, alerts, series));
+    draw();
   }
 
-  const tools = [scanned, session.role !== "counts" && h("button.quiet", { onclick: () => ask(true) }, "Refresh")];
-  return { content: [heading([["Overview", link("")]], name, buttons), live, card("Failure groups", tools, groups), found], update };
+  const tools = [change, age, session.role !== "counts" && h("button.quiet", { onclick: () => ask(true) }, "Refresh")];
+  return { content: [heading([["Overview", link("")]], name, buttons), notice, live, card("Failure groups", tools, groups), rungs, tiles, found], update };
 }
 
 function overviewOf(queue, alerts, series) {
@@ -57,15 +66,15 @@ function overviewOf(queue, alerts, series) {
     h("div", queue.missing.length > 0 &&
       h("div.banner.critical", h("b", `The broker lacks ${queue.missing.join(", ")}.`), !queue.discovered && [" Run ", h("code", "rehop apply"), "."])),
     h("div", alerts.length > 0 && h("section.card", { "aria-label": "Alerts" }, h("ul", alerts.map(alertRow)))),
-    isErrorQueue(queue) ? errorQueue(queue, series) : workQueue(queue, series),
+    isErrorQueue(queue) ? errorQueue(queue, series) : workQueue(queue),
   ];
 }
 
 const share = (value) => (value == null ? "–" : percent(value));
 const oldest = (queue) => (queue.parked === 0 ? "–" : span(queue.oldest_parked_seconds));
-const scanError = (queue) => h("div.faint", queue.scan_error && `The last scan for ages did not run. ${sentence(queue.scan_error)}.`);
+const scanError = (queue) => h("div.faint", queue.scan_error && withCode(`The last scan for ages did not run. ${sentence(queue.scan_error)}.`));
 
-function workQueue(queue, series) {
+function workQueue(queue) {
   return [
     h("div.split",
       card("Retry ladder", h("span.faint", counted(queue.consumers, "consumer")), ladder(queue)),
@@ -78,12 +87,14 @@ function workQueue(queue, series) {
         ["Retention", queue.retention_seconds == null ? "unlimited" : span(queue.retention_seconds)],
       ]))),
     scanError(queue),
-    h("div.tiles",
-      stat("Ready", number(queue.ready), trend(series, "ready")),
-      stat("Waiting to retry", number(waiting(queue)), trend(series, "waiting")),
-      stat("Parked", number(queue.parked), trend(series, "parked"))),
   ];
 }
+
+const trends = (queue, series) =>
+  h("div.tiles",
+    stat("Ready", number(queue.ready), trend(series, "ready")),
+    stat("Waiting to retry", number(waiting(queue)), trend(series, "waiting")),
+    stat("Parked", number(queue.parked), trend(series, "parked")));
 
 function errorQueue(queue, series) {
   return [
@@ -98,6 +109,20 @@ function errorQueue(queue, series) {
       stat("Messages", number(queue.parked), trend(series, "parked"))),
     scanError(queue),
   ];
+}
+
+// From the counts alone: a rung is read only when someone asks.
+function rungTable(queue, lot, session) {
+  const row = ({ number: at, delay, waiting, retired }) => {
+    const rung = { ...lot, rung: `${at}.${delay}` };
+    return h("tr",
+      h("td.wide", h("a.row", { href: link("messages", rung) }, `Rung ${at}`), retired && h("span.faint", " retired")),
+      h("td.number", delay),
+      h("td.number", h("b", number(waiting))),
+      h("td.number", actions(session, rung, () => ({}), "all")));
+  };
+  const used = queue.rungs.filter((rung) => rung.waiting !== 0);
+  return used.length > 0 && card("Waiting to retry", null, table(["Rung", ">Delay", ">Messages", ">Action"], used.map(row)));
 }
 
 function groupTable(look, lot, isForeign) {

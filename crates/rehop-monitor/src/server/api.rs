@@ -15,20 +15,21 @@ use axum::{
 };
 use rehop_parking::{Filter, GroupId};
 use serde::Deserialize;
-use serde_json::{Value, json, value::RawValue};
+use serde_json::{Value, json};
 
 use super::{
     App, assets,
-    caller::Caller,
+    audit::Entries,
+    edits,
     grant::Role,
     problem::{Problem, Result},
     runs::RunRequest,
-    scan_cache::Target,
+    scans::{Freshness, Work},
+    target::{Target, Visitor},
 };
 use crate::{lock, metrics, watch::Series};
 
 const MAX_BODY_BYTES: usize = 64 * 1024;
-const AUDIT_RUNS: usize = 200;
 const MAX_TRENDS: usize = 100;
 
 const HEADERS: [(&str, &str); 6] = [
@@ -46,7 +47,7 @@ const HEADERS: [(&str, &str); 6] = [
 ];
 
 type Shared = State<Arc<App>>;
-type Who = Extension<Caller>;
+type Who = Extension<Visitor>;
 type Asked<T> = std::result::Result<Query<T>, QueryRejection>;
 type Sent<T> = std::result::Result<Json<T>, JsonRejection>;
 
@@ -55,6 +56,7 @@ type Sent<T> = std::result::Result<Json<T>, JsonRejection>;
 struct LotQuery {
     vhost: Option<String>,
     queue: String,
+    rung: Option<String>,
     id: Option<String>,
     group: Option<GroupId>,
     search: Option<String>,
@@ -64,6 +66,8 @@ struct LotQuery {
     offset: u64,
     #[serde(default)]
     fresh: bool,
+    #[serde(default)]
+    kept: bool,
 }
 
 #[derive(Deserialize)]
@@ -71,8 +75,32 @@ struct LotQuery {
 struct PreviewRequest {
     vhost: Option<String>,
     queue: String,
+    rung: Option<String>,
     #[serde(default)]
     filter: Filter,
+    #[serde(default)]
+    kept: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct EditQuery {
+    vhost: Option<String>,
+    queue: String,
+    id: String,
+    #[serde(default)]
+    kept: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct EditRequest {
+    vhost: Option<String>,
+    queue: String,
+    id: String,
+    body: String,
+    #[serde(default)]
+    kept: bool,
 }
 
 #[derive(Deserialize)]
@@ -90,10 +118,18 @@ pub(super) fn routes(app: Arc<App>) -> Router {
         .route("/api/messages", get(messages))
         .route("/api/message", get(message))
         .route("/api/previews", post(preview))
+        .route(
+            "/api/edits",
+            get(editable_body)
+                .post(preview_edit)
+                .layer(DefaultBodyLimit::max(edits::MAX_REQUEST_BYTES)),
+        )
         .route("/api/runs", get(runs).post(start))
         .route("/api/runs/{id}", get(run))
         .route("/api/runs/{id}/stop", post(stop))
         .route("/api/audit", get(audit))
+        .route("/console/activity", get(activity))
+        .route("/console/work", get(work))
         .route("/console/session", get(session))
         .route("/console/trends", get(trends))
         .layer(from_fn_with_state(Arc::clone(&app), check_access))
@@ -111,9 +147,15 @@ async fn check_address(State(app): Shared, request: Request, next: Next) -> Resu
     Ok(next.run(request).await)
 }
 
-async fn check_access(State(app): Shared, mut request: Request, next: Next) -> Result<Response> {
+async fn check_access(
+    State(app): Shared,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    mut request: Request,
+    next: Next,
+) -> Result<Response> {
     let caller = (app.guard).check_access(request.method(), request.headers())?;
-    request.extensions_mut().insert(caller);
+    let name = caller.name(peer.ip());
+    request.extensions_mut().insert(Visitor { caller, name });
     Ok(next.run(request).await)
 }
 
@@ -132,34 +174,34 @@ async fn health(State(app): Shared) -> Json<Value> {
     Json(json!({ "broker_reachable": !status.vhosts.is_empty() && status.is_complete() }))
 }
 
-async fn scrape(State(app): Shared, caller: Who) -> impl IntoResponse {
+async fn scrape(State(app): Shared, who: Who) -> impl IntoResponse {
     let kind = [(
         header::CONTENT_TYPE,
         "text/plain; version=0.0.4; charset=utf-8",
     )];
     (
         kind,
-        metrics::render(&caller.view(&*app.watcher.latest().await)),
+        metrics::render(&who.caller.view(&*app.watcher.latest().await)),
     )
 }
 
-async fn status(State(app): Shared, caller: Who) -> Response {
-    Json(caller.view(&*app.watcher.latest().await)).into_response()
+async fn status(State(app): Shared, who: Who) -> Response {
+    Json(who.caller.view(&*app.watcher.latest().await)).into_response()
 }
 
-async fn session(State(app): Shared, caller: Who, headers: HeaderMap) -> Json<Value> {
+async fn session(State(app): Shared, who: Who, headers: HeaderMap) -> Json<Value> {
     Json(json!({
         "version": env!("CARGO_PKG_VERSION"),
         "allows_writes": app.guard.allows_writes,
         "discovers": app.watcher.monitor.discovers,
-        "person": caller.person,
+        "person": who.caller.person,
         "has_token": app.guard.has_token(&headers),
     }))
 }
 
 async fn trends(
     State(app): Shared,
-    caller: Who,
+    who: Who,
     query: Asked<TrendQuery>,
 ) -> Result<Json<Vec<Series>>> {
     let rows = query?.0.rows;
@@ -168,102 +210,143 @@ async fn trends(
         .filter_map(|row| row.parse().ok())
         .take(MAX_TRENDS);
     let trends = lock(&app.watcher.trends);
-    let places = trends.places(|vhost, queue| caller.has(Role::Counts, vhost, Some(queue)));
+    let places = trends.places(|vhost, queue| who.caller.has(Role::Counts, vhost, Some(queue)));
     let of_row = |row: usize| trends.series(places.get(row..=row).unwrap_or_default());
     let total = trends.series(&places);
     Ok(Json([total].into_iter().chain(rows.map(of_row)).collect()))
 }
 
-async fn groups(State(app): Shared, caller: Who, query: Asked<LotQuery>) -> Result<Json<Value>> {
-    let (target, filter, query) = app.read(&caller, query).await?;
-    app.groups(target, filter, query.fresh).await.map(Json)
-}
-
-async fn messages(State(app): Shared, caller: Who, query: Asked<LotQuery>) -> Result<Json<Value>> {
-    let (target, filter, query) = app.read(&caller, query).await?;
-    app.messages(target, filter, query.offset, query.fresh)
+async fn groups(State(app): Shared, who: Who, query: Asked<LotQuery>) -> Result<Json<Value>> {
+    let (target, filter, query) = app.read(&who, query).await?;
+    app.groups(&target, filter, query.freshness())
         .await
         .map(Json)
 }
 
-async fn message(
-    State(app): Shared,
-    caller: Who,
-    query: Asked<LotQuery>,
-) -> Result<Json<Box<RawValue>>> {
-    let (target, filter, query) = app.read(&caller, query).await?;
-    let id = query.id.ok_or(Problem::new(
-        StatusCode::BAD_REQUEST,
-        "name the message with `id`",
-    ))?;
-    app.message(target, filter, &id).await.map(Json)
+async fn messages(State(app): Shared, who: Who, query: Asked<LotQuery>) -> Result<Json<Value>> {
+    let (target, filter, query) = app.read(&who, query).await?;
+    app.messages(&target, filter, query.offset, query.freshness())
+        .await
+        .map(Json)
+}
+
+async fn message(State(app): Shared, who: Who, query: Asked<LotQuery>) -> Result<Json<Value>> {
+    let (target, filter, query) = app.read(&who, query).await?;
+    let id = query
+        .id
+        .as_deref()
+        .ok_or(Problem::bad_request("name the message with `id`"))?;
+    app.message(&target, filter, id, query.freshness())
+        .await
+        .map(Json)
+}
+
+async fn work(State(app): Shared, who: Who, query: Asked<LotQuery>) -> Result<Json<Work>> {
+    let (target, ..) = app.read(&who, query).await?;
+    Ok(Json(app.work_on(&target).await))
 }
 
 async fn preview(
     State(app): Shared,
-    caller: Who,
+    who: Who,
     request: Sent<PreviewRequest>,
 ) -> Result<Json<Value>> {
     let Json(request) = request?;
     let target = app
-        .target(&caller, Role::Act, request.vhost.as_deref(), &request.queue)
+        .target(&who, Role::Act, request.vhost.as_deref(), &request.queue)
         .await?;
-    app.preview(target, request.filter).await.map(Json)
+    let target = target.on_rung(request.rung.as_deref()).await?;
+    let wanted = kept_or(request.kept, Freshness::New);
+    app.preview(target, request.filter, wanted).await.map(Json)
+}
+
+async fn editable_body(
+    State(app): Shared,
+    who: Who,
+    query: Asked<EditQuery>,
+) -> Result<Json<Value>> {
+    let Query(query) = query?;
+    let target = app
+        .target(&who, Role::Act, query.vhost.as_deref(), &query.queue)
+        .await?;
+    let wanted = kept_or(query.kept, Freshness::Current);
+    app.editable_body(&target, &query.id, wanted)
+        .await
+        .map(Json)
+}
+
+async fn preview_edit(
+    State(app): Shared,
+    who: Who,
+    request: Sent<EditRequest>,
+) -> Result<Json<Value>> {
+    let Json(request) = request?;
+    let target = app
+        .target(&who, Role::Act, request.vhost.as_deref(), &request.queue)
+        .await?;
+    let wanted = kept_or(request.kept, Freshness::New);
+    app.preview_edit(target, &request.id, request.body, wanted)
+        .await
+        .map(Json)
 }
 
 async fn start(
     State(app): Shared,
-    caller: Who,
-    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    who: Who,
     order: Sent<RunRequest>,
 ) -> Result<(StatusCode, Json<Value>)> {
-    let who = match &caller.person {
-        Some(person) => format!("{person}, in the console"),
-        None => format!("the console, from {}", peer.ip()),
-    };
-    Ok((
-        StatusCode::ACCEPTED,
-        Json(app.start(order?.0, &caller, who)?),
+    Ok((StatusCode::ACCEPTED, Json(app.start(order?.0, &who)?)))
+}
+
+async fn runs(State(app): Shared, who: Who) -> Json<Value> {
+    Json(app.runs.all(&who.caller))
+}
+
+async fn run(State(app): Shared, who: Who, Path(id): Path<String>) -> Result<Json<Value>> {
+    Ok(Json(
+        app.runs.find(&id, &who.caller, Role::Messages)?.view(),
     ))
 }
 
-async fn runs(State(app): Shared, caller: Who) -> Json<Value> {
-    Json(app.runs.all(&caller))
-}
-
-async fn run(State(app): Shared, caller: Who, Path(id): Path<String>) -> Result<Json<Value>> {
-    Ok(Json(app.runs.find(&id, &caller, Role::Messages)?.view()))
-}
-
-async fn stop(State(app): Shared, caller: Who, Path(id): Path<String>) -> Result<Json<Value>> {
-    let run = app.runs.find(&id, &caller, Role::Act)?;
+async fn stop(State(app): Shared, who: Who, Path(id): Path<String>) -> Result<Json<Value>> {
+    let run = app.runs.find(&id, &who.caller, Role::Act)?;
     run.stop.cancel();
     Ok(Json(run.view()))
 }
 
-/// The log is shared with the commands, so it can hold runs in vhosts that are not served here.
-async fn audit(State(app): Shared, caller: Who) -> Result<Json<Vec<Value>>> {
-    let Some(log) = app.watcher.monitor.audit.clone() else {
-        return Ok(Json(Vec::new()));
-    };
-    let mut runs = tokio::task::spawn_blocking(move || log.recent(AUDIT_RUNS)).await??;
-    let status = app.watcher.latest().await;
-    runs.retain(|run| {
-        let part = |name: &str| run["where"][name].as_str();
-        let (vhost, queue) = (
-            part("vhost").unwrap_or_default(),
-            part("queue").or(part("lot")),
+/// It answers in an outage too, with what the local log has.
+async fn audit(State(app): Shared, who: Who) -> Result<Json<Vec<Value>>> {
+    let found = app.audit(&who.caller).await?;
+    for why in &found.unread {
+        tracing::warn!(
+            "cannot read the shared audit log of {}",
+            rehop_core::text::escape(why)
         );
-        // An entry has the filter's texts and the ids of messages.
-        status.vhosts.iter().any(|it| it.name == vhost) && caller.has(Role::Messages, vhost, queue)
-    });
-    Ok(Json(runs))
+    }
+    Ok(Json(found.entries))
+}
+
+async fn activity(State(app): Shared, who: Who) -> Result<Json<Entries>> {
+    app.audit(&who.caller).await.map(Json)
+}
+
+fn kept_or(kept: bool, otherwise: Freshness) -> Freshness {
+    if kept { Freshness::Kept } else { otherwise }
+}
+
+impl LotQuery {
+    fn freshness(&self) -> Freshness {
+        match self.fresh {
+            true => Freshness::New,
+            false => kept_or(self.kept, Freshness::Current),
+        }
+    }
 }
 
 impl App {
     async fn read(
         &self,
-        caller: &Caller,
+        who: &Visitor,
         query: Asked<LotQuery>,
     ) -> Result<(Target, Filter, LotQuery)> {
         let Query(query) = query?;
@@ -278,44 +361,9 @@ impl App {
             filter.json.insert(pointer.to_owned(), value.to_owned());
             filter.check().map_err(|fault| refuse(fault.to_string()))?;
         }
-        Ok((
-            self.target(caller, Role::Messages, query.vhost.as_deref(), &query.queue)
-                .await?,
-            filter,
-            query,
-        ))
-    }
-
-    /// Only watched queues can be reached. One on which the caller has no role seems not to exist.
-    async fn target(
-        &self,
-        caller: &Caller,
-        role: Role,
-        vhost: Option<&str>,
-        queue: &str,
-    ) -> Result<Target> {
-        let discovers = self.watcher.monitor.discovers;
-        if discovers {
-            self.watcher.latest().await;
-        }
-        let lots = self.watcher.lots_of(queue).into_iter();
-        let mut lots = lots.filter(|(name, _)| {
-            vhost.is_none_or(|vhost| vhost == name) && caller.has(Role::Counts, name, Some(queue))
-        });
-        match (lots.next(), lots.next()) {
-            (Some((vhost, lot)), None) => caller.require(role, &vhost, queue).map(|()| Target {
-                vhost,
-                queue: queue.to_owned(),
-                lot,
-            }),
-            (None, _) => Err(Problem::not_found(match discovers {
-                true => format!("no work queue or error queue {queue:?} has been found"),
-                false => format!("the topology has no work queue {queue:?}"),
-            })),
-            _ => Err(Problem::new(
-                StatusCode::BAD_REQUEST,
-                format!("several vhosts have a queue {queue:?}; name one with `vhost`"),
-            )),
-        }
+        let target = self
+            .target(who, Role::Messages, query.vhost.as_deref(), &query.queue)
+            .await?;
+        Ok((target.on_rung(query.rung.as_deref()).await?, filter, query))
     }
 }

@@ -19,7 +19,8 @@ pub(super) fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
         "text/css; charset=utf-8": "base.css" "parts.css";
         "text/javascript; charset=utf-8":
             "theme.js" "main.js" "api.js" "dom.js" "format.js" "widgets.js" "chart.js" "ladder.js"
-            "actions.js" "discovery.js" "pages/overview.js" "pages/queue.js" "pages/messages.js"
+            "actions.js" "scanner.js" "diff.js" "pages/edit.js"
+            "discovery.js" "pages/overview.js" "pages/queue.js" "pages/messages.js"
             "pages/message.js" "pages/run.js" "pages/activity.js" "pages/unlock.js";
     };
     parts

@@ -1,6 +1,6 @@
 //! Who has sent a request, and what they may see and do.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, net::IpAddr};
 
 use super::{
     grant::{Grant, Role},
@@ -27,6 +27,22 @@ impl Caller {
             person,
             grants: Some(grants),
         }
+    }
+
+    /// Their name in the audit log, and for those who wait for a lot.
+    pub(super) fn name(&self, peer: IpAddr) -> String {
+        match &self.person {
+            Some(person) => format!("{person}, in the console"),
+            None => format!("the console, from {peer}"),
+        }
+    }
+
+    /// Whether they have the role on any part of the vhost.
+    pub(super) fn has_within(&self, role: Role, vhost: &str) -> bool {
+        let gives = |grant: &Grant| grant.role >= role && grant.touches(vhost);
+        self.grants
+            .as_ref()
+            .is_none_or(|grants| grants.iter().any(gives))
     }
 
     /// Without a queue, whether they have the role on the whole vhost.
@@ -62,8 +78,14 @@ impl Caller {
         };
         let queue = |queue: &QueueStatus| {
             let role = self.role(&queue.vhost, Some(&queue.name))?;
+            // It can name the person who is working on the lot.
+            let scan_error = queue.scan_error.as_ref().map(|why| match role {
+                Role::Counts => "it takes the role `messages` to see why".to_owned(),
+                _ => why.clone(),
+            });
             Some(QueueStatus {
                 role: Some(role),
+                scan_error,
                 ..queue.clone()
             })
         };

@@ -3,14 +3,19 @@
 mod announce;
 mod api;
 mod assets;
+mod audit;
 mod caller;
+mod edits;
 mod grant;
 mod guard;
 mod listener;
+mod messages;
+mod previews;
 mod problem;
 mod proxy;
 mod runs;
-mod scan_cache;
+mod scans;
+mod target;
 
 use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
@@ -23,9 +28,10 @@ pub(crate) use self::grant::Role;
 pub use self::{grant::Grant, listener::BoundedListener};
 use self::{
     guard::{Credentials, Guard, Token},
+    previews::Previews,
     proxy::TrustedProxy,
     runs::Runs,
-    scan_cache::ScanCache,
+    scans::Scans,
 };
 use crate::{Error, Monitor, watch::Watcher};
 
@@ -56,7 +62,8 @@ pub struct Listening {
 struct App {
     watcher: Arc<Watcher>,
     guard: Guard,
-    scan_cache: ScanCache,
+    scans: Scans,
+    previews: Previews,
     runs: Runs,
 }
 
@@ -108,7 +115,8 @@ impl Server {
         self
     }
 
-    /// Allows replays and discards, and archives what is discarded in this folder.
+    /// Allows replays, edits and discards, and archives what is discarded in this folder. The
+    /// originals of edited messages go to `edited/`, beside the audit log.
     ///
     /// The monitor needs an audit log. Writes take a token or a role: with neither, see
     /// [`Listening::made_token`].
@@ -183,7 +191,8 @@ impl Listening {
         let app = Arc::new(App {
             watcher,
             guard: self.guard,
-            scan_cache: ScanCache::default(),
+            scans: Scans::default(),
+            previews: Previews::default(),
             runs,
         });
         let routes =

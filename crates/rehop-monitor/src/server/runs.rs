@@ -1,4 +1,4 @@
-//! Replays and discards. Each takes exactly the messages of a preview, and outlives its request.
+//! Replays, early retries and discards. Each takes exactly the messages of a preview, and outlives its request.
 
 use std::{
     collections::VecDeque,
@@ -7,30 +7,26 @@ use std::{
         Arc, Mutex,
         atomic::{AtomicUsize, Ordering},
     },
-    time::Duration,
 };
 
 use axum::http::StatusCode;
 use jiff::Timestamp;
 use rehop_broker::Chain;
-use rehop_parking::{AuditLog, Filter, Keep, Progress, Replay, ReplayEvent, Sample, Selection};
+use rehop_parking::{AuditLog, Keep, Progress, Replay, ReplayEvent, Sample, Transform};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tokio::time::Instant;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{
     App,
     caller::Caller,
     grant::Role,
-    guard::random_token,
+    previews::StoredPreview,
     problem::{Problem, Result},
-    scan_cache::Target,
+    target::{Target, Visitor},
 };
 use crate::lock;
 
-const KEPT_PREVIEWS: usize = 16;
-const PREVIEW_LIFE: Duration = Duration::from_mins(15);
 const KEPT_RUNS: usize = 50;
 const SHOWN: usize = 100;
 
@@ -38,20 +34,11 @@ const SHOWN: usize = 100;
 pub(super) struct Runs {
     /// The log and the folder for archives, where writes are allowed.
     records: Option<(AuditLog, PathBuf)>,
-    previews: Mutex<VecDeque<StoredPreview>>,
     runs: Mutex<VecDeque<Arc<ConsoleRun>>>,
     stop: CancellationToken,
     tasks: TaskTracker,
     /// The runs that were under way when the server was told to stop.
     stopped: AtomicUsize,
-}
-
-struct StoredPreview {
-    id: String,
-    made: Instant,
-    target: Target,
-    selection: Selection,
-    matched: u64,
 }
 
 #[derive(Deserialize)]
@@ -68,6 +55,7 @@ pub(super) struct RunRequest {
 #[serde(rename_all = "snake_case")]
 enum RunKind {
     Replay,
+    RetryNow,
     Discard,
 }
 
@@ -83,7 +71,11 @@ struct RunState {
     action: RunKind,
     vhost: String,
     queue: String,
+    rung: Option<String>,
+    who: String,
     selected: u64,
+    /// Those that the preview said a replay would leave.
+    without_target: u64,
     started_at: Timestamp,
     ended_at: Option<Timestamp>,
     progress: Option<Progress>,
@@ -129,44 +121,54 @@ impl Runs {
         Ok(run)
     }
 
-    /// A replay lets go of its lot between passes, and a look must not slip in there.
-    pub(super) fn check_idle(&self, target: &Target) -> Result<()> {
-        if lock(&self.runs)
+    /// The run that is at work on this lot, with whose it is and how far it has come.
+    pub(super) fn holder(&self, target: &Target) -> Option<String> {
+        let (runs, key) = (lock(&self.runs), target.key());
+        let run = runs
             .iter()
-            .any(|run| run.target == *target && run.is_running())
-        {
-            return Err(Problem::new(
-                StatusCode::CONFLICT,
-                "a replay or a discard is at work on this parking lot",
-            ));
-        }
-        Ok(())
+            .find(|run| run.is_running() && run.target.key() == key)?;
+        let state = lock(&run.state);
+        let (who, selected) = (&state.who, state.selected);
+        let moved = state.progress.map_or(0, |it| it.replayed);
+        Some(match state.action {
+            RunKind::Replay => format!("a replay of {who} ({moved} of {selected} moved)"),
+            RunKind::RetryNow => format!("a retry-now of {who} ({moved} of {selected} moved)"),
+            RunKind::Discard => format!("a discard of {who} ({selected} selected)"),
+        })
     }
 
-    /// The preview is used up, so a request that is sent twice runs once.
-    fn admit(&self, order: &RunRequest, caller: &Caller) -> Result<(Arc<ConsoleRun>, Selection)> {
-        let mut previews = lock(&self.previews);
-        previews.retain(|offer| offer.made.elapsed() < PREVIEW_LIFE);
-        let gone = || {
-            Problem::new(
-                StatusCode::GONE,
-                "that preview has been used or has expired; make a new one",
-            )
-        };
-        let at = previews
-            .iter()
-            .position(|offer| offer.id == order.preview)
-            .ok_or_else(gone)?;
-        let target = &previews[at].target;
-        caller.require(Role::Act, &target.vhost, &target.queue)?;
+    /// A lot takes one run at a time.
+    pub(super) fn check_idle(&self, target: &Target) -> Result<()> {
+        self.holder(target).map_or(Ok(()), |holder| {
+            let lot = target.lot.lot().queue();
+            Err(Problem::new(
+                StatusCode::CONFLICT,
+                format!("queue {lot:?} is in use by {holder}; wait for its end, or stop it"),
+            ))
+        })
+    }
+
+    fn admit(
+        &self,
+        offer: &StoredPreview,
+        action: RunKind,
+        visitor: &Visitor,
+    ) -> Result<Arc<ConsoleRun>> {
+        let target = &offer.target;
+        visitor
+            .caller
+            .require(Role::Act, &target.vhost, &target.queue)?;
+        action.check_fits(offer)?;
         self.check_idle(target)?;
-        let offer = previews.remove(at).ok_or_else(gone)?;
         let state = RunState {
-            id: offer.id,
-            action: order.action,
-            vhost: offer.target.vhost.clone(),
-            queue: offer.target.queue.clone(),
+            id: offer.id.clone(),
+            action,
+            vhost: target.vhost.clone(),
+            queue: target.queue.clone(),
+            rung: target.rung(),
+            who: visitor.name.clone(),
             selected: offer.matched,
+            without_target: offer.without_target,
             started_at: Timestamp::now(),
             ended_at: None,
             progress: None,
@@ -176,7 +178,7 @@ impl Runs {
             error: None,
         };
         let run = Arc::new(ConsoleRun {
-            target: offer.target,
+            target: target.clone(),
             stop: self.stop.child_token(),
             state: Mutex::new(state),
         });
@@ -189,7 +191,19 @@ impl Runs {
             runs.remove(ended);
         }
         runs.push_front(Arc::clone(&run));
-        Ok((run, offer.selection))
+        Ok(run)
+    }
+}
+
+impl RunKind {
+    fn check_fits(self, offer: &StoredPreview) -> Result<()> {
+        let why = match (self, offer.target.rung()) {
+            (Self::RetryNow, None) => "`retry_now` takes a preview that names a `rung`",
+            (Self::Replay | Self::Discard, Some(_)) => "the action for a rung is `retry_now`",
+            (Self::Discard, None) if offer.edit.is_some() => "the action for an edit is `replay`",
+            _ => return Ok(()),
+        };
+        Err(Problem::bad_request(why))
     }
 }
 
@@ -218,78 +232,57 @@ impl ConsoleRun {
 }
 
 impl App {
-    pub(super) async fn preview(self: &Arc<Self>, target: Target, filter: Filter) -> Result<Value> {
-        let id = random_token()
-            .map_err(|error| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
-        let mut preview = self
-            .in_turn(
-                &target,
-                |lot| async move { Ok(lot.preview(&filter).await?) },
-            )
-            .await?;
-        let offer = StoredPreview {
-            id: id.clone(),
-            made: Instant::now(),
-            target,
-            selection: Selection::from(&preview),
-            matched: preview.matched,
-        };
-        let mut previews = lock(&self.runs.previews);
-        previews.push_front(offer);
-        previews.truncate(KEPT_PREVIEWS);
-
-        let group_count = preview.groups.len();
-        preview.groups.truncate(SHOWN);
-        let mut answer = json!(preview);
-        (answer["id"], answer["group_count"]) = (id.into(), group_count.into());
-        Ok(answer)
-    }
-
-    pub(super) fn start(
-        self: &Arc<Self>,
-        order: RunRequest,
-        caller: &Caller,
-        who: String,
-    ) -> Result<Value> {
+    pub(super) fn start(self: &Arc<Self>, order: RunRequest, visitor: &Visitor) -> Result<Value> {
         let records = self.runs.records.clone();
         let (audit, archives) = records.ok_or(Problem::forbidden("this server is read-only"))?;
-        let (run, selection) = self.runs.admit(&order, caller)?;
+        let admit = |offer: &StoredPreview| self.runs.admit(offer, order.action, visitor);
+        let (offer, run) = self.previews.take(&order.preview, admit)?;
         let audit = match order.note.as_deref().filter(|note| !note.is_empty()) {
-            Some(note) => audit.who(who).note(note),
-            None => audit.who(who),
+            Some(note) => audit.who(&visitor.name).note(note),
+            None => audit.who(&visitor.name),
         };
+        let lot = offer
+            .target
+            .lot
+            .on_behalf_of(&visitor.name)
+            .stop_on(run.stop.clone());
         let (app, started) = (Arc::clone(self), run.view());
         self.runs.tasks.spawn(async move {
-            let _turn = app.scan_cache.turn(&run.target).lock_owned().await;
+            let line = app.scans.line(&run.target);
+            let mut turn = Some(line.turn().await);
             let _holding = app.watcher.holds.read().await;
-            let lot = run.target.lot.clone().stop_on(run.stop.clone());
-            let outcome = match order.action {
-                RunKind::Replay => {
-                    let observed = Arc::clone(&run);
-                    let replay = lot
-                        .replay(selection, &audit)
-                        .rate(order.rate.unwrap_or(Replay::DEFAULT_RATE))
-                        .sample(order.sample.unwrap_or(true))
-                        .observe(move |event| observed.observe(event));
-                    replay
-                        .run()
-                        .await
-                        .map(|report| (report.depth_after, json!(report)))
+            let outcome = if let RunKind::Discard = order.action {
+                let discarding = lot.discard(offer.selection, Keep::InFolder(archives), &audit);
+                let report = discarding.await;
+                report.map(|it| (it.depth_before.checked_sub(it.discarded), json!(it)))
+            } else {
+                let mut replay = match order.action {
+                    RunKind::RetryNow => lot.retry_now(offer.selection, &audit),
+                    _ => lot
+                        .replay(offer.selection, &audit)
+                        .sample(order.sample.unwrap_or(true)),
+                };
+                if let Some(text) = offer.edit {
+                    let originals = Keep::InFolder(audit.path().with_file_name("edited"));
+                    replay = replay.transform(Transform::edit(text), originals);
                 }
-                RunKind::Discard => (lot
-                    .discard(selection, Keep::InFolder(archives), &audit)
-                    .await)
-                    .map(|report| {
-                        (
-                            report.depth_before.checked_sub(report.discarded),
-                            json!(report),
-                        )
-                    }),
+                let (observed, mut turn) = (Arc::clone(&run), turn.take());
+                let replay = replay.observe(move |event| {
+                    // It has the broker's lock by now, and gives way to a look by itself.
+                    drop(turn.take());
+                    observed.observe(event);
+                });
+                let replaying = replay
+                    .rate(order.rate.unwrap_or(Replay::DEFAULT_RATE))
+                    .run();
+                replaying
+                    .await
+                    .map(|report| (report.depth_after, json!(report)))
             };
             if app.runs.stop.is_cancelled() {
                 app.runs.stopped.fetch_add(1, Ordering::Relaxed);
             }
-            app.scan_cache.forget(&run.target);
+            app.scans.forget(&run.target);
             if let Ok((Some(depth), _)) = outcome {
                 app.note_depth(&run.target, depth);
             }

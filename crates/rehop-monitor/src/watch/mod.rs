@@ -180,6 +180,14 @@ impl Watcher {
         self.vhosts().iter().filter_map(lot).collect()
     }
 
+    /// The ways into each watched vhost.
+    pub(crate) fn clients(&self) -> Vec<VhostClients> {
+        lock(&self.vhosts)
+            .iter()
+            .map(|it| it.clients.clone())
+            .collect()
+    }
+
     fn vhosts(&self) -> Vec<Arc<Vhost>> {
         lock(&self.vhosts).clone()
     }
