@@ -4,11 +4,13 @@
 #   kubectl create secret generic rehop-deployer \
 #     --from-literal=REHOP_URL=amqp://deployer:PASSWORD@rabbitmq:5672/shop \
 #     --from-literal=REHOP_MANAGEMENT_URL=http://rabbitmq:15672
-#   kubectl create -f deploy/kubernetes-job.yaml
+#   kubectl apply -f deploy/kubernetes-job.yaml
+#
+# A Job runs once. To run it again, first `kubectl delete job rehop-apply`.
 apiVersion: batch/v1
 kind: Job
 metadata:
-  generateName: rehop-apply-
+  name: rehop-apply
 spec:
   # `apply` is safe to repeat, so another try covers a broker that was restarting.
   backoffLimit: 2

@@ -10,6 +10,7 @@
 mod analysis;
 mod consumer;
 mod delays;
+mod deploy;
 mod faults;
 mod generator;
 mod monitor;

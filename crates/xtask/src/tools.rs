@@ -43,10 +43,18 @@ impl Tools {
         };
         let browsers = ["chromium", "chromium-browser", "google-chrome"];
         let programs = [
+            ("actionlint", conda("actionlint", "actionlint")),
             ("chromium", system(&browsers, "chromium")),
             ("dot", system(&["dot"], "graphviz")),
+            ("etcd", conda("etcd", "etcd")),
+            ("helm", conda("helm", "kubernetes-helm")),
+            (
+                "kube-apiserver",
+                conda("kube-apiserver", "kubernetes-server"),
+            ),
+            ("kubectl", conda("kubectl", "kubernetes-client")),
             ("node", system(&["node"], "nodejs")),
-            ("oauth2-proxy", oauth2_proxy()),
+            ("oauth2-proxy", conda("oauth2-proxy", "oauth2-proxy")),
             ("php", php()),
             ("promtool", promtool()),
         ];
@@ -79,15 +87,14 @@ fn system(names: &[&str], package: &str) -> Result<PathBuf> {
     find().with_context(hint)
 }
 
-fn oauth2_proxy() -> Result<PathBuf> {
-    if let Some(path) = which("oauth2-proxy") {
+/// A program on `PATH`, or else from this package of conda-forge.
+fn conda(program: &str, package: &str) -> Result<PathBuf> {
+    if let Some(path) = which(program) {
         return Ok(path);
     }
-    let prefix = cache::ensure("oauth2-proxy", |prefix| {
-        cache::micromamba(prefix, &["oauth2-proxy"])
-    });
-    let prefix = prefix.context("a test needs `oauth2-proxy`: install it, or micromamba")?;
-    Ok(prefix.join("bin/oauth2-proxy"))
+    let prefix = cache::ensure(package, |prefix| cache::micromamba(prefix, &[package]));
+    let hint = || format!("a test needs `{program}`: install it, or micromamba");
+    Ok(prefix.with_context(hint)?.join("bin").join(program))
 }
 
 fn php() -> Result<PathBuf> {
