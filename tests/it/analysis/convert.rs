@@ -199,3 +199,84 @@ async fn a_broker_that_loads_the_written_definitions_needs_no_apply() {
         written
     );
 }
+
+#[tokio::test]
+async fn the_type_field_is_ignored_as_the_broker_ignores_it() {
+    let vhost = Vhost::new().await;
+    let file = json!({"queues": [
+        {"name": "jobs", "type": "quorum", "durable": true, "auto_delete": false, "arguments": {}},
+    ]});
+    vhost.write("d.json", file.to_string());
+    vhost.management().post("definitions/{vhost}", file).await;
+
+    let run = async |arguments| vhost.cli(arguments).run().await.success();
+    run(&["check", "d.json"]).await.says("ignored-queue-type");
+    let import = run(&["import", "d.json"]).await.says("x-queue-type");
+    vhost.write("imported.yaml", import.stdout);
+    run(&["plan", "imported.yaml", "--exit-code"]).await;
+}
+
+#[tokio::test]
+async fn an_export_leaves_out_and_names_what_processes_declare() {
+    let vhost = Vhost::new().await;
+    vhost.write("shop.yaml", SHOP);
+    vhost.cli(&["apply", "shop.yaml"]).run().await.success();
+    let before = export_without_drift(&vhost).await;
+
+    let temporary = [
+        "celery@web-1.celery.pidbox",
+        "celeryev.3f1c9a52-7b0e-4d6a-9c21-5e8f0a1b2c3d",
+        "spring.gen-Kx0a",
+        "springCloudBus.anonymous.b1Qk",
+        "mqtt-subscription-pumpqos1",
+    ];
+    let api = vhost.management();
+    for name in temporary.map(rehop_tests::Management::encode) {
+        let queue = json!({"durable": true, "auto_delete": true});
+        api.put(&format!("queues/{{vhost}}/{name}"), queue).await;
+        let binding = format!("bindings/{{vhost}}/e/events/q/{name}");
+        api.post(&binding, json!({"routing_key": "#"})).await;
+    }
+    let exclusive = lapin::options::QueueDeclareOptions {
+        exclusive: true,
+        ..Default::default()
+    };
+    let channel = vhost.channel().await;
+    let lock = channel.queue_declare("mail.parked.lock".into(), exclusive, Default::default());
+    lock.await.unwrap();
+
+    for arguments in [&["export"][..], &["export", "--definitions"]] {
+        let export = vhost.cli(arguments).run().await.success();
+        for name in temporary.into_iter().chain(["mail.parked.lock"]) {
+            assert!(export.stderr.contains(name), "{name}: {}", export.stderr);
+            assert!(!export.stdout.contains(name), "{}", export.stdout);
+        }
+    }
+    assert_eq!(export_without_drift(&vhost).await, before);
+}
+
+#[tokio::test]
+async fn a_restored_vhost_keeps_its_audit_log_and_what_its_owner_may_prune() {
+    let (vhost, restored) = (Vhost::new().await, Vhost::new().await);
+    vhost.write("shop.yaml", format!("audit: true{SHOP}"));
+    vhost.cli(&["apply", "shop.yaml"]).run().await.success();
+    let exported = export_without_drift(&vhost).await;
+    assert!(
+        exported.contains("owner: shop\naudit: true\n"),
+        "{exported}"
+    );
+
+    let backup = vhost
+        .cli(&["export", "--definitions"])
+        .run()
+        .await
+        .success();
+    let backup = backup.stdout.replace(vhost.name(), restored.name());
+    let api = restored.management();
+    api.post("definitions", backup.parse().unwrap()).await;
+    let (smaller, _) = SHOP.split_once("policies:").unwrap();
+    restored.write("shop.yaml", format!("audit: true{smaller}"));
+    let prune = restored.cli(&["apply", "shop.yaml", "--prune", "--yes"]);
+    prune.run().await.success();
+    assert_eq!(api.find("policies/{vhost}/cap").await, None);
+}

@@ -102,8 +102,10 @@ pub(super) fn take_owner(objects: &mut Objects, notes: &mut Vec<String>) -> Opti
     let policies = &objects.policies;
     let queues = objects.queues.iter_mut().filter_map(|(name, queue)| {
         let mark = queue.arguments.remove(OWNER_ARGUMENT);
-        // A queue that has its ladder by policy was there before, and has no mark.
-        (mark.is_some() || !policies.contains_key(&Names::of(name).ladder_policy())).then_some(mark)
+        // The audit log has no mark, nor has a queue that was there before its ladder's policy.
+        let needs_none =
+            name == Names::AUDIT || policies.contains_key(&Names::of(name).ladder_policy());
+        (mark.is_some() || !needs_none).then_some(mark)
     });
     let exchanges = objects
         .exchanges

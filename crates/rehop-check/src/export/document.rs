@@ -15,7 +15,10 @@ use rehop_model::{
     parts::{Part, Parts, Timer, TimerKind},
 };
 
-use super::yaml::Map;
+use super::{
+    audit,
+    yaml::{Map, Yaml},
+};
 
 const ALTERNATE: &str = "alternate-exchange";
 
@@ -25,6 +28,7 @@ pub(super) struct Writer<'a> {
     parts: &'a Parts<'a>,
     /// The work queues, delays and schedulers that are written as such.
     folded: &'a BTreeSet<&'a str>,
+    audit: Option<Yaml>,
     inbound: BTreeMap<&'a Destination, Vec<&'a Binding>>,
 }
 
@@ -40,6 +44,7 @@ impl<'a> Writer<'a> {
             policies,
             parts,
             folded,
+            audit: audit::value(objects),
             inbound: BTreeMap::new(),
         };
         for binding in objects.bindings.iter() {
@@ -59,6 +64,9 @@ impl<'a> Writer<'a> {
         document.set("version", 1);
         for (key, value) in [("vhost", vhost), ("owner", owner)] {
             document.set_if(value.is_some(), key, value.unwrap_or_default());
+        }
+        if let Some(audit) = &self.audit {
+            document.set("audit", audit.clone());
         }
         document.set_filled("exchanges", self.exchanges());
         document.set_filled("queues", self.queues());
@@ -108,6 +116,10 @@ impl<'a> Writer<'a> {
         part.is_some_and(|part| part.role != Role::WorkQueue && self.folded.contains(part.parent))
     }
 
+    fn is_audit_log(&self, name: &str) -> bool {
+        self.audit.is_some() && name == Names::AUDIT
+    }
+
     fn is_generated(&self, binding: &Binding) -> bool {
         let source = self
             .parts
@@ -132,7 +144,7 @@ impl<'a> Writer<'a> {
             }
         }
         for (name, exchange) in &self.objects.exchanges {
-            if !self.is_hidden(self.parts.exchange(name)) {
+            if !self.is_hidden(self.parts.exchange(name)) && !self.is_audit_log(name) {
                 entries.set(name, self.exchange(name, Some(exchange)));
             }
         }
@@ -171,7 +183,7 @@ impl<'a> Writer<'a> {
             .collect();
         let mut entries = Map::default();
         for (name, queue) in &self.objects.queues {
-            if !self.is_hidden(self.parts.queue(name)) {
+            if !self.is_hidden(self.parts.queue(name)) && !self.is_audit_log(name) {
                 entries.set(
                     name,
                     self.queue(name, queue, ladders.get(name.as_str()).copied()),

@@ -1,9 +1,12 @@
 //! From objects back to a topology file.
 
+mod audit;
 mod clean;
 mod compare;
 mod document;
+mod migration;
 mod queue;
+mod temporary;
 #[cfg(test)]
 mod tests;
 mod yaml;
@@ -15,7 +18,6 @@ use rehop_model::{
     Loader, Policies,
     objects::Objects,
     parts::{Parts, TimerKind},
-    without_transients,
 };
 
 use self::{
@@ -26,8 +28,9 @@ use crate::listing::note;
 
 /// A topology file's document for one vhost, written from what the vhost holds.
 ///
-/// Every queue stays as it is. rehop's own ladders, delays and schedulers are folded back into
-/// their keys, where loading those keys gives just the objects that are there.
+/// What a process or a plugin declares for itself is left out, and every other queue stays as it
+/// is. rehop's own ladders, delays, schedulers and audit log are folded back into their keys, where
+/// loading those keys gives just the objects that are there.
 #[derive(Debug, Clone)]
 pub struct Export {
     yaml: String,
@@ -38,8 +41,7 @@ pub struct Export {
 impl Export {
     /// Writes the document. Policy keys that this version of the broker no longer has are left out.
     pub fn new(vhost: Option<&str>, objects: &Objects, version: BrokerVersion) -> Self {
-        let mut notes = Vec::new();
-        let mut objects = without_transients(objects);
+        let (mut objects, mut notes) = Self::topology_of(objects);
         clean::drop_dangling_bindings(&mut objects, &mut notes);
         clean::drop_unusable_policies(&mut objects, version, &mut notes);
         clean::mend_numbers(&mut objects, &mut notes);
@@ -91,6 +93,15 @@ impl Export {
             notes: printable(notes),
             faults: printable(faults),
         }
+    }
+
+    /// The objects that are topology, and what else there was, in sentences that are not escaped.
+    #[doc(hidden)]
+    pub fn topology_of(objects: &Objects) -> (Objects, Vec<String>) {
+        let (mut objects, mut notes) = (objects.clone(), Vec::new());
+        migration::undo(&mut objects, &mut notes);
+        temporary::leave_out(&mut objects, &mut notes);
+        (objects, notes)
     }
 
     /// The document. To put several in one file, write a line of `---` between them.

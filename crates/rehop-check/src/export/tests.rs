@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 use rehop_model::{
     Definitions, Topology,
-    objects::{Binding, QueueKind, Value},
+    objects::{Binding, Exchange, ExchangeKind, QueueKind, Value},
 };
 use serde_json::json;
 
@@ -216,4 +216,105 @@ fn a_definitions_file_reads_back() {
     let text = Definitions::write([(Some("shop"), &objects)]);
     let definitions = Definitions::parse("d.json", text.as_bytes()).unwrap();
     assert_eq!(definitions.vhosts()[0].objects(), &objects);
+}
+
+#[test]
+fn the_audit_log_is_written_as_its_key() {
+    for audit in ["audit: true\n", "audit:\n  retention: 30d\n"] {
+        let wanted = objects(&format!("owner: shop\n{audit}queues: {{q: {{}}}}"));
+        let export = exactly(&wanted);
+        let yaml = export.yaml();
+        assert!(
+            yaml.contains(audit) && !yaml.contains("rehop.audit"),
+            "{yaml}"
+        );
+    }
+}
+
+#[test]
+fn a_queue_is_left_out_only_if_it_was_made_up_and_goes_away() {
+    const UUID: &str = "3f1c9a52-7b0e-4d6a-9c21-5e8f0a1b2c3d";
+    for (name, arguments, is_kept) in [
+        (
+            "celery@host.celery.pidbox",
+            json!({"x-expires": 10_000}),
+            false,
+        ),
+        (UUID, json!({"x-expires": 86_400_000}), false),
+        ("mqtt-subscription-pumpqos1", json!({}), false),
+        (
+            "federation: x -> b",
+            json!({"x-internal-purpose": "federation"}),
+            false,
+        ),
+        (
+            "q.parked.lock",
+            json!({"x-internal-purpose": "rehop"}),
+            false,
+        ),
+        ("rehop.trial.q", json!({}), false),
+        (UUID, json!({}), true),
+        ("tips.anonymous.in", json!({}), true),
+        ("sessions", json!({"x-expires": 60_000}), true),
+        (UUID, json!({"x-expires": 1, "x-rehop-owner": "shop"}), true),
+    ] {
+        let mut all = Objects::default();
+        (all.queues).insert(name.into(), queue(QueueKind::Classic, arguments));
+        (all.bindings).insert(Binding::to_queue("amq.topic", name, "k"));
+        let (kept, notes) = Export::topology_of(&all);
+        match is_kept {
+            true => assert_eq!((kept, notes), (all, Vec::new())),
+            false => assert!(
+                kept == Objects::default() && notes[0].contains(name),
+                "{name}"
+            ),
+        }
+    }
+}
+
+#[test]
+fn an_exchange_of_a_process_a_plugin_or_a_replay_is_left_out_with_its_bindings() {
+    let wanted = objects("queues: {error: {parking: false}}");
+    for (name, kind) in [
+        ("web1_Api_bus_yryyyyd", "fanout"),
+        ("error.replay.orders", "fanout"),
+        ("federation: x -> b A", "x-federation-upstream"),
+    ] {
+        let (mut all, mut exchange) =
+            (wanted.clone(), Exchange::new(ExchangeKind::from_name(kind)));
+        exchange.auto_delete = true;
+        all.exchanges.insert(name.into(), exchange);
+        all.bindings.insert(Binding::to_queue(name, "error", ""));
+        let (kept, notes) = Export::topology_of(&all);
+        assert!(kept == wanted && notes[0].contains(name), "{name}");
+    }
+}
+
+#[test]
+fn a_half_done_migration_keeps_the_queue_and_its_bindings() {
+    let wanted = objects("queues: {q: {retry: {delays: [1s]}, bindings: [{exchange: amq.topic}]}}");
+    for is_deleted in [false, true] {
+        let mut half = wanted.clone();
+        let mut holding = wanted.queues["q"].clone();
+        holding
+            .arguments
+            .extend([rehop_model::names::unfederated()]);
+        half.queues.insert("rehop.migrate.q".into(), holding);
+        half.queues.retain(|name, _| name != "q" || !is_deleted);
+        let moved = wanted
+            .bindings
+            .iter()
+            .map(|it| match it.destination.name() {
+                "q" => Binding::to_queue(&it.source, "rehop.migrate.q", &it.key),
+                _ => it.clone(),
+            });
+        half.bindings = moved.collect();
+
+        let export = Export::new(None, &half, V4_2);
+        assert_eq!(objects(export.yaml()).bindings, wanted.bindings);
+        assert!(export.yaml().contains("retry: {delays: [1s]}") || is_deleted);
+        let note = &export.notes()[0];
+        assert!(note.starts_with("the migration of `q` has not finished"));
+        assert_eq!(note.contains("has been deleted"), is_deleted);
+    }
 }

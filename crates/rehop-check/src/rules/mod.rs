@@ -14,6 +14,7 @@ mod federated_ladder;
 mod full_queue_drops_retries;
 mod full_queue_refuses_dead_letters;
 mod guess;
+mod ignored_queue_type;
 mod incomplete_delayed_retry;
 mod ladder_on_old_broker;
 mod length_limits;
@@ -69,6 +70,7 @@ static ALL: &[Rule] = &[
     broken_triage_rule::RULE,
     order_outlasts_consumer_timeout::RULE,
     unknown_rule::RULE,
+    ignored_queue_type::RULE,
     silent_expiry::RULE,
     silent_overflow::RULE,
     silent_delivery_limit::RULE,

@@ -46,3 +46,27 @@ fn json_documents_hold_no_terminal_control() {
         );
     }
 }
+
+#[test]
+fn manifests_are_imported_and_checked_but_not_applied() {
+    let commands = ["import", "check", "export --definitions -f"];
+    assert_snapshot!(
+        commands
+            .map(|it| transcript(&format!("{it} manifests.yaml")))
+            .join("\n")
+    );
+}
+
+#[test]
+fn a_mistake_in_a_secret_is_placed_and_not_quoted() {
+    let broken = include_str!("files/manifests.yaml").replace("hunter2\"", "hunter2\" x");
+    for command in ["import -", "check -", "export --definitions -f -"] {
+        let output = rehop(command).write_stdin(&*broken).output().unwrap();
+        let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        assert!(
+            !output.status.success() && said.contains("<stdin>"),
+            "{said}"
+        );
+        assert!(!said.contains("hunter2"), "{said}");
+    }
+}

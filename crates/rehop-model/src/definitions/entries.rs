@@ -88,26 +88,22 @@ impl<'a> Entry<'a> {
             .and_then(|kind| kind.as_text())
             .filter(|kind| *kind != "undefined");
         let named = match self.origin {
-            Origin::File => asked.or(self.text("type")?),
+            // An import goes by the argument alone, but only this field tells a plugin's queue.
+            Origin::File => asked.or(self.text("type")?.filter(|name| is_plugins(name))),
             Origin::Broker => self.text("type")?.or(asked),
         };
         let kind = match named {
             None => default_kind
                 .filter(|_| durable && !auto_delete)
                 .unwrap_or(QueueKind::Classic),
-            Some(name) => {
-                let short = name
-                    .trim_start_matches("rabbit_")
-                    .trim_end_matches("_queue");
-                match QueueKind::from_name(short) {
-                    Some(kind) => kind,
-                    None if name.starts_with("rabbit_") => return Ok(None),
-                    None => {
-                        let fault = format!("its type `{name}` is not quorum, classic or stream");
-                        return self.unknown(None, fault);
-                    }
+            Some(name) => match queue_kind(name) {
+                Some(kind) => kind,
+                None if is_plugins(name) => return Ok(None),
+                None => {
+                    let fault = format!("its type `{name}` is not quorum, classic or stream");
+                    return self.unknown(None, fault);
                 }
-            }
+            },
         };
         Ok(Some(Queue {
             kind,
@@ -115,6 +111,12 @@ impl<'a> Entry<'a> {
             auto_delete,
             arguments,
         }))
+    }
+
+    /// A queue's `type` field, if it names another type than the one that the queue gets.
+    pub(super) fn type_other_than(self, kind: QueueKind) -> Option<&'a str> {
+        let written = self.text("type").ok()??;
+        (queue_kind(written) != Some(kind)).then_some(written)
     }
 
     pub fn exchange(self) -> Result<Exchange, String> {
@@ -197,6 +199,16 @@ impl<'a> Entry<'a> {
         let expected = "an object of names and values";
         table.or_else(|_| self.unknown(Arguments::new(), mismatch(field, expected, given)))
     }
+}
+
+/// Some exports name a type by its module, such as `rabbit_quorum_queue`.
+fn queue_kind(name: &str) -> Option<QueueKind> {
+    let short = name.trim_start_matches("rabbit_");
+    QueueKind::from_name(short.trim_end_matches("_queue"))
+}
+
+fn is_plugins(queue_type: &str) -> bool {
+    queue_type.starts_with("rabbit_") && queue_kind(queue_type).is_none()
 }
 
 fn mismatch(field: &str, expected: &str, found: &Json) -> String {

@@ -1,20 +1,22 @@
-//! RabbitMQ's own `definitions.json`.
+//! RabbitMQ's own `definitions.json`, and the topology operator's manifests, which say the same.
 
+mod collector;
 mod entries;
+mod manifests;
 mod places;
 mod read;
 #[cfg(test)]
 mod tests;
 mod write;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use rehop_core::BrokerVersion;
+use rehop_core::{BrokerVersion, text::escape};
 
 pub use self::{entries::Entry, write::policy_fields};
 use crate::{
-    LoadError, Location, Mistake,
-    file::input::source_of,
+    LoadError, Loader, Location, Mistake,
+    file::{input::source_of, kubernetes, other_tools::Format},
     objects::{ObjectName, Objects},
 };
 
@@ -23,6 +25,7 @@ use crate::{
 pub struct Definitions {
     version: Option<BrokerVersion>,
     vhosts: Vec<VhostDefinitions>,
+    notes: Notes,
 }
 
 /// What a definitions file says about one vhost.
@@ -31,15 +34,21 @@ pub struct VhostDefinitions {
     name: Option<String>,
     objects: Objects,
     locations: BTreeMap<ObjectName, Location>,
-    left_out: BTreeMap<String, usize>,
+    ignored_types: BTreeMap<String, String>,
+    notes: Notes,
 }
+
+/// What was left out or assumed: the start of each sentence, and the names that end it.
+#[derive(Debug, Clone, Default)]
+struct Notes(BTreeMap<String, BTreeSet<String>>);
 
 impl Definitions {
     /// The size of the largest file that is read.
     #[doc(hidden)]
     pub const MAX_BYTES: usize = 64 << 20;
 
-    /// Reads a file's content. Mistakes in it are reported under `name`.
+    /// Reads a file's content: definitions, or manifests for RabbitMQ's messaging topology
+    /// operator. Mistakes in it are reported under `name`.
     pub fn parse(name: impl Into<String>, bytes: &[u8]) -> Result<Self, LoadError> {
         let name = name.into();
         if bytes.len() > Self::MAX_BYTES {
@@ -53,10 +62,38 @@ impl Definitions {
         }
         let source = source_of(name, bytes)?;
         // In sound UTF-8, a replacement character is a part of a name that the broker holds.
-        if str::from_utf8(bytes).is_err() {
-            read::check_decoding(&source)?;
+        let decoded =
+            str::from_utf8(bytes).map_or_else(|_| read::check_decoding(&source), |_| Ok(()));
+        let error = match decoded
+            .map_err(LoadError::from)
+            .and_then(|()| read::read(&source))
+        {
+            Err(error) if bytes.len() <= Loader::MAX_BYTES => error,
+            read => return read,
+        };
+        if let Some(resources) = kubernetes::resources(std::slice::from_ref(&source)) {
+            return manifests::read(&resources?);
         }
-        read::read(&source)
+        Err(
+            Format::instead_of_definitions(&source).map_or(error, |format| {
+                format
+                    .mistake(&[source.name()], "a definitions file")
+                    .into()
+            }),
+        )
+    }
+
+    /// Reads the loader's files together, if there are manifests for the topology operator
+    /// among them.
+    #[doc(hidden)]
+    pub fn of_manifests(loader: &Loader) -> Option<Result<Self, LoadError>> {
+        let (sources, readable) = loader.sources();
+        let resources = kubernetes::resources(&sources)?;
+        Some(
+            readable
+                .and(resources)
+                .and_then(|all| manifests::read(&all)),
+        )
     }
 
     /// Whether this content is meant as a definitions file, sound or not, and not as a topology
@@ -97,6 +134,12 @@ impl Definitions {
     pub fn vhosts(&self) -> &[VhostDefinitions] {
         &self.vhosts
     }
+
+    /// What was left out or assumed outside its vhosts, in sentences that are safe to print.
+    #[doc(hidden)]
+    pub fn notes(&self) -> impl Iterator<Item = String> {
+        self.notes.sentences()
+    }
 }
 
 impl VhostDefinitions {
@@ -124,11 +167,29 @@ impl VhostDefinitions {
         self.locations.get(object)
     }
 
-    /// The kinds of entry that are not among its objects, such as shovels, each with its count.
+    /// The queues whose `type` field names a type that they do not get, each with that field.
     #[doc(hidden)]
-    pub fn left_out(&self) -> impl Iterator<Item = (&str, usize)> {
-        self.left_out
-            .iter()
-            .map(|(what, count)| (what.as_str(), *count))
+    pub fn ignored_types(&self) -> &BTreeMap<String, String> {
+        &self.ignored_types
+    }
+
+    /// What was left out or assumed, in sentences that are safe to print.
+    #[doc(hidden)]
+    pub fn notes(&self) -> impl Iterator<Item = String> {
+        self.notes.sentences()
+    }
+}
+
+impl Notes {
+    fn add(&mut self, text: impl Into<String>, name: &str) {
+        let names = self.0.entry(text.into()).or_default();
+        names.insert(format!("`{name}`"));
+    }
+
+    fn sentences(&self) -> impl Iterator<Item = String> {
+        self.0.iter().map(|(text, names)| {
+            let names = Vec::from_iter(names.iter().map(String::as_str));
+            escape(&format!("{text} {}", names.join(", "))).into_owned()
+        })
     }
 }

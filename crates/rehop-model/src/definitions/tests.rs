@@ -52,11 +52,11 @@ fn an_untidy_file_reads_as_the_tidy_one() {
         (Some("/crm"), tidy.objects())
     );
     assert_eq!(
-        untidy
-            .left_out()
-            .map(|(_, count)| count)
-            .collect::<Vec<_>>(),
-        [1, 2]
+        untidy.notes().collect::<Vec<_>>(),
+        [
+            "`shovel` parameters are left out: `s`",
+            "server-named, exclusive or plugin queues are left out: `amq.gen-1`, `mine`"
+        ]
     );
 }
 
@@ -80,7 +80,8 @@ fn every_encoding_gives_the_same_objects_and_lines() {
 fn a_queue_without_a_type_takes_its_vhosts_default() {
     let definitions = read(json!({
         "vhosts": [{"name": "v", "metadata": {"default_queue_type": "quorum"}}],
-        "queues": [{"name": "a"}, {"name": "b", "auto_delete": true}, {"name": "c", "type": "stream"}],
+        "queues": [{"name": "a"}, {"name": "b", "auto_delete": true},
+            {"name": "c", "arguments": {"x-queue-type": "stream"}}],
     }));
     let kinds = definitions.vhosts()[0]
         .objects()
@@ -108,6 +109,7 @@ fn a_broken_file_is_refused_with_the_cause_and_the_place() {
             "{\"queues\": [{\"name\": ${Q}}]}",
             "fill in its placeholders",
         ),
+        ("queues:\n  q: {}", "looks like a topology file"),
         (&deep, "at most 127 deep"),
         ("{\"name\": \"package\"}", "not a RabbitMQ definitions file"),
         ("{\"queues\": {}}", "`queues` is not a list of objects"),
@@ -154,4 +156,166 @@ fn a_fraction_is_read_exactly() {
     let file = read(json!({"queues": [{"name": "q", "arguments": arguments}]}));
     let queue = &file.vhosts()[0].objects().queues["q"];
     assert_eq!(queue.arguments["a"].to_string(), "0.9999999999999999");
+}
+
+#[test]
+fn the_type_field_decides_nothing_but_tells_a_plugins_queue() {
+    let file = read(json!({"queues": [
+        {"name": "asked", "type": "quorum"},
+        {"name": "both", "type": "rabbit_quorum_queue", "arguments": {"x-queue-type": "quorum"}},
+        {"name": "mqtt", "type": "rabbit_mqtt_qos0_queue"},
+    ]}));
+    let vhost = &file.vhosts()[0];
+    let kinds = vhost.objects().queues.values().map(|queue| queue.kind);
+    assert!(kinds.eq([QueueKind::Classic, QueueKind::Quorum]));
+    assert!(vhost.ignored_types().keys().eq(["asked"]));
+}
+
+/// A manifest of the operator's, in the cluster `main` unless the spec names another.
+fn manifest(kind: &str, mut spec: serde_json::Value) -> serde_json::Value {
+    let fields = spec.as_object_mut().unwrap();
+    (fields.entry("rabbitmqClusterReference")).or_insert(json!({"name": "main"}));
+    json!({"apiVersion": "rabbitmq.com/v1beta1", "kind": kind, "metadata": {"name": "m"}, "spec": spec})
+}
+
+#[test]
+fn manifests_read_as_the_definitions_that_the_operator_would_declare() {
+    let manifests = [
+        manifest(
+            "Binding",
+            json!({"source": "x", "destination": "${q}", "destinationType": "queue", "routingKey": "k"}),
+        ),
+        manifest(
+            "Queue",
+            json!({"name": "${q}", "type": "quorum", "arguments": {"x-queue-type": "classic"}}),
+        ),
+        manifest(
+            "Queue",
+            json!({"name": "t", "vhost": "", "durable": false, "autoDelete": true}),
+        ),
+        manifest("Queue", json!({"name": "d", "vhost": "v", "durable": true})),
+        manifest("Exchange", json!({"name": "x"})),
+        manifest(
+            "Policy",
+            json!({"name": "p", "pattern": "^q", "definition": {"max-length": 1}}),
+        ),
+        manifest(
+            "OperatorPolicy",
+            json!({"name": "o", "pattern": ".", "priority": 2, "definition": {"expires": 9}}),
+        ),
+        manifest("Vhost", json!({"name": "v", "defaultQueueType": "quorum"})),
+    ];
+    let expected = read(json!({
+        "queues": [{"vhost": "/", "name": "${q}", "arguments": {"x-queue-type": "quorum"}},
+            {"vhost": "/", "name": "t", "durable": false, "auto_delete": true},
+            {"vhost": "v", "name": "d", "arguments": {"x-queue-type": "quorum"}}],
+        "exchanges": [{"vhost": "/", "name": "x", "type": "direct", "durable": false}],
+        "bindings": [{"vhost": "/", "source": "x", "destination": "${q}", "destination_type": "queue", "routing_key": "k"}],
+        "policies": [{"vhost": "/", "name": "p", "pattern": "^q", "apply-to": "all", "definition": {"max-length": 1}}],
+        "parameters": [{"vhost": "/", "name": "o", "component": "operator_policy",
+            "value": {"pattern": ".", "apply-to": "queues", "priority": 2, "definition": {"expires": 9}}}],
+    }));
+    let documents = (manifests.each_ref()).map(|it| serde_yaml::to_string(it).unwrap());
+    let list = json!({"apiVersion": "v1", "kind": "List", "items": manifests});
+    let files = (documents.iter()).fold(Loader::new(), |files, text| files.text("m", &**text));
+    let contents = |file: &Definitions| -> Vec<_> {
+        let vhosts = file.vhosts().iter().cloned();
+        vhosts.map(|vhost| (vhost.name, vhost.objects)).collect()
+    };
+    for file in [
+        Definitions::parse("m.yaml", documents.join("---\n").as_bytes()).unwrap(),
+        Definitions::of_manifests(&files).unwrap().unwrap(),
+        read(list),
+    ] {
+        assert_eq!(contents(&file), contents(&expected));
+    }
+}
+
+#[test]
+fn a_broken_manifest_is_refused_in_its_own_words() {
+    let queue = manifest("Queue", json!({"name": "q"}));
+    let elsewhere = json!({"name": "r", "rabbitmqClusterReference": {"name": "other"}});
+    for (second, expected) in [
+        (
+            manifest("Queue", json!({"name": "r", "autoDelete": 1})),
+            "Queue `r` cannot be read: its `autoDelete` takes true or false",
+        ),
+        (
+            manifest("Binding", json!({"source": "x", "destination": "q"})),
+            "it has no `destinationType`",
+        ),
+        (manifest("Queue", elsewhere), "of the cluster `other`"),
+        (
+            json!({"apiVersion": "rabbitmq.com/v1beta1", "kind": "Queue"}),
+            "this Queue has no `spec`",
+        ),
+        (json!({"queues": {"q": {}}}), "not both"),
+        (manifest("queue", json!({})), "did you mean `Queue`?"),
+    ] {
+        let said = mistakes(format!("{queue}\n---\n{second}"));
+        assert!(said.contains(expected), "{said}");
+    }
+}
+
+#[test]
+fn another_tools_file_is_named_once_by_both_readers() {
+    for (text, expected) in [
+        (r#"{"vhosts": {"/": {"queues": ["jobs"]}}}"#, "Rascal"),
+        (
+            "module.exports = {\n  vhosts: {\n    '/': {queues: []},\n  },\n};",
+            "Rascal",
+        ),
+        (
+            "resource \"rabbitmq_queue\" \"q\" {\n  name = \"q\"\n}",
+            "Terraform",
+        ),
+        (
+            r#"{"terraform_version": "1.9.0", "resources": []}"#,
+            "Terraform",
+        ),
+        (
+            "auth: {password: x}\nreplicaCount: 3\nresources: {}",
+            "values of a Helm chart",
+        ),
+        ("apiVersion: v2\nname: chart", "part of a Helm chart"),
+        (
+            "apiVersion: rabbitmq.com/v1beta1\nkind: Queue\nspec:\n  name: {{ .Values.name }}",
+            "part of a Helm chart",
+        ),
+        (
+            "version: '3'\nservices:\n  mq: {image: rabbitmq}",
+            "Compose",
+        ),
+        ("asyncapi: 3.0.0\nchannels: {}", "AsyncAPI"),
+        (
+            "apiVersion: v1\nkind: Secret\n---\napiVersion: v1\nkind: Pod",
+            "Kubernetes",
+        ),
+        (
+            "apiVersion: scheduling.volcano.sh/v1beta1\nkind: Queue",
+            "Kubernetes",
+        ),
+        ("resources: [queues.yaml]", "kustomization"),
+        ("- hosts: mq\n  tasks: []", "Ansible"),
+        ("spring:\n  rabbitmq: {host: mq}", "Spring"),
+        (
+            "listeners.tcp.default = 5672",
+            "RabbitMQ's own configuration",
+        ),
+    ] {
+        let as_topology = Loader::new().text("a", text).text("b", text).load();
+        let as_definitions = Definitions::parse("a", text.as_bytes());
+        for error in [as_topology.unwrap_err(), as_definitions.unwrap_err()] {
+            assert!(
+                matches!(error.mistakes(), [only] if only.message().contains(expected)),
+                "{text}\n{error}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_stray_key_does_not_make_a_topology_another_tools_file() {
+    let error = Loader::new().text("a", "image: x\nqueues: {q: {}}").load();
+    assert!(error.unwrap_err().to_string().starts_with("a:1:1: "));
 }

@@ -1,8 +1,10 @@
-use std::{path::Path, str::FromStr};
+use std::{collections::BTreeMap, path::Path, str::FromStr, sync::Arc};
 
 use super::{
     Audience, LoadError, Mistake, Topology,
     input::{self, Input},
+    location::Source,
+    other_tools::Format,
     report::Report,
     resolve,
     syntax::Document,
@@ -78,16 +80,27 @@ impl Loader {
         let mut reader = Reader::new(&self.variables);
         let mut documents = Vec::new();
         let (sources, mut whole) = input::read(&self.inputs, &mut report);
+        let mut of_other_tools = BTreeMap::<_, Vec<_>>::new();
         for source in &sources {
-            let nodes = reader
-                .documents(source)
-                .map_err(|mistake| report.push(mistake));
+            let nodes = reader.documents(source);
+            if let Some(format) = Format::of(source, nodes.as_deref().ok()) {
+                of_other_tools
+                    .entry(format)
+                    .or_default()
+                    .push(source.name());
+                continue;
+            }
+            let nodes = nodes.map_err(|mistake| report.push(mistake));
             whole &= nodes.is_ok();
             for node in nodes.iter().flatten() {
                 let document = Document::from_node(&self.audience.trim(node, &[]), &mut report);
                 whole &= document.is_some();
                 documents.extend(document);
             }
+        }
+        for (format, files) in of_other_tools {
+            report.push(format.mistake(&files, "a topology file"));
+            whole = false;
         }
         // With a file missing, whatever it declares would be reported as undeclared.
         let topologies = if whole {
@@ -112,6 +125,13 @@ impl Loader {
                 .with_help("give the files of one vhost")
                 .into()
             })
+    }
+
+    /// The text of its files, and the mistakes of those that cannot be read.
+    pub(crate) fn sources(&self) -> (Vec<Arc<Source>>, Result<(), LoadError>) {
+        let mut report = Report::default();
+        let (sources, _) = input::read(&self.inputs, &mut report);
+        (sources, report.finish())
     }
 }
 

@@ -17,7 +17,7 @@ use super::{
 
 /// Reads the files of one load, which share one budget.
 pub(super) struct Reader<'a> {
-    variables: &'a Variables,
+    variables: Option<&'a Variables>,
     spent: usize,
 }
 
@@ -31,7 +31,15 @@ struct Open {
 impl<'a> Reader<'a> {
     pub(super) fn new(variables: &'a Variables) -> Self {
         Self {
-            variables,
+            variables: Some(variables),
+            spent: 0,
+        }
+    }
+
+    /// For another tool's files, in which `${NAME}` is only text.
+    pub(super) fn literal() -> Self {
+        Self {
+            variables: None,
             spent: 0,
         }
     }
@@ -116,7 +124,7 @@ impl<'a> Reader<'a> {
         } else if let Some((message, help)) = typing_fault(written, plain, &at) {
             Content::Faulty(Rc::new((message.to_owned(), help.to_owned())))
         } else {
-            match self.variables.expand(written, room) {
+            match (self.variables).map_or(Ok(written.into()), |all| all.expand(written, room)) {
                 Ok(text) => {
                     size += text.len();
                     if plain {

@@ -216,7 +216,8 @@ queues: {q: {bindings: [{exchange: amq.topic, key: due}]}}",
 ];
 
 /// The rules that the other tests here cover.
-const TESTED_APART: [&str; 9] = [
+const TESTED_APART: [&str; 10] = [
+    "ignored-queue-type",
     "broken-triage-rule",
     "delayed-retry-on-dead-letter-queue",
     "federated-ladder",
@@ -350,6 +351,19 @@ fn a_definitions_file_is_checked_for_what_the_loader_would_refuse() {
         names(&lenient.definitions(vhost)),
         ["suspect-argument"].into()
     );
+}
+
+#[test]
+fn a_type_field_is_reported_where_the_queue_gets_another_type() {
+    for (arguments, expected) in [
+        (json!({}), &["ignored-queue-type"][..]),
+        (json!({"x-queue-type": "stream"}), &[]),
+    ] {
+        let file = json!({"queues": [{"name": "q", "type": "stream", "arguments": arguments}]});
+        let definitions = Definitions::parse("d.json", file.to_string().as_bytes()).unwrap();
+        let findings = Checker::new(V4_2).definitions(&definitions.vhosts()[0]);
+        assert_eq!(Vec::from_iter(names(&findings)), expected);
+    }
 }
 
 #[test]

@@ -23,7 +23,8 @@ Exits 1 if there is an error, and with --strict also if there is a warning.";
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
-    /// Topology files, folders of them, or definitions files; - is standard input
+    /// Topology files, folders of them, definitions files or the topology operator's manifests; -
+    /// is standard input
     #[arg(value_name = "FILE", required_unless_present = "explain")]
     files: Vec<PathBuf>,
 

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use rehop_broker::management::Management;
 use rehop_core::BrokerVersion;
 use rehop_core::text::{escape, escape_json};
-use rehop_topology::{Definitions, Export, Topology, objects::Objects, read_vhost};
+use rehop_topology::{Definitions, Export, Topology, objects::Objects};
 
 use super::{import, inputs};
 use crate::{
@@ -82,12 +82,18 @@ pub(crate) async fn run(args: Args) -> Result {
     };
     let mut vhosts = Vec::new();
     for name in &names {
-        vhosts.push((
-            name.as_str(),
-            read_vhost(&management.with_vhost(name)).await?,
-        ));
+        vhosts.push((name.as_str(), read(&management.with_vhost(name)).await?));
     }
     if args.definitions {
+        for (name, objects) in &mut vhosts {
+            let notes;
+            (*objects, notes) = Export::topology_of(objects);
+            (notes.iter()).for_each(|text| import::warn(Some(name), &escape(text)));
+        }
+        note!(
+            "warning: users, shovels, federation upstreams and vhost settings are not read; \
+             `rabbitmqctl export_definitions` writes those too"
+        );
         return print_definitions(vhosts.iter().map(|(name, objects)| (*name, objects)));
     }
     // The oldest that it may be, for which the fewest keys are dropped.
@@ -96,6 +102,24 @@ pub(crate) async fn run(args: Args) -> Result {
         .iter()
         .map(|(name, objects)| (Some(*name), Export::new(Some(name), objects, version)));
     import::print(&exports.collect::<Vec<_>>())
+}
+
+/// The objects keep their owner marks, so that a restored vhost can still be pruned.
+async fn read(management: &Management) -> Result<Objects> {
+    let (listed, objects) = (
+        management.queues().await?,
+        management.marked_objects().await?,
+    );
+    let unread = (listed.iter()).filter(|queue| !objects.queues.contains_key(&queue.name));
+    let names: Vec<_> = unread.map(|queue| escape(&queue.name)).collect();
+    if !names.is_empty() {
+        let text = format!(
+            "exclusive or plugin queues are left out: `{}`",
+            names.join("`, `")
+        );
+        import::warn(Some(management.vhost()), &text);
+    }
+    Ok(objects)
 }
 
 fn print_definitions<'a>(vhosts: impl Iterator<Item = (&'a str, &'a Objects)>) -> Result {

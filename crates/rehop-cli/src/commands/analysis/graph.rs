@@ -16,7 +16,8 @@ Examples:
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
-    /// Topology files, folders of them, or definitions files; - is standard input
+    /// Topology files, folders of them, definitions files or the topology operator's manifests; -
+    /// is standard input
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
 

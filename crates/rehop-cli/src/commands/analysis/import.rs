@@ -14,14 +14,17 @@ pub(crate) const EXAMPLES: &str = "\
 Examples:
   rehop import definitions.json > rehop.yaml
   rabbitmqctl -q export_definitions - | rehop import - --vhost shop > shop.yaml
+  rehop import manifests/ > rehop.yaml
+  kubectl get queues,exchanges,bindings.rabbitmq.com -o yaml | rehop import -
 
 Every queue stays as it is. Users, permissions, shovels and federation upstreams are never written.";
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
-    /// A RabbitMQ definitions file; - is standard input
-    #[arg(value_name = "DEFINITIONS")]
-    file: PathBuf,
+    /// A RabbitMQ definitions file, or files and folders of the topology operator's manifests; -
+    /// is standard input
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
 
     /// Write only this vhost; it also names the vhost of a file that names none
     #[arg(long, value_name = "NAME")]
@@ -33,25 +36,36 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> Result {
-    let (name, bytes) = inputs::read(&args.file)?;
-    let definitions =
-        Definitions::parse(name, &bytes).map_err(|error| topology_args::report(&error))?;
+    let definitions = read(&args.files)?;
     let wanted = args.vhost.as_deref();
     let vhosts = inputs::select(definitions.vhosts().iter().collect(), wanted, |vhost| {
         vhost.name()
     })?;
+    definitions.notes().for_each(|text| warn(None, &text));
     let mut exports = Vec::new();
     for vhost in vhosts {
         let name = vhost.name().or(wanted);
-        for (what, count) in vhost.left_out() {
-            warn(name, &format!("{} are left out: {count}", escape(what)));
-        }
+        vhost.notes().for_each(|text| warn(name, &text));
         exports.push((
             name,
             Export::new(name, vhost.objects(), args.broker_version),
         ));
     }
     print(&exports)
+}
+
+fn read(paths: &[PathBuf]) -> Result<Definitions> {
+    let read = match paths {
+        [file] if !file.is_dir() => {
+            let (name, bytes) = inputs::read(file)?;
+            Definitions::parse(name, &bytes)
+        }
+        _ => Definitions::of_manifests(&topology_args::loader(paths)?).ok_or_else(|| {
+            Error::usage("there is no Queue, Exchange, Binding, Policy or Vhost manifest here")
+                .help("check the paths; give a definitions file by itself")
+        })?,
+    };
+    read.map_err(|error| topology_args::report(&error))
 }
 
 /// Prints one file with a document for each vhost, and their notes to standard error.
@@ -76,7 +90,7 @@ pub(super) fn print(exports: &[(Option<&str>, Export)]) -> Result {
     .help("`rehop check` on the written file shows the places"))
 }
 
-fn warn(vhost: Option<&str>, text: &str) {
+pub(super) fn warn(vhost: Option<&str>, text: &str) {
     match vhost {
         Some(vhost) => note!("warning: in vhost `{}`, {text}", escape(vhost)),
         None => note!("warning: {text}"),

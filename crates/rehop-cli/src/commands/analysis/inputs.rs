@@ -1,4 +1,4 @@
-//! Arguments that may be topology files, folders of them, or definitions files.
+//! Arguments that may be topology files, folders of them, definitions files or manifests.
 
 use std::{
     fs::File,
@@ -46,7 +46,7 @@ impl VersionArg {
 }
 
 impl Inputs {
-    /// The topology files are read together, and each definitions file by itself.
+    /// Topology files or manifests are read together, and each definitions file by itself.
     pub(super) fn read(paths: &[PathBuf]) -> Self {
         let mut inputs = Self::default();
         let mut loader = None;
@@ -67,10 +67,13 @@ impl Inputs {
                 _ => loader = Some(loader.unwrap_or_else(Loader::new).path(path)),
             }
         }
-        match loader.map(|loader| loader.load_all()) {
-            Some(Ok(topologies)) => inputs.topologies = topologies,
-            Some(Err(error)) => inputs.errors.push(error),
-            None => {}
+        let Some(loader) = loader else { return inputs };
+        match loader.load_all() {
+            Ok(topologies) => inputs.topologies = topologies,
+            Err(error) => match Definitions::of_manifests(&loader).unwrap_or(Err(error)) {
+                Ok(definitions) => inputs.definitions.push(definitions),
+                Err(error) => inputs.errors.push(error),
+            },
         }
         inputs
     }
