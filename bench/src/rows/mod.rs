@@ -6,6 +6,7 @@ mod discovery;
 mod http;
 mod lateness;
 mod order;
+mod owners;
 mod parking;
 mod provisioning;
 
@@ -59,6 +60,8 @@ pub enum Row {
     Apply,
     /// A plan with nothing to change, at 200 and at 2,000 queues
     Plan,
+    /// A plan with nothing to change, for 1,000 work queues of 30 owners and of one
+    Owners,
     /// A status with no file, on 5,000 classic queues
     Discovery,
 }
@@ -85,6 +88,7 @@ impl Row {
             Self::ConsoleMillion => console::million(bench, table).await,
             Self::Apply => provisioning::apply(bench, table).await,
             Self::Plan => provisioning::plan(bench, table).await,
+            Self::Owners => owners::plan(bench, table).await,
             Self::Discovery => discovery::discovery(bench, table).await,
         }?;
         Ok(filled)

@@ -45,16 +45,17 @@ const COMPARED_BETWEEN: [&str; 7] = [
     SINGLE_ACTIVE,
 ];
 
-pub(crate) async fn read(connection: &Connection, queue: &str) -> Result<Attachment, lapin::Error> {
+pub(crate) async fn read(
+    connection: &Connection,
+    names: Names<'_>,
+) -> Result<Attachment, lapin::Error> {
     let arguments = texts([
-        (
-            DEAD_LETTER_EXCHANGE,
-            &*Names::of(queue).dead_letter_exchange(),
-        ),
+        (DEAD_LETTER_EXCHANGE, &*names.dead_letter_exchange()),
         (STRATEGY, "at-least-once"),
         (OVERFLOW, "reject-publish"),
     ]);
-    let differing = first_difference(&Admin::new(connection, LIMITS), queue, arguments).await?;
+    let differing =
+        first_difference(&Admin::new(connection, LIMITS), names.queue(), arguments).await?;
     Ok(match differing.as_deref() {
         Ok(COMPARED_LAST) => Attachment::AtLeastOnce,
         Ok(DEAD_LETTER_EXCHANGE | "x-dead-letter-routing-key") => Attachment::Detached,
@@ -72,10 +73,9 @@ pub(crate) async fn lacks_single_active_consumer(
     queue: &Queue,
 ) -> Result<bool, lapin::Error> {
     let mut arguments = match queue.ladder {
-        Ladder::ByArguments => texts([(
-            DEAD_LETTER_EXCHANGE,
-            &*Names::of(&queue.name).dead_letter_exchange(),
-        )]),
+        Ladder::ByArguments => {
+            texts([(DEAD_LETTER_EXCHANGE, &*queue.names().dead_letter_exchange())])
+        }
         _ => FieldTable::default(),
     };
     arguments.insert(SINGLE_ACTIVE.into(), AMQPValue::Boolean(true));
@@ -126,9 +126,8 @@ async fn first_difference(
 /// the lot. Call it once they are seen to exist: an equal declaration then changes nothing.
 pub(crate) async fn verify_alternates(
     connection: &Connection,
-    queue: &str,
+    names: Names<'_>,
 ) -> Result<Safety<Obstacle>, lapin::Error> {
-    let names = Names::of(queue);
     let admin = Admin::new(connection, LIMITS);
     for (exchange, kind, alternate) in [
         (

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use lapin::types::FieldTable;
 use rehop_broker::Outgoing;
-use rehop_core::{Failure, FailureRecord, Names, Rung, headers};
+use rehop_core::{Failure, FailureRecord, Rung, headers};
 
 use crate::{Message, Queue, hand_written::Exit, queue::Ladder};
 
@@ -36,7 +36,7 @@ pub(crate) fn for_deferral(
 }
 
 fn for_rung(queue: &Queue, message: &Message, rung: Rung, table: FieldTable) -> Outgoing {
-    let names = Names::of(&queue.name);
+    let names = queue.names();
     match (&queue.ladder, rung.number() - 1) {
         (Ladder::HandWritten(own), _) => through(&own.retry, message, table),
         (_, 0) => copy(&names.first_retry_exchange(), None, message, table),
@@ -64,12 +64,7 @@ pub(crate) fn for_lot(
     };
     match &queue.ladder {
         Ladder::HandWritten(own) => through(&own.parking, message, table),
-        _ => copy(
-            &Names::of(&queue.name).parking_exchange(),
-            None,
-            message,
-            table,
-        ),
+        _ => copy(&queue.names().parking_exchange(), None, message, table),
     }
 }
 
@@ -78,12 +73,7 @@ pub(crate) fn for_work_queue(queue: &Queue, message: &Message) -> Outgoing {
     let table = message.journey().requeue_headers(message.headers());
     match &queue.ladder {
         Ladder::HandWritten(own) => through(&own.retry, message, table),
-        _ => copy(
-            &Names::of(&queue.name).return_exchange(),
-            None,
-            message,
-            table,
-        ),
+        _ => copy(&queue.names().return_exchange(), None, message, table),
     }
 }
 

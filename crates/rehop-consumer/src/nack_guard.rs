@@ -7,7 +7,7 @@ use std::{
 };
 
 use rehop_broker::{Broker, Connection};
-use rehop_core::{Names, Safety};
+use rehop_core::Safety;
 use tokio::{sync::Mutex, time::Instant};
 
 use crate::{
@@ -112,7 +112,7 @@ impl NackGuard {
         if let Some(connection) = &connection {
             if attachment.is_none() {
                 let read = match queue.ladder {
-                    Ladder::ByArguments => attachment::read(connection, &queue.name).await.ok(),
+                    Ladder::ByArguments => attachment::read(connection, queue.names()).await.ok(),
                     _ => Some(Attachment::Unknown(Obstacle::ByPolicy)),
                 };
                 attachment = read.map(|read| (read, started));
@@ -166,7 +166,7 @@ async fn inspect(
     queue: &Queue,
     attachment: &Attachment,
 ) -> Result<Safety<Obstacle>, lapin::Error> {
-    let way_back = Names::of(&queue.name).return_exchange();
+    let way_back = queue.names().return_exchange();
     let mut needs = preflight::needs(queue);
     needs.retain(|needed| match attachment {
         // A missing rung's messages take another, or are parked.
@@ -188,7 +188,7 @@ async fn inspect(
     let objects: Safety<_> = each.collect();
     Ok(match attachment {
         Attachment::AtMostOnce if objects.is_verified() => {
-            attachment::verify_alternates(connection, &queue.name).await?
+            attachment::verify_alternates(connection, queue.names()).await?
         }
         Attachment::AtLeastOnce | Attachment::AtMostOnce => objects,
         Attachment::Detached => objects.and(Safety::Unsafe(Obstacle::Detached)),

@@ -7,7 +7,7 @@ use std::{
 
 use lapin::{message::Delivery, types::ShortString};
 use rehop_broker::{Broker, Outgoing, PublishError};
-use rehop_core::{Names, Receipt};
+use rehop_core::Receipt;
 
 use crate::{
     Action, Error, Handle, Message, Outbox, Queue, batch,
@@ -109,7 +109,7 @@ impl Offline {
             .policy()
             .rungs()
             .find(|it| it.delay() == delay)?;
-        let names = Names::of(&queue.name);
+        let names = queue.names();
         (copy.exchange, copy.routing_key) =
             (names.return_exchange(), names.after_key(rung.number()));
         Some((delay, Due::Arrived(copy.into())))

@@ -6,7 +6,7 @@ use rehop_broker::{
     Broker, Connection, RefusalKind,
     admin::{Admin, Limits},
 };
-use rehop_core::{MAX_NAME_BYTES, Names};
+use rehop_core::MAX_NAME_BYTES;
 
 use crate::{Error, Queue, queue::Ladder};
 
@@ -150,7 +150,7 @@ pub(crate) fn needs(queue: &Queue) -> Vec<Needed> {
         }
         return needs;
     }
-    let names = Names::of(&queue.name);
+    let names = queue.names();
     needs.push(need("the parking lot", Kind::Queue, names.parked_queue()));
     needs.push(need(
         "the parking exchange",

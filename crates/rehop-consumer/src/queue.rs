@@ -46,6 +46,7 @@ pub enum Observation<'a> {
 #[derive(Clone)]
 pub struct Queue {
     pub(crate) name: String,
+    prefix: String,
     pub(crate) vhost: Option<String>,
     pub(crate) decider: Decider,
     pub(crate) ladder: Ladder,
@@ -112,6 +113,7 @@ impl Queue {
         }
         let mut queue = Self::new(name, work_queue.retry().clone());
         queue.vhost = topology.vhost().map(str::to_owned);
+        queue.prefix = work_queue.names().prefix().to_owned();
         queue.halt = work_queue.halt();
         queue.order = work_queue.order().cloned();
         queue.is_single_active = work_queue.is_single_active();
@@ -127,6 +129,7 @@ impl Queue {
     pub fn new(name: &str, policy: RetryPolicy) -> Self {
         Self {
             name: name.to_owned(),
+            prefix: name.to_owned(),
             vhost: None,
             decider: Decider::new(policy, LadderKind::Generated),
             ladder: Ladder::ByArguments,
@@ -147,6 +150,17 @@ impl Queue {
             clock: Clock::System,
             observer: None,
         }
+    }
+
+    /// The queue's `ladder_prefix`, where that does not come from its topology file.
+    #[must_use]
+    pub fn ladder_prefix(mut self, prefix: &str) -> Self {
+        prefix.clone_into(&mut self.prefix);
+        self
+    }
+
+    pub(crate) fn names(&self) -> rehop_core::Names<'_> {
+        rehop_core::Names::of(&self.name).with_prefix(&self.prefix)
     }
 
     /// A queue with a retry loop that rehop did not make.

@@ -7,6 +7,8 @@ pub const MAX_NAME_BYTES: usize = 255;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Names<'a> {
     queue: &'a str,
+    /// What the names of the ladder's exchanges and queues start with.
+    prefix: &'a str,
 }
 
 impl<'a> Names<'a> {
@@ -20,37 +22,60 @@ impl<'a> Names<'a> {
 
     /// The names around this work queue.
     pub fn of(queue: &'a str) -> Self {
-        Self { queue }
+        Self {
+            queue,
+            prefix: queue,
+        }
+    }
+
+    /// The same where the queue has a `ladder_prefix`. Routing keys, the ladder's policy and what
+    /// exists only while a command runs stay named after the queue.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_prefix(self, prefix: &'a str) -> Self {
+        Self { prefix, ..self }
+    }
+
+    /// The work queue.
+    #[doc(hidden)]
+    pub fn queue(self) -> &'a str {
+        self.queue
+    }
+
+    /// The `ladder_prefix`, or else the queue's name.
+    #[doc(hidden)]
+    pub fn prefix(self) -> &'a str {
+        self.prefix
     }
 
     /// The headers exchange that the work queue dead-letters to.
     pub fn dead_letter_exchange(self) -> String {
-        self.with("dlx")
+        self.in_ladder("dlx")
     }
 
     /// The direct exchange that picks a rung by routing key.
     pub fn retry_exchange(self) -> String {
-        self.with("retry")
+        self.in_ladder("retry")
     }
 
     /// The fanout exchange that takes first failures to rung 1.
     pub fn first_retry_exchange(self) -> String {
-        self.with("retry.first")
+        self.in_ladder("retry.first")
     }
 
     /// The fanout exchange that leads back to the work queue alone.
     pub fn return_exchange(self) -> String {
-        self.with("return")
+        self.in_ladder("return")
     }
 
     /// The fanout exchange in front of the parking lot.
     pub fn parking_exchange(self) -> String {
-        self.with("parking")
+        self.in_ladder("parking")
     }
 
     /// The parking lot.
     pub fn parked_queue(self) -> String {
-        self.with("parked")
+        self.in_ladder("parked")
     }
 
     /// The exchange on which a running replay listens for receipts. The replay declares it.
@@ -98,14 +123,14 @@ impl<'a> Names<'a> {
     /// The queue of one rung.
     pub fn rung_queue(self, rung: Rung) -> String {
         let delay = duration::format(rung.delay());
-        format!("{}.retry.{}.{delay}", self.queue, rung.number())
+        format!("{}.retry.{}.{delay}", self.prefix, rung.number())
     }
 
     /// The rung that a queue of this name is, if it is one of this work queue's.
     #[doc(hidden)]
     pub fn parse_rung_queue(self, name: &str) -> Option<Rung> {
         let (number, delay) = name
-            .strip_prefix(self.queue)?
+            .strip_prefix(self.prefix)?
             .strip_prefix(".retry.")?
             .split_once('.')?;
         let rung = Rung::new(number.parse().ok()?, duration::parse(delay).ok()?);
@@ -125,6 +150,10 @@ impl<'a> Names<'a> {
             return None;
         }
         digits.parse().ok()
+    }
+
+    fn in_ladder(self, suffix: &str) -> String {
+        format!("{}.{suffix}", self.prefix)
     }
 
     fn with(self, suffix: &str) -> String {

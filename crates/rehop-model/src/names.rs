@@ -39,6 +39,9 @@ pub const ADDED_WORDS: [&str; 11] = [
 /// The exclusive queue that an apply holds.
 pub const LOCK: &str = "rehop.lock";
 
+/// The exchange whose bindings say who has adopted a queue or an exchange. Nothing is sent to it.
+pub const OWNERS: &str = "rehop.owners";
+
 /// What the name of every holding queue starts with.
 pub const HOLDING_PREFIX: &str = Names::HOLDING_PREFIX;
 

@@ -1,9 +1,13 @@
 //! Owner marks, which let pruning work without a state file.
 //!
 //! Queues, exchanges and bindings carry theirs as an argument. A policy has no room for one, so
-//! its mark is a comment at the end of its pattern.
+//! its mark is a comment at the end of its pattern. The arguments of a queue or an exchange that
+//! exists cannot be changed, so an adoption is recorded as a binding, which goes with its object.
 
-use crate::objects::{Arguments, Binding, OWNER_ARGUMENT, ObjectName, Objects, Policy};
+use crate::{
+    names,
+    objects::{Arguments, Binding, Destination, OWNER_ARGUMENT, ObjectName, Objects, Policy},
+};
 
 const POLICY_MARK: &str = "(?#rehop-owner:";
 
@@ -61,8 +65,44 @@ pub fn unmarked_policy(policy: &Policy) -> Policy {
     }
 }
 
-/// Takes off the marks that a topology's own objects do not have: those of bindings and policies.
+/// The record that this owner has adopted a queue or an exchange.
+pub fn adoption(object: Destination, owner: &str) -> Binding {
+    Binding::new(names::OWNERS, object, owner)
+}
+
+/// Gives a queue or an exchange this owner's mark, in memory.
+pub fn set(objects: &mut Objects, object: &Destination, owner: &str) {
+    let arguments = match object {
+        Destination::Queue(name) => objects.queues.get_mut(name).map(|it| &mut it.arguments),
+        Destination::Exchange(name) => objects.exchanges.get_mut(name).map(|it| &mut it.arguments),
+    };
+    if let Some(arguments) = arguments {
+        arguments.insert(OWNER_ARGUMENT.to_owned(), owner.into());
+    }
+}
+
+/// Turns the records of adoptions into marks, so that nothing else need know of them.
+pub fn read_adoptions(objects: &mut Objects) {
+    for record in take_adoptions(objects) {
+        // A holding queue only carries the record, and must never be pruned for it.
+        if !names::is_of_apply(record.destination.name()) {
+            set(objects, &record.destination, &record.key);
+        }
+    }
+}
+
+fn take_adoptions(objects: &mut Objects) -> Vec<Binding> {
+    if objects.exchanges.remove(names::OWNERS).is_none() {
+        return Vec::new();
+    }
+    let is_record = |binding: &Binding| binding.source == names::OWNERS;
+    objects.bindings.extract_if(.., is_record).collect()
+}
+
+/// Takes off the marks that a topology's own objects do not have: those of bindings and policies,
+/// and the records of adoptions.
 pub fn unmark(objects: &mut Objects) {
+    take_adoptions(objects);
     let marked: Vec<_> = objects
         .bindings
         .extract_if(.., |binding| of(&binding.arguments).is_some())

@@ -11,7 +11,7 @@ use rehop_core::{Names, Rung, duration};
 
 use crate::{
     Role,
-    lookup::{bindings_from, names_starting_with},
+    lookup::{bindings_from, names_starting_with, text},
     names::TimerNames,
     objects::{ExchangeKind, ObjectName, Objects},
 };
@@ -20,6 +20,8 @@ use crate::{
 pub struct Parts<'a> {
     pub ladders: Vec<Ladder<'a>>,
     pub timers: Vec<Timer<'a>>,
+    /// By work queue.
+    prefixes: HashMap<&'a str, &'a str>,
     queues: HashMap<&'a str, Part<'a>>,
     exchanges: HashMap<&'a str, Part<'a>>,
 }
@@ -34,6 +36,8 @@ pub struct Part<'a> {
 #[derive(Debug)]
 pub struct Ladder<'a> {
     pub queue: &'a str,
+    /// What its names start with.
+    pub prefix: &'a str,
     /// Those that are still draining count too.
     pub has_rungs: bool,
 }
@@ -55,7 +59,7 @@ impl<'a> Parts<'a> {
         let mut parts = Self::default();
         for (name, exchange) in &objects.exchanges {
             match (name.rsplit_once('.'), &exchange.kind) {
-                (Some((queue, "dlx")), ExchangeKind::Headers) => parts.add_ladder(objects, queue),
+                (Some((prefix, "dlx")), ExchangeKind::Headers) => parts.add_ladder(objects, prefix),
                 (Some((timer, "due")), ExchangeKind::Fanout) => parts.add_timer(objects, timer),
                 _ => {}
             }
@@ -79,12 +83,18 @@ impl<'a> Parts<'a> {
         }
     }
 
+    /// The names around a work queue.
+    pub fn names(&self, queue: &'a str) -> Names<'a> {
+        Names::of(queue).with_prefix(self.prefixes.get(queue).copied().unwrap_or(queue))
+    }
+
     pub fn queue_role(&self, name: &str) -> Role {
         self.queue(name).map_or(Role::Declared, |part| part.role)
     }
 
-    fn add_ladder(&mut self, objects: &'a Objects, parent: &'a str) {
-        let names = Names::of(parent);
+    fn add_ladder(&mut self, objects: &'a Objects, prefix: &'a str) {
+        let parent = attached_queue(objects, prefix).unwrap_or(prefix);
+        let names = Names::of(parent).with_prefix(prefix);
         let exchanges = [
             (names.dead_letter_exchange(), Role::DeadLetterExchange),
             (names.retry_exchange(), Role::RetryExchange),
@@ -105,13 +115,22 @@ impl<'a> Parts<'a> {
         {
             return;
         }
+        // While a queue changes its prefix, the ladder that it is attached to counts.
+        if self.prefixes.contains_key(parent) {
+            if attached_queue(objects, prefix).is_none() {
+                return;
+            }
+            self.ladders.retain(|ladder| ladder.queue != parent);
+        }
         let rungs: Vec<_> = rungs(objects, names).collect();
+        self.prefixes.insert(parent, prefix);
         mark(&mut self.exchanges, &objects.exchanges, parent, exchanges);
         mark(&mut self.queues, &objects.queues, parent, queues);
         let waiting = rungs.iter().map(|&(name, rung)| (name, Role::Rung(rung)));
         mark(&mut self.queues, &objects.queues, parent, waiting);
         self.ladders.push(Ladder {
             queue: parent,
+            prefix,
             has_rungs: !rungs.is_empty(),
         });
     }
@@ -142,10 +161,14 @@ impl<'a> Parts<'a> {
     }
 }
 
-impl Ladder<'_> {
+impl<'a> Ladder<'a> {
+    pub fn names(&self) -> Names<'a> {
+        Names::of(self.queue).with_prefix(self.prefix)
+    }
+
     /// The delays that a message meets as the ladder is bound now, and whether the last repeats.
     pub fn delays(&self, objects: &Objects) -> (Vec<Duration>, bool) {
-        let names = Names::of(self.queue);
+        let names = self.names();
         let (first, retry) = (names.first_retry_exchange(), names.retry_exchange());
         let mut delays = Vec::new();
         for passed in 0.. {
@@ -175,6 +198,26 @@ impl Timer<'_> {
             .min(duration::MAX_TTL.as_millis());
         Some((step, Duration::from_millis(longest as u64)))
     }
+}
+
+/// The queue that the ladder with this prefix leads back to, and that dead-letters into it.
+fn attached_queue<'a>(objects: &'a Objects, prefix: &str) -> Option<&'a str> {
+    let names = Names::of(prefix);
+    let (back, dlx) = (names.return_exchange(), names.dead_letter_exchange());
+    bindings_from(&objects.bindings, &back).find_map(|binding| {
+        let (name, queue) = objects.queues.get_key_value(binding.destination.name())?;
+        let exchange = text(&queue.arguments, "x-dead-letter-exchange").or_else(|| {
+            let policy = objects.policies.get(&Names::of(name).ladder_policy())?;
+            text(&policy.definition, "dead-letter-exchange")
+        });
+        (exchange? == dlx && !name.starts_with(Names::HOLDING_PREFIX)).then_some(name.as_str())
+    })
+}
+
+/// Whether this is the first exchange of a ladder with this prefix, and not a namesake.
+pub fn is_ladder_entrance(exchange: &crate::objects::Exchange, prefix: &str) -> bool {
+    let alternate = text(&exchange.arguments, "alternate-exchange");
+    exchange.kind == ExchangeKind::Headers && alternate == Some(&Names::of(prefix).retry_exchange())
 }
 
 /// The rungs of a work queue, for any retry policy.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rehop_core::Rung;
+use rehop_core::{Names, Rung};
 use rehop_model::{Alerts, WorkQueue};
 use rehop_parking::Lot;
 
@@ -20,6 +20,7 @@ pub(crate) struct WatchedQueue {
 
 #[derive(Debug, Clone)]
 pub(crate) struct Ladder {
+    pub(crate) prefix: String,
     pub(crate) rungs: Vec<Rung>,
     /// 0 where it is not known.
     pub(crate) attempts: u32,
@@ -27,8 +28,8 @@ pub(crate) struct Ladder {
 
 impl WatchedQueue {
     pub(crate) fn lot(&self) -> Lot {
-        match self.ladder {
-            Some(_) => Lot::of(&self.name),
+        match &self.ladder {
+            Some(ladder) => Lot::with_names(Names::of(&self.name).with_prefix(&ladder.prefix)),
             None => Lot::foreign(&self.name),
         }
     }
@@ -39,6 +40,7 @@ impl From<&WorkQueue> for WatchedQueue {
         Self {
             name: queue.name().to_owned(),
             ladder: Some(Ladder {
+                prefix: queue.names().prefix().to_owned(),
                 rungs: queue.retry().rungs().collect(),
                 attempts: queue.retry().attempts(),
             }),

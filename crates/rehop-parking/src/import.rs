@@ -3,7 +3,7 @@ use std::{collections::VecDeque, io::Read, time::Duration};
 use jiff::Timestamp;
 use lapin::types::AMQPValue;
 use rehop_broker::{Outgoing, Pending, Publisher};
-use rehop_core::{Names, headers};
+use rehop_core::headers;
 use serde::Serialize;
 use serde_json::json;
 
@@ -141,10 +141,8 @@ impl Import {
             .await?;
         contents.report.id.clone_from(&log.id);
         let queue = self.lot.lot.queue();
-        let target = match self.lot.lot.work_queue() {
-            Some(work_queue) => Ok(PublishTarget::Ladder(
-                Names::of(work_queue).parking_exchange(),
-            )),
+        let target = match self.lot.lot.names() {
+            Some(names) => Ok(PublishTarget::Ladder(names.parking_exchange())),
             None => {
                 PublishTarget::open(session, queue, &format!("{queue}.import.{}", log.id)).await
             }

@@ -43,6 +43,7 @@ mod lot;
 mod mask;
 mod message;
 mod origin;
+mod prefix;
 mod replay;
 mod rungs;
 mod selection;

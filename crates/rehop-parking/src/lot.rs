@@ -18,6 +18,8 @@ const DEFAULT_WAIT: Duration = Duration::from_secs(5);
 pub struct Lot {
     queue: String,
     kind: Kind,
+    /// The work queue's `ladder_prefix`, if it has one.
+    prefix: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -87,12 +89,24 @@ pub struct Place {
 impl Lot {
     /// The parking lot that rehop made for this work queue.
     pub fn of(work_queue: &str) -> Self {
+        Self::with_names(Names::of(work_queue))
+    }
+
+    /// The same for a work queue that may have a `ladder_prefix`, from `WorkQueue::names`.
+    pub fn with_names(names: Names<'_>) -> Self {
         Self {
-            queue: Names::of(work_queue).parked_queue(),
+            queue: names.parked_queue(),
             kind: Kind::Own {
-                work_queue: work_queue.to_owned(),
+                work_queue: names.queue().to_owned(),
             },
+            prefix: (names.prefix() != names.queue()).then(|| names.prefix().to_owned()),
         }
+    }
+
+    /// The names around its work queue, where rehop made the lot.
+    pub(crate) fn names(&self) -> Option<Names<'_>> {
+        let queue = self.work_queue()?;
+        Some(Names::of(queue).with_prefix(self.prefix.as_deref().unwrap_or(queue)))
     }
 
     /// Any dead-letter queue. Each message's headers say where it failed.
@@ -100,6 +114,7 @@ impl Lot {
         Self {
             queue: queue.to_owned(),
             kind: Kind::Foreign { target: None },
+            prefix: None,
         }
     }
 
@@ -110,16 +125,18 @@ impl Lot {
             kind: Kind::Foreign {
                 target: Some(target.to_owned()),
             },
+            prefix: None,
         }
     }
 
-    pub(crate) fn rung(work_queue: &str, rung: Rung) -> Self {
+    pub(crate) fn rung(names: Names<'_>, rung: Rung) -> Self {
         Self {
-            queue: Names::of(work_queue).rung_queue(rung),
+            queue: names.rung_queue(rung),
             kind: Kind::Rung {
-                work_queue: work_queue.to_owned(),
+                work_queue: names.queue().to_owned(),
                 rung,
             },
+            ..Self::with_names(names)
         }
     }
 

@@ -1,7 +1,6 @@
 //! The rungs of a work queue, as lots that can be looked at and sent back early.
 
 use rehop_broker::Chain;
-use rehop_core::Names;
 
 use crate::{AuditLog, Error, Lot, ParkingLot, Replay, Selection, error::Result};
 
@@ -14,10 +13,11 @@ impl ParkingLot {
             queue: self.lot.work_queue().unwrap_or(self.lot.queue()).to_owned(),
             why,
         };
-        let work_queue = self
+        let names = self
             .lot
-            .work_queue()
+            .names()
             .ok_or_else(|| unlisted("it has no ladder of rehop's".into()))?;
+        let work_queue = names.queue();
         let api = self
             .management
             .as_ref()
@@ -30,14 +30,13 @@ impl ParkingLot {
             let (queue, vhost) = (work_queue.to_owned(), self.broker.vhost().to_owned());
             return Err(Error::NoQueue { queue, vhost });
         }
-        let names = Names::of(work_queue);
         let mut rungs: Vec<_> = queues
             .iter()
             .filter_map(|it| names.parse_rung_queue(&it.name))
             .collect();
         rungs.sort_by_key(|rung| std::cmp::Reverse((rung.number(), rung.delay())));
         let lot = |rung| Self {
-            lot: Lot::rung(work_queue, rung),
+            lot: Lot::rung(names, rung),
             ..self.clone()
         };
         Ok(rungs.into_iter().map(lot).collect())

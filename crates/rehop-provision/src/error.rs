@@ -37,6 +37,9 @@ pub enum ProvisionError {
     /// Pruning was asked for, and the topology has no owner.
     #[error("pruning removes only what carries the file's mark, so the file needs an `owner`")]
     PruneWithoutOwner,
+    /// Adopting was asked for, and the topology has no owner.
+    #[error("adopting makes objects an owner's, so the file needs an `owner`")]
+    AdoptWithoutOwner,
     /// Pruning was asked for, and the topology declares nothing.
     #[error("the file declares nothing, so pruning would remove all that its owner has; refused")]
     PruneEverything,

@@ -12,7 +12,7 @@ use rehop_broker::{
     Broker, Chain, ConnectError,
     management::{Management, Overview},
 };
-use rehop_model::{Topology, names};
+use rehop_model::{Topology, names, owner};
 
 use crate::{
     ApplyProgress, ApplyReport, Plan, PlanStep, ProvisionError, Result, execute,
@@ -42,7 +42,8 @@ use crate::{
 pub struct Provisioner {
     broker: Broker,
     management: Option<Management>,
-    options: ApplyOptions,
+    options: ApplyOptions<'static>,
+    only: Vec<String>,
     lock_timeout: Duration,
     listener: Listener,
 }
@@ -76,6 +77,7 @@ impl Provisioner {
             broker,
             management: None,
             options: ApplyOptions::default(),
+            only: Vec::new(),
             lock_timeout: Self::DEFAULT_LOCK_TIMEOUT,
             listener: Listener::default(),
         }
@@ -102,6 +104,23 @@ impl Provisioner {
     #[must_use]
     pub fn with_migrate(mut self, migrate: bool) -> Self {
         self.options.migrate = migrate;
+        self
+    }
+
+    /// Migrates and renames only these queues, each with its ladder. The others that need it stay
+    /// as they are. Since they may still use what the topology lacks, nothing is pruned.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_only(mut self, queues: Vec<String>) -> Self {
+        self.only = queues;
+        self
+    }
+
+    /// Whether to make the topology's objects that exist its owner's, so that pruning covers them.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_adopt(mut self, adopt: bool) -> Self {
+        self.options.adopt = adopt;
         self
     }
 
@@ -272,8 +291,13 @@ impl Provisioner {
         &self,
         clients: &VhostClients,
         topology: &Topology,
-        options: ApplyOptions,
+        options: ApplyOptions<'_>,
     ) -> Result<Plan> {
+        let options = ApplyOptions {
+            only: &self.only,
+            prune: options.prune && self.only.is_empty(),
+            ..options
+        };
         let mut plan = self.plan_objects(clients, topology, options).await?;
         if !options.only_adds {
             let (api, user) = (clients.management(), self.broker.username());
@@ -287,7 +311,7 @@ impl Provisioner {
         &self,
         clients: &VhostClients,
         topology: &Topology,
-        options: ApplyOptions,
+        options: ApplyOptions<'_>,
     ) -> Result<Plan> {
         let mut observed = Observed {
             vhost: self.broker_for(topology)?.vhost().to_owned(),
@@ -310,6 +334,7 @@ impl Provisioner {
             Ok((management, _)) => observed.objects = management.marked_objects().await?,
             Err(why) => observe::probe(session, topology, why.clone(), &mut observed).await?,
         }
+        owner::read_adoptions(&mut observed.objects);
 
         if let Some(management) = clients.management()
             && topology.work_queues().any(|queue| queue.order().is_some())

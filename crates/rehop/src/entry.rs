@@ -72,8 +72,11 @@ impl Rehop {
     /// The parking lot of this work queue, to read and to replay.
     #[cfg(feature = "parking")]
     pub fn parking_lot(&self, queue: &str) -> Result<rehop_parking::ParkingLot, Error> {
-        let lot =
-            rehop_parking::ParkingLot::new(self.broker.clone(), rehop_parking::Lot::of(queue));
+        let own = self.topology.work_queue(queue);
+        let lot = own.map_or(rehop_parking::Lot::of(queue), |it| {
+            rehop_parking::Lot::with_names(it.names())
+        });
+        let lot = rehop_parking::ParkingLot::new(self.broker.clone(), lot);
         Ok(match self.management()? {
             Some(management) => lot.with_management(management),
             None => lot,

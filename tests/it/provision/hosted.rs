@@ -43,15 +43,10 @@ async fn the_advice_about_an_operator_policy_works() {
     set_operator_policy(&vhost, "q$", json!({"message-ttl": 60_000})).await;
     let yaml = "queues: {q: {type: quorum, parking: false}}";
     let refused = rehop(&vhost, &MIGRATE, yaml).run().await.exits(1);
-    let start = r"^(?!rehop\.).*";
-    refused.says("ask whoever runs the broker").says(start);
+    let pattern = "^(?!rehop[.]).*(?:q$)";
+    refused.says("ask whoever runs the broker").says(pattern);
 
-    set_operator_policy(
-        &vhost,
-        &format!("{start}q$"),
-        json!({"message-ttl": 60_000}),
-    )
-    .await;
+    set_operator_policy(&vhost, pattern, json!({"message-ttl": 60_000})).await;
     rehop(&vhost, &MIGRATE, yaml).run().await.success();
 }
 

@@ -1,9 +1,11 @@
 //! `plan` and `apply` on a real broker, and the ladder that they build.
 
 mod access;
+mod adoption;
 mod amqp_only;
 mod apply;
 mod cluster;
+mod guides;
 mod hosted;
 mod ladder;
 mod locks;
@@ -15,6 +17,7 @@ mod migration_limits;
 mod migration_messages;
 mod policies;
 mod prune;
+mod rename;
 mod retry_changes;
 mod review;
 mod stopping;

@@ -80,7 +80,7 @@ async fn two_owners_share_a_vhost_and_neither_prunes_the_others_objects() {
 }
 
 #[tokio::test]
-async fn a_queue_in_use_stays_whole_with_its_ladder_and_its_bindings() {
+async fn a_queue_in_use_stays_with_its_ladder_and_is_unbound_unless_it_has_a_consumer() {
     let vhost = Vhost::new().await;
     let busy = ["ready", "consumed", "unacked", "parked", "waiting"];
     let yaml = |queues: &[&str]| team("a", queues).replace("1s", "1h");
@@ -111,7 +111,41 @@ async fn a_queue_in_use_stays_whole_with_its_ladder_and_its_bindings() {
     left.exchanges.remove("stays");
     // Where a queue is found busy only at the last moment, no policy is pruned in that run.
     left.policies.remove("idle");
-    assert_eq!(&left, topology(&yaml(&busy)).objects(), "{}", report.plan());
+    let mut expected = topology(&yaml(&busy)).objects().clone();
+    (expected.bindings).retain(|it| it.source != "events" || it.key == "consumed");
+    // The broker may count a `basic.get` as a consumer, or show its message too late for the plan.
+    left.bindings.retain(|it| it.key != "unacked");
+    assert_eq!(left, expected, "{}", report.plan());
+}
+
+#[tokio::test]
+async fn a_removed_queue_gets_no_more_messages_and_is_drift_until_it_is_gone() {
+    let vhost = Vhost::new().await;
+    let rest = "owner: a\nexchanges: {events: {type: topic}}\n";
+    let old = "queues: {old: {type: classic, bindings: [{exchange: events, keys: [x, y]}]}}";
+    apply(&vhost, &format!("{rest}{old}")).await;
+    vhost.publish("events", "x", "before").await;
+
+    // Killed after the first of its two steps.
+    let killed = provisioner(&vhost)
+        .with_prune(true)
+        .with_progress(|progress| {
+            if matches!(progress, rehop_topology::ApplyProgress::Finished { .. }) {
+                std::panic::resume_unwind(Box::new(()));
+            }
+        });
+    let ended = tokio::spawn(async move { killed.apply(&topology(rest)).await }).await;
+    assert!(ended.is_err());
+    rehop(&vhost, &PRUNE, rest).run().await.success();
+    assert!((objects(&vhost).await.bindings.iter()).all(|it| it.source != "events"));
+    let planned = rehop(&vhost, &["plan", "--exit-code"], rest).run().await;
+    planned
+        .exits(3)
+        .says("queue old is no longer in the file, but it has 1 message");
+
+    assert_eq!(vhost.take("old").await.data, b"before");
+    prune_until_no_drift(&vhost, rest).await;
+    assert!(queue_names(&vhost).await.is_empty());
 }
 
 #[tokio::test]

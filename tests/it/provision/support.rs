@@ -211,3 +211,13 @@ impl Traffic {
         self.task.await.unwrap()
     }
 }
+
+/// A plan's counts are some seconds old, so an emptied queue may be kept once more.
+pub(super) async fn prune_until_no_drift(vhost: &Vhost, yaml: &str) {
+    let pruning = provisioner(vhost).with_prune(true);
+    rehop_tests::until("all that was removed is pruned", async || {
+        pruning.apply(&topology(yaml)).await.unwrap();
+        !plan(vhost, yaml).await.has_drift()
+    })
+    .await;
+}

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use rehop_core::Names;
 use rehop_model::{
     WorkQueue,
     arguments::queue_fault,
@@ -47,7 +46,12 @@ impl Writer<'_> {
         arguments: &mut Arguments,
         entry: &mut Map,
     ) {
-        let names = Names::of(ladder.queue);
+        let names = ladder.names();
+        entry.set_if(
+            ladder.prefix != ladder.queue,
+            "ladder_prefix",
+            ladder.prefix,
+        );
         let (delays, repeats) = ladder.delays(self.objects);
         if !delays.is_empty() {
             let (mut retry, fewest) = (Map::default(), delays.len() as i64 + 2);

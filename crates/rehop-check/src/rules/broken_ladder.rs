@@ -35,7 +35,7 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
                 .or_else(|| length_fault(settings, fed_at_most_once.contains(&queue)))
         };
         let (fault, set_by) = node.outcomes.iter().find_map(|settings| match part.role {
-            Role::WorkQueue => work_queue_fault(node.name, settings),
+            Role::WorkQueue => work_queue_fault(context.parts.names(node.name), settings),
             role if role.waits() => waiting_fault(settings).or_else(|| holding_fault(settings)),
             _ => lot_fault(settings).or_else(|| holding_fault(settings)),
         })?;
@@ -49,6 +49,12 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
                  `attach: policy` and run `apply --migrate`"
                 )
             });
+        let help = help.or_else(|| match set_by {
+            SetBy::Policy(policy) if part.role != Role::WorkQueue => {
+                super::federated_ladder::pattern_advice(context, policy, &Default::default())
+            }
+            _ => None,
+        });
         let message = format!("queue `{}` {fault}", node.name);
         Some(
             Draft::queue(node.name, message)
@@ -59,8 +65,8 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
     found.collect()
 }
 
-fn work_queue_fault<'a>(name: &str, settings: &QueueSettings<'a>) -> Option<Fault<'a>> {
-    let own = Names::of(name).dead_letter_exchange();
+fn work_queue_fault<'a>(names: Names<'_>, settings: &QueueSettings<'a>) -> Option<Fault<'a>> {
+    let (name, own) = (names.queue(), names.dead_letter_exchange());
     match (settings.dead_letter_exchange, settings.dead_letter_key) {
         (None, _) => {
             let why = match (

@@ -68,12 +68,9 @@ fn find(context: &Context<'_, '_>) -> Vec<Draft> {
             _ => "so it gets a copy of another site's retried, parked or due messages",
         };
         if context.concerns(RULE.name, object) && reported.insert((part.parent, *policy)) {
-            let help = advice.entry(policy).or_insert_with(|| {
-                let pattern = narrowed(context, policy, &doubled)?;
-                Some(format!(
-                    "give policy `{policy}` this pattern, which leaves out only what rehop adds: `{pattern}`"
-                ))
-            });
+            let help = advice
+                .entry(policy)
+                .or_insert_with(|| pattern_advice(context, policy, &doubled));
             let message = format!("policy `{policy}` federates {kind} `{name}`, {harm}");
             found.push(Draft::new(object.clone(), message).help(help.clone()));
         }
@@ -119,6 +116,17 @@ fn federating_policy<'a>(context: &Context<'_, 'a>, choice: &Choice<'_, 'a>) -> 
     choice.choice.candidates().find(federates)
 }
 
+pub(super) fn pattern_advice(
+    context: &Context<'_, '_>,
+    policy: &str,
+    entrances: &BTreeSet<&str>,
+) -> Option<String> {
+    let pattern = narrowed(context, policy, entrances)?;
+    Some(format!(
+        "give policy `{policy}` this pattern, which leaves out only what rehop adds: `{pattern}`"
+    ))
+}
+
 /// The policy's pattern less what rehop adds, also for ladders that are yet to come.
 ///
 /// It has `[.]` for a dot, so that it is the same in a shell, in JSON and in YAML.
@@ -139,7 +147,7 @@ fn narrowed(context: &Context<'_, '_>, policy: &str, entrances: &BTreeSet<&str>)
     }
     // The user's own `payment.due` stays federated.
     let lookalikes: BTreeSet<_> = choices(context)
-        .filter(|choice| federating_policy(context, choice) == Some(policy))
+        .filter(|choice| choice.choice.candidates().any(|name| name == policy))
         .map(|choice| choice.object)
         .filter(|name| name.starts_with("rehop.") || words(name).next().is_some())
         .filter(|name| !is_added(context, name) && !entrances.contains(name))

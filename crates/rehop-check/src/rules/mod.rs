@@ -10,6 +10,7 @@ mod delayed_retry_on_dead_letter_queue;
 mod delivery_limit_on_dead_letter_queue;
 mod endless_retry;
 mod expiring_dead_letter_queue;
+mod far_reaching_defaults;
 mod federated_ladder;
 mod full_queue_drops_retries;
 mod full_queue_refuses_dead_letters;
@@ -84,6 +85,7 @@ static ALL: &[Rule] = &[
     order_skips_despite_halt::RULE,
     incomplete_delayed_retry::RULE,
     suspect_triage_rule::RULE,
+    far_reaching_defaults::RULE,
     missing_alternate_exchange::RULE,
     policy_tie::RULE,
     shadowed_policy::RULE,

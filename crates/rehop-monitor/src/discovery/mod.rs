@@ -9,7 +9,7 @@ mod tests;
 use std::{collections::HashSet, time::Duration};
 
 use rehop_check::{Checker, Finding};
-use rehop_core::{BrokerVersion, Names, Rung};
+use rehop_core::{BrokerVersion, Rung};
 use rehop_model::{
     Alerts, Policies, QueueSettings, Role, Topology, VhostDefinitions,
     flow::Flow,
@@ -83,8 +83,12 @@ pub(crate) fn discover(input: &Input<'_>) -> Found {
         let rungs: Vec<_> = rungs.collect();
         // How often the last rung repeats is the consumer's decision.
         let attempts = if repeats { 0 } else { rungs.len() as u32 + 1 };
-        let lot = Names::of(ladder.queue).parked_queue();
-        let found = Some(Ladder { rungs, attempts });
+        let lot = ladder.names().parked_queue();
+        let found = Some(Ladder {
+            prefix: ladder.prefix.to_owned(),
+            rungs,
+            attempts,
+        });
         watch(ladder.queue, &lot, found, FoundBy::Ladder, &[])
     });
     let error_queues = error_queues::find(&flow, &parts, input.consumed);

@@ -57,6 +57,10 @@ pub struct VhostStatus {
 #[derive(Debug, Clone, Default, Serialize)]
 #[non_exhaustive]
 pub struct QueueStatus {
+    /// The queue that holds its parked messages.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub lot: String,
     /// Its vhost.
     pub vhost: String,
     /// Its name.

@@ -90,6 +90,7 @@ pub(super) fn of(
     let parked = listing.and_then(|all| all.count(lot.queue(), total));
     let mut status = QueueStatus {
         name: queue.name.clone(),
+        lot: lot.queue().to_owned(),
         parked,
         retention_seconds: queue.retention.map(|time| time.as_secs().max(1)),
         discovered: queue.discovered.clone(),
@@ -120,7 +121,7 @@ pub(super) fn of(
 
 /// The counts of a work queue and its rungs.
 fn of_ladder(queue: &str, ladder: &Ladder, listing: Option<&Listing>) -> QueueStatus {
-    let names = Names::of(queue);
+    let names = Names::of(queue).with_prefix(&ladder.prefix);
     let running = |name: &str| listing?.running(name);
     let count = |name: &str, count| listing?.count(name, count);
     let prefixed = |prefix: String| listing.map(|all| all.starting_with(&prefix));

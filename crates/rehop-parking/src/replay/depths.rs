@@ -2,8 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rehop_core::Names;
-
 use super::machine::Depths;
 use crate::{
     ParkedMessage,
@@ -28,9 +26,8 @@ impl DepthReader {
         held: u64,
     ) -> Result<Depths> {
         let lot = &session.lot;
-        if let Some((management, queue)) = lot.management.as_ref().zip(lot.lot.work_queue()) {
+        if let Some((management, names)) = lot.management.as_ref().zip(lot.lot.names()) {
             // A replayed message that fails goes to the first rung, and a waiting one moves on.
-            let names = Names::of(queue);
             let way_on = match lot.lot.as_rung() {
                 Some(_) => names.retry_exchange(),
                 None => names.first_retry_exchange(),

@@ -139,8 +139,8 @@ impl ReplayPublisher {
 }
 
 async fn open_target(session: &mut LotSession, queue: &str) -> Result<PublishTarget> {
-    if session.lot.lot.work_queue().is_some() {
-        return Ok(PublishTarget::Ladder(Names::of(queue).return_exchange()));
+    if let Some(names) = session.lot.lot.names() {
+        return Ok(PublishTarget::Ladder(names.return_exchange()));
     }
     let exchange = format!("{}.replay.{queue}", session.queue());
     let target = PublishTarget::open(session, queue, &exchange).await?;

@@ -77,7 +77,7 @@ impl SelectedMessages {
             }
             selected.slots.push(slot);
             selected.tags.push(tag);
-            selected.note_wait_queues(&message, session.lot.lot.work_queue());
+            selected.note_wait_queues(&message, session.lot.lot.names());
             if let Some(queue) = message.target().filter(|queue| preview.has_target(queue)) {
                 let (load, indices) = selected.queues.entry(queue.to_owned()).or_default();
                 load.add(slot.bytes() + REPLAY_HEADER_BYTES);
@@ -125,14 +125,13 @@ impl SelectedMessages {
         Ok(self.reader.read(self.spool.get(self.slots[index])?))
     }
 
-    fn note_wait_queues(&mut self, message: &ParkedMessage, work_queue: Option<&str>) {
+    fn note_wait_queues(&mut self, message: &ParkedMessage, names: Option<Names<'_>>) {
         for death in message.journey.history() {
             if death.reason == DeathReason::Expired
                 && self.wait_queues.len() < MAX_WAIT_QUEUES
                 && !self.wait_queues.contains(&death.queue)
                 && message.queue() != Some(&death.queue)
-                && work_queue
-                    .is_none_or(|it| Names::of(it).parse_rung_queue(&death.queue).is_some())
+                && names.is_none_or(|it| it.parse_rung_queue(&death.queue).is_some())
             {
                 self.wait_queues.insert(death.queue.clone());
             }

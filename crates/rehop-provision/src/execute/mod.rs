@@ -18,11 +18,13 @@ use futures::{FutureExt, future::BoxFuture};
 
 use rehop_model::{
     names,
-    objects::{Binding, Destination},
+    objects::{Binding, Destination, Exchange, ExchangeKind},
+    owner,
 };
 
 pub(crate) use self::context::Context;
 use self::migration::Checked;
+pub(crate) use self::typed_bindings::matches_whatever_its_type;
 use crate::{
     ApplyProgress, ApplyReport, NoteKind, Plan, PlanNote, PlanStep, Result,
     plan::{Migration, Overlap, PlanAction, Stage},
@@ -38,6 +40,8 @@ struct Execution<'a> {
     context: Context<'a>,
     /// Queues whose bindings an unfinished migration has taken, or is taking, to a holding queue.
     held: BTreeSet<&'a str>,
+    /// Each queue that takes another's bindings over, with that queue, while it still has them.
+    renamed: Vec<(&'a str, &'a str)>,
     /// Units that turned out not to be empty.
     kept_units: BTreeSet<String>,
     done: AtomicUsize,
@@ -62,8 +66,13 @@ pub(crate) async fn run(context: Context<'_>, plan: Plan) -> Result<ApplyReport>
         PlanAction::Migrate(migration) if migration.resumes => Some(migration.queue.as_str()),
         _ => None,
     });
+    let renamed = plan.steps.iter().filter_map(|step| match &step.action {
+        PlanAction::Migrate(it) => Some((it.departs_to()?, it.queue.as_str())),
+        _ => None,
+    });
     let mut execution = Execution {
         context,
+        renamed: renamed.collect(),
         held: resumed.collect(),
         kept_units: BTreeSet::new(),
         done: AtomicUsize::new(0),
@@ -81,7 +90,11 @@ pub(crate) async fn run(context: Context<'_>, plan: Plan) -> Result<ApplyReport>
     let (mut changes, mut notes) = (0, Vec::new());
     for (stage, (steps, unseen)) in stages {
         let endings = match stage {
-            Stage::Migrations => execution.migrate(std::mem::take(&mut migrations)).await?,
+            Stage::Migrations | Stage::Departures | Stage::LadderDepartures | Stage::Arrivals => {
+                execution.renamed.clear();
+                let due = migrations.extract_if(.., |(step, ..)| step.stage == stage);
+                execution.migrate(due.collect()).await?
+            }
             Stage::QueueRemoval => execution.remove(&steps).await?,
             _ => concurrently(execution.jobs(steps, unseen)).await?,
         };
@@ -198,6 +211,19 @@ impl Execution<'_> {
             PlanAction::Bind(binding) => self.bind(binding).await?,
             PlanAction::Unbind(binding) => self.unbind(binding).await?,
             PlanAction::Rebind { old, new, overlap } => self.rebind(old, new, *overlap).await?,
+            PlanAction::Adopt {
+                object,
+                owner,
+                former,
+            } => {
+                let mut records = Exchange::new(ExchangeKind::Direct);
+                records.internal = true;
+                session.declare_exchange(names::OWNERS, &records).await?;
+                let record = |owner: &String| owner::adoption(object.clone(), owner);
+                let old = Vec::from_iter(former.as_ref().map(record));
+                self.rebind(&old, &[record(owner)], Overlap::Neither)
+                    .await?;
+            }
             PlanAction::DeletePolicy(_) if !self.kept_units.is_empty() => {
                 return kept("a queue stays that it may apply to");
             }
@@ -248,6 +274,11 @@ impl Execution<'_> {
     async fn unbind(&self, binding: &Binding) -> Result<()> {
         if let Some(on_holding) = self.on_holding_queue(binding) {
             self.context.unbind(&on_holding).await?;
+        }
+        for (new, old) in &self.renamed {
+            if matches!(&binding.destination, Destination::Queue(queue) if queue == new) {
+                self.context.unbind(&to_queue(binding, old)).await?;
+            }
         }
         self.context.unbind(binding).await
     }

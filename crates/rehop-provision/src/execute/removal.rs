@@ -4,7 +4,10 @@ use std::{collections::BTreeMap, time::Duration};
 
 use futures::FutureExt;
 use rehop_core::Safety;
-use rehop_model::objects::{Binding, QueueKind};
+use rehop_model::{
+    names,
+    objects::{Binding, QueueKind},
+};
 
 use super::{
     Context, Ending,
@@ -232,12 +235,9 @@ impl Round<'_> {
             return Ok(nodes);
         }
         for &OldQueue { name, .. } in &unit.queues {
-            let is_bound = !self
-                .context
-                .api()?
-                .bindings_to_queue(name)
-                .await?
-                .is_empty();
+            // The record of an adoption brings no message, and stays to the last in case of a kill.
+            let bindings = self.context.api()?.bindings_to_queue(name).await?;
+            let is_bound = bindings.iter().any(|it| it.object.source != names::OWNERS);
             let own = self.consumers.count(name).await;
             // Counting the proof's consumers also tells a true answer from a slow leader's zeros.
             // Of single active consumers, only one is counted.

@@ -89,7 +89,7 @@ fn has_one_usual_type(value: &Value) -> bool {
 }
 
 /// A headers exchange compares an integer by its value alone, but for one in a list or table.
-fn matches_whatever_its_type(value: &Value) -> bool {
+pub(crate) fn matches_whatever_its_type(value: &Value) -> bool {
     has_one_usual_type(value) || matches!(value, Value::Integer(_))
 }
 

@@ -67,6 +67,18 @@ pub(crate) async fn probe(
         }
     }
 
+    for (_, former) in topology.renames() {
+        // One that the user may not ask about may be there.
+        let may_exist = match session.look_at(former).await {
+            Err(error) if error.is(RefusalKind::AccessRefused) => true,
+            answer => answer?.is_some(),
+        };
+        if may_exist {
+            let stand_in = Queue::new(QueueKind::Classic, Default::default());
+            found.queues.insert(former.to_owned(), stand_in);
+        }
+    }
+
     for (name, kind) in topology.external_exchanges() {
         let may_exist = match session.admin.has_exchange(name).await {
             Err(error) if error.is(RefusalKind::AccessRefused) => true,

@@ -140,7 +140,15 @@ fn compare(topology: &Topology, accounts: Option<&Accounts>) -> Vec<UserPermissi
         return Vec::new();
     };
     let owners = services.iter().map(|service| service.owner.as_deref());
-    let owners: BTreeSet<_> = owners.chain([topology.owner()]).collect();
+    let mut owners: BTreeSet<_> = owners.collect();
+    // An owner whose `services` are empty has a part to take back, and one without the key has none.
+    let shares = topology.owners().filter_map(|owner| topology.share(owner));
+    owners.extend(
+        shares
+            .filter(|it| it.services().is_some())
+            .map(Topology::owner),
+    );
+    owners.extend(topology.owners().next().is_none().then_some(None));
     let holders = accounts.into_iter().flat_map(|it| it.permissions.keys());
     let users: BTreeSet<_> = services.iter().map(|it| &it.user).chain(holders).collect();
     let of_user = |user: &String| {

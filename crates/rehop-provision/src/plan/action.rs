@@ -1,8 +1,8 @@
 //! What a step does, in the broker's terms, and when.
 
 use rehop_model::{
-    names,
-    objects::{Binding, Exchange, Objects, Policy, Queue, QueueKind},
+    objects::{Binding, Destination, Exchange, Objects, Policy, Queue, QueueKind},
+    owner,
 };
 
 use super::Migration;
@@ -29,10 +29,18 @@ pub(crate) enum Stage {
     ExchangeInflow,
     Switches,
     Unbinding,
+    Adoptions,
     Migrations,
+    /// A renamed queue goes first, so that no message enters its old ladder any more.
+    Departures,
+    /// What comes back from the old rungs meanwhile waits in the work queue's holding queue.
+    LadderDepartures,
+    Arrivals,
     QueueRemoval,
     PolicyRemoval,
     ExchangeRemoval,
+    /// Last, since an old ladder is known by its first exchange.
+    EntranceRemoval,
 }
 
 #[derive(Debug, Clone)]
@@ -48,6 +56,12 @@ pub(crate) enum PlanAction {
         overlap: Overlap,
     },
     Unbind(Binding),
+    /// Records the owner of a queue or an exchange that exists.
+    Adopt {
+        object: Destination,
+        owner: String,
+        former: Option<String>,
+    },
     Migrate(Box<Migration>),
     /// Queues of one `unit` pass messages to each other, so they are deleted together or not at all.
     DeleteQueue {
@@ -97,10 +111,13 @@ impl PlanAction {
             Self::Unbind(binding) => {
                 objects.bindings.remove(binding);
             }
+            Self::Adopt { object, owner, .. } => owner::set(objects, object, owner),
+            Self::Migrate(migration) if migration.departs_to().is_some() => {
+                objects.queues.remove(&migration.queue);
+            }
             Self::Migrate(migration) => {
-                let holding = names::holding(&migration.queue);
-                objects.queues.remove(&holding);
-                objects.exchanges.remove(&holding);
+                objects.queues.remove(&migration.holding_name);
+                objects.exchanges.remove(&migration.holding_name);
                 objects
                     .queues
                     .insert(migration.queue.clone(), migration.target.clone());

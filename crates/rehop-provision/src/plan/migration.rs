@@ -10,6 +10,10 @@ pub(crate) struct Migration {
     pub(crate) queue: String,
     pub(crate) target: Queue,
     pub(crate) limits: Limits,
+    pub(crate) course: Course,
+    /// The old names that its messages may carry.
+    pub(crate) former: Option<FormerNames>,
+    pub(crate) holding_name: String,
     pub(crate) holding: Queue,
     pub(crate) holding_limits: Limits,
     /// Whether an earlier run left the holding queue.
@@ -24,6 +28,46 @@ pub(crate) struct Migration {
     pub(crate) counts_properties: bool,
     /// The old queue has consumers, so its messages would not have waited.
     pub(crate) is_consumed: bool,
+}
+
+/// A rename is a migration in two halves, whose way back leads to another queue.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Course {
+    /// Out to the holding queue, and back under the same name.
+    Replace,
+    /// Only out, to the holding queue of `to`. The rungs and the lot leave after their work queue,
+    /// so for them there is nothing to go back to.
+    Depart { to: String, can_be_undone: bool },
+    /// Only back, from the holding queue that departures have filled.
+    Arrive,
+}
+
+/// A work queue and its ladder, as they were named and as they are now.
+#[derive(Debug, Clone)]
+pub(crate) struct FormerNames {
+    pub(crate) queue: String,
+    pub(crate) prefixes: Vec<String>,
+    pub(crate) new_queue: String,
+    pub(crate) new_prefix: String,
+}
+
+impl Migration {
+    pub(crate) fn departs_to(&self) -> Option<&str> {
+        match &self.course {
+            Course::Depart { to, .. } => Some(to),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn can_be_undone(&self) -> bool {
+        !matches!(
+            self.course,
+            Course::Depart {
+                can_be_undone: false,
+                ..
+            }
+        )
+    }
 }
 
 /// Where a migration begins, going by what the broker holds.

@@ -16,7 +16,7 @@ use serde::Serialize;
 
 pub(crate) use self::action::{Overlap, PlanAction, Stage};
 pub(crate) use self::difference::Properties;
-pub(crate) use self::migration::{Limits, Migration, Start};
+pub(crate) use self::migration::{Course, FormerNames, Limits, Migration, Start};
 pub(crate) use self::wording::{count, shown};
 pub use self::{
     difference::Difference,

@@ -1,10 +1,13 @@
 use std::fmt;
 
 use rehop_core::text::escape;
-use rehop_model::objects::{Binding, ObjectName};
+use rehop_model::{
+    objects::{Binding, ObjectName},
+    owner,
+};
 use serde::{Serialize, ser::SerializeStruct};
 
-use super::{Difference, PlanAction, QueueLoad, Stage, Start, wording};
+use super::{Course, Difference, PlanAction, QueueLoad, Stage, Start, wording};
 
 /// One change to the broker.
 #[derive(Debug, Clone)]
@@ -25,9 +28,9 @@ pub struct PlanStep {
 pub enum StepKind {
     /// Creates a vhost, exchange, queue, binding or policy.
     Create,
-    /// Changes a policy, or points a generated binding elsewhere.
+    /// Changes a policy, points a generated binding elsewhere, or adopts an object.
     Change,
-    /// Replaces a queue, and moves its messages.
+    /// Replaces or renames a queue, and moves its messages.
     Migrate,
     /// Removes what an earlier retry policy or delay has left, once it is empty.
     Retire,
@@ -55,6 +58,7 @@ impl PlanStep {
             PlanAction::CreateQueue(name, _) | PlanAction::DeleteQueue { name, .. } => {
                 ObjectName::Queue(name.clone())
             }
+            PlanAction::Adopt { object, .. } => object.object(),
             PlanAction::Migrate(migration) => ObjectName::Queue(migration.queue.clone()),
             PlanAction::SetPolicy(name, _) | PlanAction::DeletePolicy(name) => {
                 ObjectName::Policy(name.clone())
@@ -121,6 +125,12 @@ impl PlanStep {
                 wording::shown::binding(binding)
             }
             PlanAction::Rebind { old, new, .. } => match (&old[..], &new[..]) {
+                ([old, ..], [new])
+                    if let Some(owner) = owner::of(&new.arguments)
+                        && owner::unmarked_binding(old) == owner::unmarked_binding(new) =>
+                {
+                    format!("{}: adopt it for {owner}", wording::shown::binding(new))
+                }
                 ([old], [new]) if (&old.key, &old.arguments) == (&new.key, &new.arguments) => {
                     let before = wording::shown::destination(&old.destination);
                     format!("{}, instead of {before}", wording::shown::binding(new))
@@ -131,6 +141,16 @@ impl PlanStep {
                     wording::bindings(old)
                 ),
             },
+            PlanAction::Adopt { owner, former, .. } => match former {
+                Some(former) => format!("{name}: adopt it for {owner}, from {former}"),
+                None => format!("{name}: adopt it for {owner}"),
+            },
+            PlanAction::Migrate(migration) if let Some(to) = migration.departs_to() => {
+                format!("{name}: move all that it has to queue {to}, and delete it")
+            }
+            PlanAction::Migrate(migration) if migration.course == Course::Arrive => {
+                format!("{name}: take in what is moved to it")
+            }
             PlanAction::Migrate(migration)
                 if migration.resumes || migration.start == Start::CleanUp =>
             {

@@ -72,15 +72,20 @@ pub(super) fn find_extra(input: &PlanInput<'_>, builder: &mut PlanBuilder) {
 }
 
 fn is_wanted(input: &PlanInput<'_>, live: &Binding) -> bool {
-    let wanted = &input.wanted.bindings;
-    wanted.contains(live)
-        || (owner::of(&live.arguments).is_some() && wanted.contains(&owner::unmarked_binding(live)))
+    // One that has moved to another owner's file may be all that feeds its queue so far.
+    let others = input.topology.other_shares().map(|share| share.objects());
+    let mut all = std::iter::once(input.wanted).chain(others);
+    input.wanted.bindings.contains(live)
+        || (owner::of(&live.arguments).is_some() && {
+            let unmarked = owner::unmarked_binding(live);
+            all.any(|wanted| wanted.bindings.contains(&unmarked))
+        })
 }
 
 /// The binding as it is declared: with the owner's mark, where that cannot change its meaning.
 /// Those within one ladder or timer need none, since they go when their exchanges go.
 pub(super) fn marked(input: &PlanInput<'_>, binding: &Binding) -> Binding {
-    let Some(owner) = input.topology.owner() else {
+    let Some(owner) = input.topology.owner_of_binding(binding) else {
         return binding.clone();
     };
     let parent = input.parent(&ObjectName::Exchange(binding.source.clone()));
@@ -98,12 +103,14 @@ pub(super) fn marked(input: &PlanInput<'_>, binding: &Binding) -> Binding {
 /// The broker's marked bindings that do for the topology's, without their marks. Another owner's
 /// does not, since that owner may prune it.
 fn present(input: &PlanInput<'_>) -> BTreeSet<Binding> {
-    let ours = input.topology.owner();
-    let counts = |live: &&Binding| {
-        owner::of(&live.arguments).is_some_and(|mark| ours.is_none_or(|ours| ours == mark))
+    let has_no_owner = input.topology.owners().next().is_none();
+    let unmarked = |live: &Binding| {
+        let (mark, binding) = (owner::of(&live.arguments)?, owner::unmarked_binding(live));
+        let share = input.topology.share(mark).filter(|_| input.is_for(mark));
+        let is_writers = share.is_some_and(|it| it.objects().bindings.contains(&binding));
+        (has_no_owner || is_writers).then_some(binding)
     };
-    let marked = input.bindings.iter().filter(counts);
-    marked.map(owner::unmarked_binding).collect()
+    input.bindings.iter().filter_map(unmarked).collect()
 }
 
 /// The written exchanges that dead letters or unrouted messages can pass through.

@@ -1,8 +1,8 @@
 //! Exchanges and queues: missing, right, or in conflict.
 
 use rehop_model::{
-    Role, names,
-    objects::{Arguments, Exchange, ExchangeKind, ObjectName, Queue},
+    Parent, Role, WorkQueue, names,
+    objects::{Exchange, ExchangeKind, ObjectName, Queue},
 };
 
 use super::{PlanBuilder, PlanInput, migration};
@@ -43,11 +43,15 @@ fn plan_exchange(input: &PlanInput<'_>, builder: &mut PlanBuilder, name: &str, w
         return;
     };
     match mismatch(input, &object, wanted, live) {
-        None => unchanged(input, builder, object, &live.arguments),
+        None => unchanged(input, builder, object),
         Some(mismatch) => {
             let help = "an exchange cannot be changed: write it in the file as the broker has it, \
                         give it a new name, or delete it while nothing publishes to it";
-            differs(input, builder, object, mismatch, help);
+            let help = match input.parent(&object) {
+                Some(Parent::WorkQueue(queue)) => way_around("exchange", queue),
+                _ => help.to_owned(),
+            };
+            differs(input, builder, object, mismatch, &help);
         }
     }
 }
@@ -59,8 +63,19 @@ fn plan_queue(input: &PlanInput<'_>, builder: &mut PlanBuilder, name: &str, want
     let holding = names::holding(name);
     let is_unfinished = input.live.queues.contains_key(&holding)
         || (live.is_some() && input.live.exchanges.contains_key(&holding));
+    // A rename takes its holding queues back itself, after all that leaves for them has left.
+    let is_unfinished = is_unfinished && !input.renames.moves_into(name);
+    let needs_migration = is_unfinished || mismatch.is_some();
     match (live, mismatch) {
-        (_, mismatch) if input.options.migrate && (is_unfinished || mismatch.is_some()) => {
+        (_, Some(mismatch)) if input.renames.moves_into(name) => {
+            let help = "another queue is to move into it, so it cannot be migrated as well: \
+                        write it as the broker has it until the rename is done";
+            differs(input, builder, object, mismatch, help);
+        }
+        _ if needs_migration && !input.is_chosen(&input.group(&object)) => {
+            builder.postponed.insert(input.group(&object));
+        }
+        (_, mismatch) if input.options.migrate && needs_migration => {
             let differences = mismatch.and_then(Result::ok).unwrap_or_default();
             migration::plan(input, builder, name, wanted, differences);
         }
@@ -72,9 +87,22 @@ fn plan_queue(input: &PlanInput<'_>, builder: &mut PlanBuilder, name: &str, want
         }
         (_, Some(mismatch)) => {
             let help = help_for_queue(input, name, &mismatch);
-            differs(input, builder, object, mismatch, help);
+            // A ladder's exchanges are declared before its queues, so this one is a namesake.
+            let is_new = |queue: &&WorkQueue| {
+                let entrance = queue.names().dead_letter_exchange();
+                queue.name() != name && !input.live.exchanges.contains_key(&entrance)
+            };
+            let help = match input
+                .topology
+                .work_queue(&input.group(&object))
+                .filter(is_new)
+            {
+                Some(queue) => way_around("queue", queue.name()),
+                None => help.to_owned(),
+            };
+            differs(input, builder, object, mismatch, &help);
         }
-        (Some(live), None) => unchanged(input, builder, object, &live.arguments),
+        (Some(_), None) => unchanged(input, builder, object),
         (None, None) => {
             let action = PlanAction::CreateQueue(name.to_owned(), wanted.clone());
             builder.step(
@@ -128,6 +156,12 @@ fn differs(
     }
 }
 
+fn way_around(kind: &str, queue: &str) -> String {
+    format!(
+        "if that {kind} is not rehop's, give the queue `{queue}` a `ladder_prefix`, such as `{queue}.v2`"
+    )
+}
+
 fn help_for_queue(input: &PlanInput<'_>, name: &str, how: &Differences) -> &'static str {
     let lacks_ladder = |difference: &Difference| {
         difference.property == "x-dead-letter-exchange" && difference.broker.is_none()
@@ -141,15 +175,10 @@ fn help_for_queue(input: &PlanInput<'_>, name: &str, how: &Differences) -> &'sta
     }
 }
 
-fn unchanged(
-    input: &PlanInput<'_>,
-    builder: &mut PlanBuilder,
-    object: ObjectName,
-    live: &Arguments,
-) {
-    if let Some(other) = input
-        .other_owner(live)
-        .filter(|_| input.topology.owner().is_some())
+fn unchanged(input: &PlanInput<'_>, builder: &mut PlanBuilder, object: ObjectName) {
+    if let Some(other) = input.rival(&object)
+        && input.topology.owner_of(&object).is_some()
+        && !input.adopts_from(Some(&other))
     {
         let message = format!(
             "{} belongs to {other}, who may prune it",

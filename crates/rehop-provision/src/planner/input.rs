@@ -17,7 +17,7 @@ use rehop_model::{
     owner,
 };
 
-use super::ApplyOptions;
+use super::{ApplyOptions, rename::Renames};
 use crate::observe::Observed;
 
 pub(super) struct PlanInput<'a> {
@@ -25,22 +25,25 @@ pub(super) struct PlanInput<'a> {
     pub(super) wanted: &'a Objects,
     pub(super) observed: &'a Observed,
     pub(super) live: &'a Objects,
-    /// The broker's bindings, with those of a holding queue counted as its queue's.
+    /// The broker's bindings, with those of a holding queue or a renamed queue counted as their
+    /// next queue's.
     pub(super) bindings: Cow<'a, BTreeSet<Binding>>,
+    pub(super) renames: Renames<'a>,
+    owners: BTreeSet<&'a str>,
     by_destination: OnceCell<BTreeMap<Destination, Vec<Binding>>>,
     dead_letters: OnceCell<DeadLetters>,
     /// Only the policies, unmarked: as they are, and with the topology's set.
     pub(super) policies_now: Objects,
     pub(super) policies_set: Objects,
 
-    pub(super) options: ApplyOptions,
+    pub(super) options: ApplyOptions<'a>,
 }
 
 impl<'a> PlanInput<'a> {
     pub(super) fn new(
         topology: &'a Topology,
         observed: &'a Observed,
-        options: ApplyOptions,
+        options: ApplyOptions<'a>,
     ) -> Self {
         let (wanted, live) = (topology.objects(), &observed.objects);
         let mut policies_now = Objects::default();
@@ -49,12 +52,16 @@ impl<'a> PlanInput<'a> {
         owner::unmark(&mut policies_now);
         let mut policies_set = policies_now.clone();
         policies_set.policies.extend(wanted.policies.clone());
+        let renames = Renames::find(topology, live);
+        let bindings = renames.as_if_done(as_if_not_migrating(wanted, live));
         Self {
+            renames,
+            owners: topology.owners().collect(),
             topology,
             wanted,
             observed,
             live,
-            bindings: with_void_values(wanted, as_if_not_migrating(wanted, live)),
+            bindings: with_void_values(wanted, bindings),
             by_destination: OnceCell::new(),
             dead_letters: OnceCell::new(),
             policies_now,
@@ -125,13 +132,36 @@ impl<'a> PlanInput<'a> {
         })
     }
 
-    pub(super) fn is_ours(&self, arguments: &Arguments) -> bool {
-        owner::of(arguments).is_some_and(|mark| Some(mark) == self.topology.owner())
+    /// Whether this is one of the owners that the plan is for.
+    pub(super) fn is_for(&self, owner: &str) -> bool {
+        self.owners.contains(owner)
     }
 
-    /// The mark, if it is another owner's.
+    pub(super) fn is_ours(&self, arguments: &Arguments) -> bool {
+        owner::of(arguments).is_some_and(|mark| self.is_for(mark))
+    }
+
+    /// The owner that the broker has for one of the topology's objects, if the files name another.
+    pub(super) fn rival(&self, object: &ObjectName) -> Option<String> {
+        let is_shared = object.name() == rehop_core::Names::AUDIT;
+        let mark = owner::of_object(self.live, object).filter(|_| !is_shared)?;
+        (Some(mark.as_str()) != self.topology.owner_of(object)).then_some(mark)
+    }
+
+    /// Whether `--adopt` takes what has this mark. Another owner's files must be at hand, to show
+    /// that they no longer declare it.
+    pub(super) fn adopts_from(&self, mark: Option<&str>) -> bool {
+        self.options.adopt && mark.is_none_or(|mark| self.topology.share(mark).is_some())
+    }
+
+    /// Whether `--only` lets this group be migrated.
+    pub(super) fn is_chosen(&self, group: &str) -> bool {
+        self.options.only.is_empty() || self.options.only.iter().any(|only| only == group)
+    }
+
+    /// The mark, if it is of an owner that the plan is not for.
     pub(super) fn other_owner<'b>(&self, arguments: &'b Arguments) -> Option<&'b str> {
-        owner::of(arguments).filter(|mark| Some(*mark) != self.topology.owner())
+        owner::of(arguments).filter(|mark| !self.is_for(mark))
     }
 }
 

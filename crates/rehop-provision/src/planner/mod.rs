@@ -1,16 +1,23 @@
 //! Every decision of an apply, made from a topology and what was observed, with no I/O.
 
 mod additions;
+mod adoption;
+mod applications;
 mod bindings;
 mod declarations;
 mod input;
 mod migration;
+mod only;
 mod order;
+mod owners;
 mod policies;
 mod prune;
+mod rename;
 mod retire;
 mod review;
 mod switches;
+#[cfg(test)]
+mod team_tests;
 #[cfg(test)]
 mod tests;
 mod weights;
@@ -33,9 +40,12 @@ const NO_STATISTICS: &str = "the broker gives no statistics, so nothing can prov
 
 /// What the user allows beyond creating and changing.
 #[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct ApplyOptions {
+pub(crate) struct ApplyOptions<'a> {
     pub(crate) prune: bool,
     pub(crate) migrate: bool,
+    /// The only queues to migrate, each with its ladder. None means all.
+    pub(crate) only: &'a [String],
+    pub(crate) adopt: bool,
     /// Not even changing is allowed.
     pub(crate) only_adds: bool,
 }
@@ -55,27 +65,35 @@ struct PlanBuilder {
     settled_bindings: BTreeSet<Binding>,
     /// What earlier retry policies and delays have left. That is retired, never pruned.
     superseded: BTreeSet<ObjectName>,
+    /// The groups that wait for a migration which `--only` leaves out.
+    postponed: BTreeSet<String>,
 }
 
-impl ApplyOptions {
+impl ApplyOptions<'_> {
     pub(crate) fn validate(self, topology: &Topology) -> Result<()> {
-        match topology.owner() {
-            _ if !self.prune => Ok(()),
-            _ if *topology.objects() == Objects::default() => Err(ProvisionError::PruneEverything),
-            None => Err(ProvisionError::PruneWithoutOwner),
-            Some(_) => Ok(()),
+        let shares = topology.owners().filter_map(|owner| topology.share(owner));
+        let is_empty = |share: &Topology| *share.objects() == Objects::default();
+        match topology.owners().next() {
+            _ if self.prune && shares.chain([topology]).any(is_empty) => {
+                Err(ProvisionError::PruneEverything)
+            }
+            None if self.prune => Err(ProvisionError::PruneWithoutOwner),
+            None if self.adopt => Err(ProvisionError::AdoptWithoutOwner),
+            _ => Ok(()),
         }
     }
 
     pub(crate) fn work_that_needs_management(self) -> Option<&'static str> {
-        (self.prune.then_some("pruning")).or(self.migrate.then_some("migrating"))
+        (self.prune.then_some("pruning"))
+            .or(self.migrate.then_some("migrating"))
+            .or(self.adopt.then_some("adopting"))
     }
 }
 
 pub(crate) fn draft<'a>(
     topology: &'a Topology,
     observed: &'a Observed,
-    options: ApplyOptions,
+    options: ApplyOptions<'a>,
 ) -> Draft<'a> {
     let input = PlanInput::new(topology, observed, options);
     let mut builder = PlanBuilder::default();
@@ -89,13 +107,16 @@ pub(crate) fn draft<'a>(
     }
     policies::set(&input, &mut builder);
     declarations::plan(&input, &mut builder);
+    rename::plan(&input, &mut builder);
     switches::plan(&input, &mut builder);
     weights::plan(&input, &mut builder);
+    adoption::plan(&input, &mut builder);
     bindings::add_missing(&input, &mut builder);
     prune::plan(&input, &mut builder);
     bindings::find_extra(&input, &mut builder);
     policies::describe_effects(&input, &mut builder);
     order::warn(&input, &mut builder);
+    applications::warn(&input, &mut builder);
     Draft { input, builder }
 }
 
@@ -109,6 +130,8 @@ impl Draft<'_> {
         let Self { input, mut builder } = self;
         builder.plan.steps.sort_by_key(|step| step.stage);
         review::review(&input, &mut builder);
+        only::leave_out_the_rest(&input, &mut builder);
+        owners::refuse_changes(&input, &mut builder);
         if input.options.only_adds {
             additions::keep_only(&input, &mut builder);
         }

@@ -1,6 +1,7 @@
 //! Warns of what would break a queue's `order`.
 
-use rehop_core::{Names, order::Order};
+use rehop_core::order::Order;
+use rehop_model::parts;
 
 use super::{PlanBuilder, PlanInput};
 use crate::{
@@ -51,16 +52,9 @@ fn smaller_window(input: &PlanInput<'_>, name: &str, order: &Order) -> Option<St
 }
 
 fn occupied_rungs(input: &PlanInput<'_>, builder: &mut PlanBuilder, name: &str) -> Option<String> {
-    let from_name = input
-        .live
-        .queues
-        .range(name.to_owned()..)
-        .map(|(queue, _)| queue);
-    let rungs = from_name
-        .take_while(|queue| queue.starts_with(name))
-        .filter(|queue| Names::of(name).parse_rung_queue(queue).is_some());
+    let rungs = parts::rungs(input.live, input.topology.work_queue(name)?.names());
     let waiting: u64 = rungs
-        .filter_map(|rung| builder.load(input, rung).ready)
+        .filter_map(|(rung, _)| builder.load(input, rung).ready)
         .sum();
     (waiting > 0).then(|| format!(
         "the rungs of queue {name} hold {}, which will come back behind later ones of their keys",

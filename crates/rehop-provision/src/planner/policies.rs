@@ -39,13 +39,28 @@ fn set_one(input: &PlanInput<'_>, builder: &mut PlanBuilder, name: &str, wanted:
     }
     let live = input.live.policies.get(name);
     let differences = live.map(|live| wanted.differences_on(live));
-    let other_owner = live.and_then(owner::of_policy);
-    let other_owner = other_owner.filter(|mark| Some(mark.as_str()) != input.topology.owner());
+    let mark = |owner| owner::marked_policy(wanted, owner);
+    let policy = (input.topology.owner_of(&object)).map_or_else(|| wanted.clone(), mark);
+    let former = live.and_then(owner::of_policy);
+    let is_adopted = input.adopts_from(former.as_deref()) && former != owner::of_policy(&policy);
+    let other_owner = input.rival(&object).filter(|_| !is_adopted);
     let is_hosts = |it: &Difference| {
         let added = it.broker.as_ref().filter(|_| it.file.is_none());
         added.is_some_and(|value| Policies::host_adds(input.live, &it.property, value))
     };
     match (differences, other_owner) {
+        (Some(mut differences), _) if is_adopted => {
+            differences.push(Difference {
+                property: "owner".to_owned(),
+                broker: former.as_deref().map(Into::into),
+                file: owner::of_policy(&policy).as_deref().map(Into::into),
+            });
+            let action = PlanAction::SetPolicy(name.to_owned(), policy);
+            let group = input.group(&object);
+            builder
+                .step(StepKind::Change, Stage::Policies, &group, action)
+                .differences = differences;
+        }
         (Some(differences), _) if differences.is_empty() => builder.plan.unchanged.push(object),
         (Some(differences), _) if differences.iter().all(is_hosts) => {
             let message = format!(
@@ -62,8 +77,6 @@ fn set_one(input: &PlanInput<'_>, builder: &mut PlanBuilder, name: &str, wanted:
                 differences.unwrap_or_default();
         }
         (differences, None) => {
-            let mark = |owner| owner::marked_policy(wanted, owner);
-            let policy = input.topology.owner().map_or_else(|| wanted.clone(), mark);
             let kind = if live.is_some() {
                 StepKind::Change
             } else {

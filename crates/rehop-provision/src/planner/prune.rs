@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rehop_core::Names;
 use rehop_model::{
-    Policies, SetBy,
+    Policies, Role, SetBy,
     flow::{DeadLetterRoute, exchanges_passed, named_targets},
     objects::{Binding, Destination, ObjectName, QueueKind},
     owner,
@@ -39,14 +39,17 @@ pub(super) fn plan(input: &PlanInput<'_>, builder: &mut PlanBuilder) {
         let (group, shown) = (&units[object], shown::object(object));
         let touching = bindings_of(input, object);
         if let Some(reason) = kept.get(object) {
-            // A queue that stays keeps its bindings: someone still relies on what they bring.
-            // So does a carrier, or the messages that pass through it would go nowhere.
+            // What becomes of a queue's bindings is decided with the queue.
+            // A carrier keeps its own, or the messages that pass through it would go nowhere.
             let needed = touching.filter(|binding| {
                 carriers.contains(object) || binding.destination.object() == *object
             });
             builder.settled_bindings.extend(needed.cloned());
             let message = format!("{shown} is no longer in the file, but {reason}");
-            builder.note(NoteKind::Kept, Some(group), message);
+            match object {
+                ObjectName::Queue(name) => retire(input, builder, &carriers, name, group, message),
+                _ => drop(builder.note(NoteKind::Kept, Some(group), message)),
+            }
             continue;
         }
         builder.settled_bindings.extend(touching.cloned());
@@ -59,6 +62,51 @@ pub(super) fn plan(input: &PlanInput<'_>, builder: &mut PlanBuilder) {
             builder.note(NoteKind::Extra, Some(group), message);
         }
     }
+}
+
+/// A queue that cannot go yet is drift, and is cut off so that it does not go on filling.
+fn retire(
+    input: &PlanInput<'_>,
+    builder: &mut PlanBuilder,
+    carriers: &BTreeSet<ObjectName>,
+    queue: &str,
+    group: &str,
+    mut message: String,
+) {
+    let is_unread = builder.load(input, queue).consumers == Some(0);
+    let inflow = input
+        .bindings_to(&Destination::Queue(queue.to_owned()))
+        .iter();
+    let inflow: Vec<_> = inflow
+        .filter(|binding| is_unread && input.is_ours(&binding.arguments))
+        .filter(|binding| !carriers.contains(&ObjectName::Exchange(binding.source.clone())))
+        .filter(|binding| !brings_dead_letters(input, binding))
+        .collect();
+    if input.options.prune {
+        for action in inflow.into_iter().cloned().map(PlanAction::Unbind) {
+            builder.step(StepKind::Prune, Stage::Unbinding, group, action);
+        }
+    } else if !inflow.is_empty() {
+        message += "; --prune unbinds it";
+    }
+    builder.note(NoteKind::Extra, Some(group), message);
+}
+
+/// Whether dead letters come this way that no queue of the file is sure to get. A timer of the
+/// file only passes on what is published.
+fn brings_dead_letters(input: &PlanInput<'_>, binding: &Binding) -> bool {
+    let ends = [
+        ObjectName::Exchange(binding.source.clone()),
+        binding.destination.object(),
+    ];
+    input.dead_letters().routes.iter().any(|route| {
+        ends.iter().all(|end| route.possible.contains(end))
+            && !route
+                .sure
+                .iter()
+                .any(|queue| input.wanted.queues.contains_key(queue))
+            && input.role(&ObjectName::Queue(route.from.clone())) != Role::WaitQueue
+    })
 }
 
 fn delete(
@@ -103,17 +151,28 @@ fn delete(
 
 fn leftovers(input: &PlanInput<'_>, builder: &PlanBuilder) -> BTreeSet<ObjectName> {
     let (live, wanted) = (input.live, input.wanted);
-    let Some(owner) = input.topology.owner() else {
+    if input.topology.owners().next().is_none() {
         return BTreeSet::new();
-    };
+    }
     let external = input.topology.external_exchanges();
     let external = BTreeSet::from_iter(external.map(|(name, _)| ObjectName::Exchange(name.into())));
     (live.names())
         .filter(|it| {
             !wanted.contains(it) && !external.contains(it) && !builder.superseded.contains(it)
         })
-        .filter(|it| owner::of_object(live, it).as_deref() == Some(owner))
+        .filter(|it| owner::of_object(live, it).is_some_and(|mark| input.is_for(&mark)))
+        .filter(|it| {
+            !input
+                .topology
+                .other_shares()
+                .any(|share| is_claimed(share, it))
+        })
         .collect()
+}
+
+/// Whether another owner's files declare the object, or rename it.
+fn is_claimed(share: &rehop_model::Topology, object: &ObjectName) -> bool {
+    share.objects().contains(object) || share.renames().any(|(_, former)| former == object.name())
 }
 
 fn bindings_of<'a>(
@@ -339,11 +398,12 @@ impl Keeper<'_> {
             if let Some(policy) = policy_of(input, &self.policies, &object) {
                 self.keep(policy, Need::Exists, serves);
             }
-            // Parked messages need their work queue to be replayed to.
+            // Parked messages need their work queue, and the way there, to be replayed.
             if let ObjectName::Queue(name) = &object
-                && let Some(queue) = Names::work_queue_of(name, Names::parked_queue)
+                && let Some(prefix) = Names::work_queue_of(name, Names::parked_queue)
             {
-                self.keep(ObjectName::Queue(queue.to_owned()), Need::Exists, serves);
+                let way_back = ObjectName::Exchange(Names::of(prefix).return_exchange());
+                self.keep(way_back, Need::Delivers, serves);
             }
         }
         self.kept

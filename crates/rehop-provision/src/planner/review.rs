@@ -48,7 +48,7 @@ pub(super) fn outcome(input: &PlanInput<'_>, steps: &[PlanStep]) -> Objects {
     };
     if steps
         .iter()
-        .any(|step| step.stage == Stage::ExchangeRemoval)
+        .any(|step| step.stage >= Stage::ExchangeRemoval)
     {
         after.bindings.retain(
             |binding| !matches!(&binding.destination, Destination::Exchange(name) if is_gone(name)),
@@ -73,6 +73,13 @@ fn check_outcome(input: &PlanInput<'_>, builder: &mut PlanBuilder) {
                 }
                 ObjectName::Policy(name) => take(&mut after.policies, &input.wanted.policies, name),
                 _ => {}
+            }
+        }
+        for (name, queue) in &input.wanted.queues {
+            if !builder.postponed.is_empty()
+                && (builder.postponed).contains(&input.group(&ObjectName::Queue(name.clone())))
+            {
+                after.queues.insert(name.clone(), queue.clone());
             }
         }
         after

@@ -6,7 +6,9 @@ use rehop_model::{lookup, objects::Destination, owner};
 
 use super::*;
 
-const EVERYTHING: ApplyOptions = ApplyOptions {
+pub(super) const EVERYTHING: ApplyOptions<'_> = ApplyOptions {
+    only: &[],
+    adopt: false,
     prune: true,
     migrate: true,
     only_adds: false,
@@ -14,10 +16,10 @@ const EVERYTHING: ApplyOptions = ApplyOptions {
 
 /// A vhost in memory.
 #[derive(Default)]
-struct Vhost {
-    objects: Objects,
+pub(super) struct Vhost {
+    pub(super) objects: Objects,
     /// Queues whose names end like this hold messages.
-    busy: Vec<&'static str>,
+    pub(super) busy: Vec<&'static str>,
 }
 
 impl Vhost {
@@ -50,12 +52,12 @@ impl Vhost {
         }
     }
 
-    fn plan(&self, topology: &Topology, options: ApplyOptions) -> Plan {
+    pub(super) fn plan(&self, topology: &Topology, options: ApplyOptions) -> Plan {
         draft(topology, &self.observed(), options).finish()
     }
 
     /// Also checks what every plan must hold to.
-    fn apply(&mut self, topology: &Topology, options: ApplyOptions) -> Plan {
+    pub(super) fn apply(&mut self, topology: &Topology, options: ApplyOptions) -> Plan {
         let (plan, observed) = (self.plan(topology, options), self.observed());
         assert!(plan.conflicts.is_empty(), "{plan}");
         let input = PlanInput::new(topology, &observed, options);
@@ -77,7 +79,7 @@ impl Vhost {
         for queue in self.objects.queues.values() {
             let exchange = lookup::text(&queue.arguments, "x-dead-letter-exchange");
             assert!(
-                exchange.is_none_or(|name| self.objects.exchanges.contains_key(name)),
+                exchange.is_none_or(|name| name.is_empty() || self.objects.exchanges.contains_key(name)),
                 "{plan}"
             );
         }
@@ -92,18 +94,21 @@ impl Vhost {
             }
             PlanAction::DeleteQueue { name, .. } => !self.is_busy(name),
             // The way to the parking lot is whole before anything can be dead-lettered along it.
-            PlanAction::CreateQueue(name, queue) if step.stage == Stage::Sources => {
+            PlanAction::CreateQueue(_, queue) if step.stage == Stage::Sources => {
                 let exchange = lookup::text(&queue.arguments, "x-dead-letter-exchange");
-                let parking = rehop_core::Names::of(name).parking_exchange();
-                exchange.is_some_and(|exchange| before.exchanges.contains_key(exchange))
-                    && lookup::bindings_from(&before.bindings, &parking).count() == 1
+                let exchange = exchange.filter(|name| !name.is_empty());
+                let prefix = exchange.and_then(|name| name.strip_suffix(".dlx"));
+                let parking = prefix.map(|it| rehop_core::Names::of(it).parking_exchange());
+                exchange.is_none_or(|exchange| before.exchanges.contains_key(exchange))
+                    && parking
+                        .is_none_or(|it| lookup::bindings_from(&before.bindings, &it).count() == 1)
             }
             _ => true,
         };
         assert!(holds, "{step} comes too early, or must not be, in {plan}");
     }
 
-    fn unmarked(&self) -> Objects {
+    pub(super) fn unmarked(&self) -> Objects {
         let mut objects = self.objects.clone();
         owner::unmark(&mut objects);
         objects
@@ -120,7 +125,7 @@ fn has_both_ends(objects: &Objects, binding: &Binding) -> bool {
         }
 }
 
-fn topology(yaml: &str) -> Topology {
+pub(super) fn topology(yaml: &str) -> Topology {
     yaml.parse()
         .unwrap_or_else(|error| panic!("{yaml}\n{error:#?}"))
 }
@@ -233,7 +238,7 @@ proptest! {
             vhost.apply(&topology, options);
 
             let second = vhost.plan(&topology, options);
-            let removes = |step: &PlanStep| step.stage >= Stage::QueueRemoval;
+            let removes = |step: &PlanStep| step.stage >= Stage::QueueRemoval || step.kind == StepKind::Prune;
             prop_assert!(second.steps.iter().all(removes), "{second}");
             prop_assert!(!(is_first && second.has_drift()), "{second}");
             // Two bindings with one key on a ladder's exchange would copy every retry.

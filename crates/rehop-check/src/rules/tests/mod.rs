@@ -216,8 +216,9 @@ queues: {q: {bindings: [{exchange: amq.topic, key: due}]}}",
 ];
 
 /// The rules that the other tests here cover.
-const TESTED_APART: [&str; 10] = [
+const TESTED_APART: [&str; 11] = [
     "ignored-queue-type",
+    "far-reaching-defaults",
     "broken-triage-rule",
     "delayed-retry-on-dead-letter-queue",
     "federated-ladder",

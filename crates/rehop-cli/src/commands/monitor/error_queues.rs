@@ -6,7 +6,7 @@ use std::{
 };
 
 use rehop_broker::management::Management;
-use rehop_core::{Names, text::escape};
+use rehop_core::text::escape;
 use rehop_monitor::{Discovered, Monitor, QueueStatus, Status, shell_word};
 use serde::Serialize;
 use serde_json::json;
@@ -83,10 +83,7 @@ impl<'a> Entry<'a> {
         let vhost = (queue.vhost != home).then(|| format!("--vhost={} ", shell_word(&queue.vhost)));
         Some(Self {
             vhost: &queue.vhost,
-            lot: match is_own {
-                true => Names::of(name).parked_queue(),
-                false => name.to_owned(),
-            },
+            lot: queue.lot.clone(),
             queue: is_own.then_some(name),
             messages: queue.parked,
             discovered: queue.discovered.as_ref()?,

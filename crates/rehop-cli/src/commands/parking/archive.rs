@@ -100,7 +100,7 @@ pub(crate) struct Discard {
 
 impl Export {
     pub(super) async fn run(self) -> Result {
-        let (lot, filter) = self.messages.open()?;
+        let (lot, filter) = self.messages.open().await?;
         let (lot, interrupt) = Interrupt::guard(lot)?;
         let listing = lot.list(&filter).await.map_err(explain)?;
         interrupt.check()?;
@@ -121,7 +121,7 @@ impl Import {
             .file
             .or_else(|| self.messages.lot.take_spare_word().map(PathBuf::from));
         let path = path.ok_or_else(|| Error::usage("name the archive, or - for standard input"))?;
-        let (lot, filter) = self.messages.open()?;
+        let (lot, filter) = self.messages.open().await?;
         let audit = self.audit.log()?;
         let unreadable = |error| Error::new(format!("cannot read {}: {error}", path.display()));
         let archive: Box<dyn Read + Send> = match path.as_os_str() == "-" {
@@ -147,7 +147,7 @@ impl Import {
 
 impl Discard {
     pub(super) async fn run(self) -> Result {
-        let (lot, filter) = self.messages.open()?;
+        let (lot, filter) = self.messages.open().await?;
         self.audit.check_place(&lot).await?;
         let (lot, interrupt) = Interrupt::guard(lot)?;
         let preview = lot.preview(&filter).await.map_err(explain)?;

@@ -147,8 +147,9 @@ pub(crate) struct LogArgs {
 }
 
 impl MessageArgs {
-    pub(super) fn open(&self) -> Result<(ParkingLot, Filter)> {
-        Ok((self.lot.open()?, self.filter.filter()?))
+    pub(super) async fn open(&self) -> Result<(ParkingLot, Filter)> {
+        let (lot, filter) = (self.lot.open()?, self.filter.filter()?);
+        Ok((lot.located().await, filter))
     }
 }
 

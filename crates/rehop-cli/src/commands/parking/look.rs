@@ -67,7 +67,7 @@ struct Look {
 impl Look {
     /// The parking lot, or each rung.
     async fn open(&self) -> Result<(Vec<ParkingLot>, Filter, Interrupt)> {
-        let (lot, filter) = self.messages.open()?;
+        let (lot, filter) = self.messages.open().await?;
         let (lot, interrupt) = Interrupt::guard(lot)?;
         let lots = match self.waiting {
             true => lot.rungs().await.map_err(explain)?,

@@ -89,7 +89,7 @@ pub(crate) struct Replay {
 
 impl Replay {
     pub(crate) async fn run(self) -> Result {
-        let (lot, filter) = self.messages.open()?;
+        let (lot, filter) = self.messages.open().await?;
         self.audit.check_place(&lot).await?;
         let (lot, interrupt) = Interrupt::guard(lot)?;
         // With nobody to ask, the replay's own scan is the preview.

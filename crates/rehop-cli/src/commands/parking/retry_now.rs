@@ -57,7 +57,7 @@ pub(crate) struct RetryNow {
 
 impl RetryNow {
     pub(crate) async fn run(self) -> Result {
-        let (lot, mut filter) = self.messages.open()?;
+        let (lot, mut filter) = self.messages.open().await?;
         self.audit.check_place(&lot).await?;
         let (lot, interrupt) = Interrupt::guard(lot)?;
         let mut rungs = Vec::new();

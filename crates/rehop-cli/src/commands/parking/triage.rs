@@ -146,7 +146,9 @@ impl Triage {
             for queue in topology.work_queues() {
                 let is_named = self.queues.iter().any(|name| name == queue.name());
                 if is_named || (self.queues.is_empty() && !queue.triage().is_empty()) {
-                    let lot = self.access.open(topology.vhost(), Lot::of(queue.name()))?;
+                    let lot = self
+                        .access
+                        .open(topology.vhost(), Lot::with_names(queue.names()))?;
                     jobs.push((
                         lot.with_mask(topology.mask(queue.name())),
                         queue.triage().to_vec(),

@@ -1,13 +1,13 @@
 //! What `plan` and `apply` share: the files, the broker, and how a plan is printed.
 
-use std::{io::Write, path::PathBuf};
+use std::{collections::BTreeSet, io::Write, path::PathBuf};
 
 use anstyle::{AnsiColor, Style};
 use rehop_broker::{
     Broker,
     management::{Management, ManagementError},
 };
-use rehop_topology::{Plan, ProvisionError, Provisioner, Topology};
+use rehop_topology::{Plan, ProvisionError, Provisioner, Topology, objects::ObjectName};
 
 use crate::{
     broker_args::BrokerArgs,
@@ -33,6 +33,23 @@ pub(crate) struct Target {
     #[arg(long)]
     full: bool,
 
+    /// Migrate only this queue and its ladder, and leave the others for later; repeatable
+    #[arg(
+        long,
+        value_name = "QUEUE",
+        requires = "migrate",
+        conflicts_with = "prune"
+    )]
+    only: Vec<String>,
+
+    /// Make the file's objects that exist its `owner`'s, without changing them
+    #[arg(long)]
+    adopt: bool,
+
+    /// Only this owner's part of the files
+    #[arg(long, value_name = "NAME")]
+    owner: Option<String>,
+
     /// Print the result as JSON
     #[arg(long)]
     pub(super) json: bool,
@@ -46,9 +63,44 @@ impl Target {
         self.broker.broker(None)
     }
 
+    /// Keeps what `--owner` names, and sees that `--only` names queues of it.
+    fn select(&self, mut topologies: Vec<Topology>) -> Result<Vec<Topology>> {
+        if let Some(owner) = &self.owner {
+            let own: Vec<_> = topologies
+                .iter()
+                .filter_map(|it| it.of_owner(owner))
+                .collect();
+            if own.is_empty() {
+                let known = BTreeSet::from_iter(topologies.iter().flat_map(Topology::owners));
+                let help = match Vec::from_iter(known).join(", ") {
+                    known if known.is_empty() => "they name no owner".to_owned(),
+                    known => format!("their owners are {known}"),
+                };
+                return Err(Error::usage(format!("the files have no owner {owner:?}")).help(help));
+            }
+            topologies = own;
+        }
+        for queue in &self.only {
+            let object = ObjectName::Queue(queue.clone());
+            let mut origins = topologies.iter().filter_map(|it| it.origin(&object));
+            if !origins.any(|it| {
+                it.parent
+                    .as_ref()
+                    .is_none_or(|parent| parent.name() == queue)
+            }) {
+                let help =
+                    "name it as the file does; a work queue takes its rungs and its lot along";
+                return Err(
+                    Error::usage(format!("the files declare no queue {queue:?}")).help(help),
+                );
+            }
+        }
+        Ok(topologies)
+    }
+
     /// The topologies in the order of their vhosts, which is the order in which they are locked.
     pub(super) fn load(&self) -> Result<(Provisioner, Vec<Topology>)> {
-        let mut topologies = topology_args::load_all(&self.files)?;
+        let mut topologies = self.select(topology_args::load_all(&self.files)?)?;
         let broker = self.broker()?;
         let vhost = |topology: &Topology| topology.vhost().unwrap_or(broker.vhost()).to_owned();
         topologies.sort_by_key(vhost);
@@ -75,7 +127,9 @@ impl Target {
         Ok((
             provisioner
                 .with_prune(self.prune)
-                .with_migrate(self.migrate),
+                .with_migrate(self.migrate)
+                .with_only(self.only.clone())
+                .with_adopt(self.adopt),
             topologies,
         ))
     }
@@ -120,6 +174,7 @@ pub(super) fn explain(error: ProvisionError) -> Error {
         ProvisionError::PruneWithoutOwner => {
             "add `owner: NAME` to the file; what is created from then on is marked with it"
         }
+        ProvisionError::AdoptWithoutOwner => "add `owner: NAME` to the file",
         ProvisionError::PruneEverything => "check the file's path and content",
         ProvisionError::Connect(rehop_broker::ConnectError::VhostRefused { .. }) => {
             "`apply` creates a missing vhost when it has the management API and an administrator"

@@ -20,6 +20,20 @@ pub(in crate::file) struct Budget {
 }
 
 impl Origin {
+    /// What to do where both want the same name.
+    pub(in crate::file) fn way_around(&self, other: &Self, object: &ObjectName) -> String {
+        let ladder = [self, other].into_iter().find_map(|it| match &it.parent {
+            Some(Parent::WorkQueue(queue)) if queue != object.name() => Some(queue),
+            _ => None,
+        });
+        match ladder.filter(|_| !matches!(object, ObjectName::Policy(_))) {
+            Some(queue) => format!(
+                "rename one of the two, or give the queue `{queue}` a `ladder_prefix`, such as `{queue}.v2`"
+            ),
+            None => "rename one of the two".to_owned(),
+        }
+    }
+
     /// The origin of another part of the same parent.
     pub(in crate::file) fn with_role(&self, role: Role) -> Self {
         Self {
@@ -28,7 +42,7 @@ impl Origin {
         }
     }
 
-    fn describe(&self) -> String {
+    pub(in crate::file) fn describe(&self) -> String {
         match (&self.parent, self.role) {
             (None, _) | (_, Role::WorkQueue) => "declared".to_owned(),
             (Some(Parent::WorkQueue(name)), _) => format!("generated for the queue `{name}`"),
@@ -157,8 +171,8 @@ impl Builder<'_> {
             first.describe(),
             first.location
         );
-        self.report
-            .add(&origin.location, message, "rename one of the two");
+        let help = origin.way_around(first, &object);
+        self.report.add(&origin.location, message, help);
         false
     }
 }

@@ -28,6 +28,21 @@ pub struct Alerts {
 }
 
 impl Alerts {
+    /// How many are on.
+    pub(crate) fn count(&self) -> usize {
+        let times = [
+            self.parked_for,
+            self.oldest_parked,
+            self.stuck_for,
+            self.no_consumer_for,
+        ];
+        let shares = [self.replay_success, self.parked_share, self.retention_left];
+        let others = [self.parked_per_minute.is_some(), self.halted, self.drift];
+        times.iter().flatten().count()
+            + shares.iter().flatten().count()
+            + others.iter().filter(|is_on| **is_on).count()
+    }
+
     pub(crate) const OFF: Self = Self {
         parked_for: None,
         parked_per_minute: None,

@@ -2,6 +2,7 @@
 
 mod alerts;
 mod origin;
+mod owners;
 mod service;
 mod timer;
 mod topology;

@@ -1,8 +1,8 @@
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use super::{Delay, Origin, Scheduler, Service, WorkQueue};
 use crate::{
-    Mask,
+    Location, Mask,
     objects::{Exchange, ExchangeKind, ObjectName, Objects, Value},
 };
 
@@ -19,6 +19,10 @@ pub struct Topology {
     pub(crate) external_exchanges: BTreeMap<String, Option<ExchangeKind>>,
     pub(crate) objects: Objects,
     pub(crate) origins: BTreeMap<ObjectName, Origin>,
+    /// Each queue's `renamed_from`.
+    pub(crate) renames: BTreeMap<String, (String, Location)>,
+    /// Each owner's own topology, by owner, where the vhost has several.
+    pub(crate) shares: Arc<[Self]>,
 }
 
 impl Topology {
@@ -27,7 +31,8 @@ impl Topology {
         self.vhost.as_deref()
     }
 
-    /// The mark on the queues and exchanges that the files create.
+    /// The mark on the queues and exchanges that the files create. `None` also where the files
+    /// name several owners, each of whom marks their own.
     pub fn owner(&self) -> Option<&str> {
         self.owner.as_deref()
     }
@@ -60,6 +65,12 @@ impl Topology {
     #[doc(hidden)]
     pub fn services(&self) -> Option<&[Service]> {
         self.services.as_deref()
+    }
+
+    /// Each queue that has a `renamed_from`, with that name.
+    #[doc(hidden)]
+    pub fn renames(&self) -> impl Iterator<Item = (&str, &str)> {
+        (self.renames.iter()).map(|(queue, (former, _))| (queue.as_str(), former.as_str()))
     }
 
     /// The fixed delays, by name.

@@ -3,12 +3,13 @@ use std::time::Duration;
 use rehop_core::{HaltPolicy, Names, RetryPolicy, order::Order};
 
 use super::{Alerts, TriageRule};
-use crate::objects::QueueKind;
+use crate::{Location, objects::QueueKind};
 
 /// A queue that has a parking lot, and perhaps a retry ladder.
 #[derive(Debug, Clone)]
 pub struct WorkQueue {
     pub(crate) name: String,
+    pub(crate) prefix: String,
     pub(crate) kind: QueueKind,
     pub(crate) retry: RetryPolicy,
     pub(crate) retention: Option<Duration>,
@@ -19,6 +20,7 @@ pub struct WorkQueue {
     pub(crate) attach: Attach,
     pub(crate) alerts: Alerts,
     pub(crate) triage: Vec<TriageRule>,
+    pub(crate) distant_defaults: Vec<(&'static str, Location)>,
 }
 
 /// How a work queue is tied to its ladder.
@@ -53,7 +55,7 @@ impl WorkQueue {
 
     /// The names of its ladder and parking lot.
     pub fn names(&self) -> Names<'_> {
-        Names::of(&self.name)
+        Names::of(&self.name).with_prefix(&self.prefix)
     }
 
     /// Its type, which its rungs and parking lot share. It is never a stream.
@@ -101,6 +103,13 @@ impl WorkQueue {
     /// Its alert thresholds.
     pub fn alerts(&self) -> &Alerts {
         &self.alerts
+    }
+
+    /// Each key of another file's `defaults` that gives it triage rules or turns an alert off:
+    /// what that does to it, and where it is.
+    #[doc(hidden)]
+    pub fn distant_defaults(&self) -> &[(&'static str, Location)] {
+        &self.distant_defaults
     }
 
     /// Its triage rules, in the file's order.

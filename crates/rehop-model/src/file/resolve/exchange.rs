@@ -12,6 +12,11 @@ use crate::{
     objects::{Binding, Destination, Exchange, ExchangeKind},
 };
 
+/// Whether the entry only refers to an exchange, which any number of files may.
+pub(super) fn is_reference(name: &str, written: &syntax::Exchange) -> bool {
+    is_built_in(name) || written.external.value().is_some_and(|flag| flag.0)
+}
+
 impl Resolver<'_> {
     pub(super) fn exchange(&mut self, name: &At<String>, written: Option<&syntax::Exchange>) {
         let unreadable = syntax::Exchange {
@@ -46,10 +51,8 @@ impl Resolver<'_> {
                 self.add(key, message, "remove the key");
             }
             if !built_in {
-                self.out
-                    .topology
-                    .external_exchanges
-                    .insert(name.value.clone(), kind);
+                self.externals
+                    .push((name.value.clone(), kind, name.at.clone()));
             }
             return;
         }

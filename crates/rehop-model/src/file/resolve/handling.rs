@@ -68,6 +68,32 @@ pub(super) fn halt(
 }
 
 /// The built-in thresholds, changed by the defaults and then by the queue.
+/// What the defaults of another file than the queue's do to it that its authors would not expect.
+pub(super) fn distant_defaults(
+    layers: &Layers,
+    queue: &crate::Location,
+) -> Vec<(&'static str, crate::Location)> {
+    let Layers { own, defaults, .. } = layers;
+    let gives_triage = own.triage.is_absent() && !defaults.triage.items().is_empty();
+    let alone = syntax::Queue::default();
+    let silences = !defaults.alerts.is_absent()
+        && alerts(layers).count() < alerts(&Layers::new(own, &alone)).count();
+    let effects = [
+        (
+            "give triage rules to",
+            defaults.triage.key().filter(|_| gives_triage),
+        ),
+        (
+            "turn off alerts of",
+            defaults.alerts.key().filter(|_| silences),
+        ),
+    ];
+    let distant = |(effect, at): (_, Option<&crate::Location>)| {
+        Some((effect, at.filter(|at| at.file() != queue.file())?.clone()))
+    };
+    effects.into_iter().filter_map(distant).collect()
+}
+
 pub(super) fn alerts(layers: &Layers) -> Alerts {
     fn set<W, T>(threshold: &mut Option<T>, written: &Field<OrFalse<W>>, value: fn(&W) -> T) {
         if let Some(OrFalse(written)) = written.value() {

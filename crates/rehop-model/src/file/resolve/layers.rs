@@ -72,6 +72,7 @@ pub(super) fn ladder_keys(
         ("parking", queue.parking.enabled_key()),
         ("attach", queue.attach.key().filter(|_| by_policy)),
         ("policy", queue.policy.key()),
+        ("ladder_prefix", queue.ladder_prefix.key()),
         ("halt", queue.halt.enabled_key()),
         ("order", queue.order.enabled_key()),
         ("alerts", queue.alerts.enabled_key()),

@@ -6,6 +6,7 @@ mod handling;
 mod layers;
 mod mask;
 mod order;
+mod owners;
 mod queue;
 mod queue_arguments;
 mod references;
@@ -37,6 +38,7 @@ struct Resolver<'a> {
     mask_patterns: BTreeMap<String, Option<Arc<fancy_regex::Regex>>>,
     /// Each exchange or queue that is named, and where.
     references: Vec<(Destination, Location)>,
+    externals: &'a mut Vec<owners::External>,
 }
 
 /// One topology for each vhost. They mean nothing if `report` holds a mistake.
@@ -55,13 +57,39 @@ fn topology(
     report: &mut Report,
     budget: &mut Budget,
 ) -> Topology {
-    let topology = Topology {
-        vhost: vhost.map(str::to_owned),
-        owner: vhost::owner(documents, report),
-        ..Topology::default()
-    };
+    let (mut shares, mut externals) = (Vec::new(), Vec::new());
+    for (owner, documents) in vhost::by_owner(documents, report) {
+        let empty = Topology {
+            vhost: vhost.map(str::to_owned),
+            owner: owner.map(str::to_owned),
+            ..Topology::default()
+        };
+        let mut own = Vec::new();
+        shares.push(share(empty, &documents, &mut own, report, budget));
+        externals.append(&mut own);
+    }
+    let whole = owners::merge(shares, report);
+    owners::check_externals(&whole, &externals, report);
+    owners::check_renames(&whole, report);
+    whole
+}
+
+/// Fills in one owner's topology.
+fn share(
+    topology: Topology,
+    documents: &[&At<Document>],
+    externals: &mut Vec<owners::External>,
+    report: &mut Report,
+    budget: &mut Budget,
+) -> Topology {
     let defaults = vhost::defaults(documents, report);
-    let exchanges = merged(documents, "exchange", |it| &it.exchanges, report);
+    let exchanges = merged_but(
+        exchange::is_reference,
+        documents,
+        "exchange",
+        |it| &it.exchanges,
+        report,
+    );
     let queues = merged(documents, "queue", |it| &it.queues, report);
     let delays = merged(documents, "delay", |it| &it.delays, report);
     let schedulers = merged(documents, "scheduler", |it| &it.schedulers, report);
@@ -77,6 +105,7 @@ fn topology(
         retry_policies,
         mask_patterns: BTreeMap::new(),
         references: Vec::new(),
+        externals,
     };
     // An entry that could not be read stands in as an empty one, so that references to it hold.
     let (no_queue, no_delay, no_scheduler) = Default::default();
@@ -104,6 +133,7 @@ fn topology(
             resolver.policy(entry.name, policy);
         }
     }
+    owners::list_externals(&mut resolver.out.topology, resolver.externals);
     let unreadable = |document: &&At<Document>| {
         let Document {
             exchanges, queues, ..
@@ -130,18 +160,30 @@ fn merged<'a, T>(
     section: fn(&Document) -> &Field<Named<T>>,
     report: &mut Report,
 ) -> Vec<Entry<'a, T>> {
+    merged_but(|_, _| false, documents, kind, section, report)
+}
+
+/// The same, where some entries declare nothing and so may be repeated.
+fn merged_but<'a, T>(
+    may_repeat: fn(&str, &T) -> bool,
+    documents: &[&'a At<Document>],
+    kind: &str,
+    section: fn(&Document) -> &Field<Named<T>>,
+    report: &mut Report,
+) -> Vec<Entry<'a, T>> {
     let mut first_uses = BTreeMap::new();
     let mut entries = Vec::new();
     for (document, content) in documents.iter().enumerate() {
         for (name, definition) in section(&content.value).named() {
-            if let Some(first) = first_uses.get(&name.value) {
+            let declares = !(definition.as_ref()).is_some_and(|it| may_repeat(&name.value, it));
+            if let Some(first) = first_uses.get(&name.value).filter(|_| declares) {
                 report.add(
                     &name.at,
                     format!("the {kind} `{}` is declared twice", name.value),
                     format!("the first is at {first}; remove or rename one"),
                 );
             } else {
-                first_uses.insert(&name.value, &name.at);
+                first_uses.extend(declares.then_some((&name.value, &name.at)));
                 entries.push(Entry {
                     name,
                     definition: definition.as_ref(),

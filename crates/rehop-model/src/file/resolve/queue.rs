@@ -3,7 +3,7 @@
 use rehop_core::{Names, RetryPolicy};
 
 use super::{
-    Resolver, handling,
+    Resolver, check_name, handling,
     layers::{Layers, attachment, ladder_keys},
     order, origin,
 };
@@ -26,6 +26,7 @@ impl Resolver<'_> {
         self.check_declarable("a queue", name);
         let layers = Layers::new(own, defaults);
         self.mask(&name.value, &layers);
+        self.rename(name, &layers);
         let allow = own.allow.items().iter().chain(defaults.allow.items());
         let origin = if layers.parks {
             origin(
@@ -65,6 +66,24 @@ impl Resolver<'_> {
         self.out.queue(&name.value, queue, origin);
     }
 
+    fn rename(&mut self, name: &At<String>, layers: &Layers) {
+        let Layers { own, defaults, .. } = layers;
+        let shared = [defaults.renamed_from.key(), defaults.ladder_prefix.key()];
+        for key in shared.into_iter().flatten() {
+            let help = "move it from `defaults` to that queue";
+            self.add(key, "this key is about one queue", help);
+        }
+        let Some(former) = own.renamed_from.get() else {
+            return;
+        };
+        check_name("a queue", &former.value.0, &former.at, self.out.report);
+        let renames = &mut self.out.topology.renames;
+        renames.insert(
+            name.value.clone(),
+            (former.value.0.clone(), former.at.clone()),
+        );
+    }
+
     fn work_queue(&mut self, name: &str, mut queue: Queue, layers: &Layers, origin: Origin) {
         if let Some(key) = layers
             .get(|queue| &queue.auto_delete)
@@ -84,7 +103,14 @@ impl Resolver<'_> {
         });
         let retention = handling::retention(layers, self.out.report);
         let triage = layers.get(|queue| &queue.triage).items();
+        let prefix = layers.own.ladder_prefix.get().map_or(name, |prefix| {
+            check_name("a ladder", &prefix.value.0, &prefix.at, self.out.report);
+            &prefix.value.0
+        });
+        let names = Names::of(name).with_prefix(prefix);
         let mut resolved = WorkQueue {
+            prefix: prefix.to_owned(),
+            distant_defaults: handling::distant_defaults(layers, &origin.location),
             order: order::resolve(layers, &mut queue, self.out.report),
             is_single_active: queue.arguments.get(order::SINGLE_ACTIVE) == Some(&true.into()),
             name: name.to_owned(),
@@ -106,8 +132,8 @@ impl Resolver<'_> {
                 .value()
                 .unwrap_or(&unwritten);
             let (policy_name, policy) = (
-                Names::of(name).ladder_policy(),
-                self.ladder_policy(name, &queue, written),
+                names.ladder_policy(),
+                self.ladder_policy(names, &queue, written),
             );
             // Of an argument and a policy, the broker takes the lower limit.
             resolved.delivery_limit = limit(&queue.arguments, DELIVERY_LIMIT)
@@ -140,7 +166,7 @@ impl Resolver<'_> {
                 .extend(ladder::safeguards(queue.kind, &queue.arguments));
             queue.arguments.insert(
                 DEAD_LETTER_EXCHANGE.to_owned(),
-                Names::of(name).dead_letter_exchange().into(),
+                names.dead_letter_exchange().into(),
             );
             resolved.delivery_limit = limit(&queue.arguments, DELIVERY_LIMIT);
             self.out.queue(name, queue, origin.clone());
@@ -154,7 +180,7 @@ impl Resolver<'_> {
 
     fn ladder_policy(
         &mut self,
-        name: &str,
+        names: Names<'_>,
         queue: &Queue,
         written: &syntax::LadderPolicy,
     ) -> Policy {
@@ -190,10 +216,10 @@ impl Resolver<'_> {
         );
         definition.insert(
             "dead-letter-exchange".to_owned(),
-            Names::of(name).dead_letter_exchange().into(),
+            names.dead_letter_exchange().into(),
         );
         Policy {
-            pattern: format!("^{}$", fancy_regex::escape(name)),
+            pattern: format!("^{}$", fancy_regex::escape(names.queue())),
             apply_to: ApplyTo::Queues,
             priority: written
                 .priority

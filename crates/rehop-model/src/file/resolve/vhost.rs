@@ -42,24 +42,50 @@ pub(super) fn group<'a>(
     groups
 }
 
-pub(super) fn owner(documents: &[&At<Document>], report: &mut Report) -> Option<String> {
-    let mut owners = documents
-        .iter()
-        .filter_map(|document| document.value.owner.get());
-    let first = owners.next()?;
-    check_name("an owner", &first.value.0, &first.at, report);
-    for other in owners.filter(|other| other.value.0 != first.value.0) {
-        let message = format!(
-            "the owner is `{}` here, and `{}` at {}",
-            other.value.0, first.value.0, first.at
-        );
-        report.add(
-            &other.at,
-            message,
-            "a topology has one owner; give each owner's files to rehop separately",
-        );
+/// The documents of each owner. One that names none joins the only owner. Beside several it may
+/// hold only retry policies, which are then everyone's.
+pub(super) fn by_owner<'a>(
+    documents: &[&'a At<Document>],
+    report: &mut Report,
+) -> BTreeMap<Option<&'a str>, Documents<'a>> {
+    let mut groups = BTreeMap::<_, Documents>::new();
+    let mut shared = Documents::new();
+    for &document in documents {
+        match document.value.owner.get() {
+            Some(owner) => {
+                check_name("an owner", &owner.value.0, &owner.at, report);
+                let name = Some(owner.value.0.as_str());
+                groups.entry(name).or_default().push(document);
+            }
+            None => shared.push(document),
+        }
     }
-    Some(first.value.0.clone())
+    if groups.len() <= 1 {
+        let owner = groups.into_keys().next().flatten();
+        return BTreeMap::from([(owner, documents.to_vec())]);
+    }
+    for document in shared {
+        let it = &document.value;
+        let keys = [
+            it.defaults.key(),
+            it.exchanges.key(),
+            it.queues.key(),
+            it.delays.key(),
+            it.schedulers.key(),
+            it.policies.key(),
+            it.audit.key(),
+            it.services.key(),
+        ];
+        match keys.into_iter().flatten().next() {
+            Some(key) => report.add(
+                key,
+                "this document names no owner, and the others of its vhost name several",
+                "add the key `owner`; only `retry_policies` can be everyone's",
+            ),
+            None => groups.values_mut().for_each(|own| own.push(document)),
+        }
+    }
+    groups
 }
 
 /// For each document, the defaults of its queues and their size: its own, or else the only ones.

@@ -38,6 +38,10 @@ record! {
         attach: AttachBy,
         /// The policy of `attach: policy`.
         policy: LadderPolicy,
+        /// What the names of its ladder and parking lot start with, where the usual ones are taken. Default: its name.
+        ladder_prefix: Text,
+        /// Its earlier name. `apply --migrate` moves that queue's bindings and messages here, and deletes it.
+        renamed_from: Text,
         /// A dead-letter route of your own, in place of the ladder and the parking lot.
         dead_letter: OrFalse<DeadLetter>,
         /// How long a message may wait in the queue.

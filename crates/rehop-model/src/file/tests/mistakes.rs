@@ -87,7 +87,7 @@ fn each_mistake_has_its_place_its_cause_and_a_way_out() {
         "defaults: {max_priority: 1}\nqueues: {a: , b: }",
         "exchanges: {q.receipts: {type: direct}, e: {external: true, durable: true}}\nqueues: {q: }",
         "exchanges: {d: {type: direct}}\ndelays: {d: {after: 1s, exchange: d}}",
-        "owner: a\n---\nowner: b",
+        "owner: a\n---\nowner: b\n---\naudit: true",
         "vhost: a\n---\nvhost: b\n---\nowner: c",
         "vhost: a\n---\nvhost: b",
         "queues: {q: }\n---\nqueues: {q: }",

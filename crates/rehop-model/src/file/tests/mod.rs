@@ -4,6 +4,7 @@ mod ladder;
 mod limits;
 mod meaning;
 mod mistakes;
+mod owners;
 
 use super::{LoadError, Loader, Topology};
 pub(super) use crate::fixture::seeded;

@@ -4,7 +4,8 @@ use lapin::{BasicProperties, message::Delivery, types::FieldTable};
 use rehop_broker::Outgoing;
 use rehop_core::{Journey, Route, headers, text::escape};
 
-use super::machine::Delivered;
+use super::{former_names, machine::Delivered};
+use crate::plan::FormerNames;
 
 /// The broker's own counts of deliveries, which belong to the queue that the message leaves.
 const COUNTERS: [&str; 2] = ["x-delivery-count", "x-acquired-count"];
@@ -17,6 +18,7 @@ pub(super) struct Copier<'a> {
     pub(super) exchange: &'a str,
     /// The only `user_id` that the broker takes; `None` if it takes any.
     pub(super) user: Option<&'a str>,
+    pub(super) former: Option<&'a FormerNames>,
     /// The work queue whose attempts the messages count, if they do.
     pub(super) counts_for: Option<&'a str>,
     /// The queue has consumers, and no parking lot for a message that expires before they get it.
@@ -71,6 +73,9 @@ impl Copier<'_> {
     /// Takes the body. A message that is still being tried gets its count and its first route as
     /// rehop's headers, since a broker may start `x-death` afresh after a republish.
     pub(super) fn copy(&self, delivery: &mut Delivery) -> Outgoing {
+        if let Some(former) = self.former {
+            former_names::replace(former, delivery);
+        }
         let original = delivery.properties.headers().as_ref();
         let route = Route::new(delivery.exchange.as_str(), delivery.routing_key.as_str());
         let journey = (self.counts_for).map(|queue| Journey::read(queue, route, original));

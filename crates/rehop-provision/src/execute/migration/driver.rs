@@ -6,7 +6,6 @@ use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered}
 use lapin::{Acker, message::Delivery};
 use rehop_broker::{Chain, Copied, Outgoing, PublishError, Publisher, Retry};
 use rehop_core::MAX_NAME_BYTES;
-use rehop_model::names;
 use tokio::time::{Instant, sleep};
 
 use super::{
@@ -47,7 +46,7 @@ pub(super) async fn run(
     migration: &Migration,
     checked: &Checked,
 ) -> Result<(Outcome, Damage)> {
-    let (broker, holding) = (context.session.broker(), names::holding(&migration.queue));
+    let (broker, holding) = (context.session.broker(), migration.holding_name.clone());
     // Large messages pause the reading of their connection, so they get one of their own.
     let mut source = AdminSession::open(broker, "rehop migration").await?;
     keep_scans_out(context, migration, &mut source).await?;
@@ -71,6 +70,7 @@ pub(super) async fn run(
         copier: &Copier {
             exchange: &holding,
             user: (!checked.may_impersonate).then(|| broker.username()),
+            former: migration.former.as_ref(),
             counts_for: migration.counts_for.as_deref(),
             drops_expired: migration.is_consumed && migration.counts_for.is_none(),
         },

@@ -6,11 +6,10 @@
 
 mod copy;
 mod driver;
+mod former_names;
 mod machine;
 mod preflight;
 mod requests;
-
-use rehop_model::names;
 
 use self::machine::Outcome;
 pub(super) use self::preflight::{Checked, check};
@@ -56,7 +55,7 @@ fn stopped(
 ) -> ProvisionError {
     ProvisionError::Migration {
         queue: migration.queue.clone(),
-        holding: names::holding(&migration.queue),
+        holding: migration.holding_name.clone(),
         state,
         notes,
         source: Box::new(source),

@@ -48,7 +48,7 @@ pub(in crate::execute) async fn check(
         if let Start::MoveOut(..) = migration.start {
             try_definition(context, migration).await?;
             if !migration.resumes {
-                try_bindings(context, &migration.queue).await?;
+                try_bindings(context, migration).await?;
             }
         }
         let (load, ready) = backlog(context, migration).await?;
@@ -98,7 +98,7 @@ async fn try_definition(context: Context<'_>, migration: &Migration) -> Result<(
     let replicas = replicas?;
     replicas.wait_unless_stopped().await?;
     // Every migration of this queue uses the name, and the last may have ended badly.
-    replicas.end_leftovers(&names::holding(queue)).await?;
+    replicas.end_leftovers(&migration.holding_name).await?;
     if migration.resumes {
         return Ok(());
     }
@@ -111,8 +111,9 @@ async fn try_definition(context: Context<'_>, migration: &Migration) -> Result<(
 
 /// Learns that each binding can be made again, and that the user may. Removing a binding that does
 /// not exist takes the same permissions as making it.
-async fn try_bindings(context: Context<'_>, queue: &str) -> Result<()> {
-    let (trial, holding) = (names::trial(queue), names::holding(queue));
+async fn try_bindings(context: Context<'_>, migration: &Migration) -> Result<()> {
+    let (queue, holding) = (&migration.queue, &migration.holding_name);
+    let trial = names::trial(queue);
     let may_bind = async |absent: Binding, what: String| {
         let mut tried = context.session.unbind(&absent).await;
         if let Err(ProvisionError::Forbidden { action, .. }) = &mut tried {
@@ -126,7 +127,7 @@ async fn try_bindings(context: Context<'_>, queue: &str) -> Result<()> {
     )
     .await?;
     for listed in context.api()?.bindings_to_queue(queue).await? {
-        let twin = Binding::to_queue(&listed.object.source, &holding, &listed.object.key);
+        let twin = Binding::to_queue(&listed.object.source, holding, &listed.object.key);
         may_bind(
             twin,
             format!("the binding from exchange {:?}", listed.object.source),
@@ -140,8 +141,8 @@ async fn try_bindings(context: Context<'_>, queue: &str) -> Result<()> {
 /// The statistics of what is to move, and the messages that are ready now. A migration begins only
 /// once there are statistics, since it cannot end without.
 async fn backlog(context: Context<'_>, migration: &Migration) -> Result<(QueueLoad, u64)> {
-    let queues = BTreeSet::from([migration.queue.clone(), names::holding(&migration.queue)]);
-    let must_show = !migration.resumes && migration.start != Start::CleanUp;
+    let queues = BTreeSet::from([migration.queue.clone(), migration.holding_name.clone()]);
+    let must_show = !migration.resumes && matches!(migration.start, Start::MoveOut(..));
     // With no consumer to make room, the backlog must fit as it is now, and not as a plan saw it.
     let byte_limit = (migration.limits.bytes).filter(|_| must_show && !migration.is_consumed);
     let (started, mut first_ready, mut counted_at) = (Instant::now(), u64::MAX, None);

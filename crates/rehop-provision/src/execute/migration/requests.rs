@@ -21,7 +21,7 @@ use crate::{
         typed_bindings::TypedBinding,
     },
     observe,
-    plan::{Migration, Start},
+    plan::{Course, Migration, Start},
     session::AdminSession,
 };
 
@@ -143,7 +143,7 @@ impl<'a> Requests<'a> {
 
     async fn declare_holding(&self) -> Result<()> {
         let (session, migration) = (self.context.session, self.migration);
-        if !migration.resumes {
+        if !migration.resumes && migration.course != Course::Arrive {
             session
                 .declare_queue(self.holding, &migration.holding)
                 .await?;

@@ -72,7 +72,7 @@ pub(super) fn keeps_messages(
                 "{set_by} would put a limit on its holding queue {name}, which could drop \
                  messages or leave them no room"
             ),
-            way_around(set_by),
+            way_around(input, set_by),
         ));
     }
     // The exchange that messages move through has the same name.
@@ -81,7 +81,7 @@ pub(super) fn keeps_messages(
             format!(
                 "policy `{policy}` would federate the exchange {name}, which its messages move through"
             ),
-            way_around(SetBy::Policy(policy)),
+            way_around(input, SetBy::Policy(policy)),
         )),
         None => Safety::Verified,
     }
@@ -117,14 +117,25 @@ fn harmful_limit<'a>(settings: &QueueSettings<'a>, load: QueueLoad) -> Option<Se
         ))
 }
 
-fn way_around(set_by: SetBy<'_>) -> String {
-    let pattern = r"start its pattern with ^(?!rehop\.).* to keep it off rehop's own names";
+fn way_around(input: &PlanInput<'_>, set_by: SetBy<'_>) -> String {
+    let policy = match set_by {
+        SetBy::Policy(name) => input.policies_set.policies.get(name),
+        SetBy::OperatorPolicy(name) => input.policies_set.operator_policies.get(name),
+        _ => None,
+    };
+    // With `[.]` for a dot, it is the same in a shell, in JSON and in YAML.
+    let pattern = match policy.map_or("", |policy| &policy.pattern) {
+        "" | "^" | ".*" | "^.*" | "^.*$" => "^(?!rehop[.])".to_owned(),
+        own => format!("^(?!rehop[.]).*(?:{own})"),
+    };
+    let pattern =
+        format!("give it this pattern, which leaves out only rehop's own names: `{pattern}`");
     match set_by {
         SetBy::OperatorPolicy(_) => format!(
             "no user policy outranks an operator policy: ask whoever runs the broker to {pattern}, \
              or {}",
             super::RENAME
         ),
-        _ => pattern.to_owned(),
+        _ => pattern,
     }
 }

@@ -18,7 +18,7 @@ const MOST_HELD: u64 = 50_000;
 /// A queue that can dead-letter to the migrating one through the default exchange, which cannot be
 /// pointed at the holding queue.
 pub(super) struct Feeder<'a> {
-    name: &'a str,
+    pub(super) name: &'a str,
     queue: &'a Queue,
     /// It keeps a dead letter until a queue has confirmed it, so a gap loses none.
     is_at_least_once: bool,

@@ -1,5 +1,6 @@
 //! Whether a queue can be replaced without loss, and what the user must know first.
 
+mod departure;
 mod holding;
 mod inflow;
 
@@ -10,10 +11,11 @@ use rehop_model::{
     routing::Cause,
 };
 
-use super::{PlanBuilder, PlanInput};
+pub(super) use self::departure::plan as plan_departure;
+use super::{PlanBuilder, PlanInput, rename};
 use crate::{
     Difference, QueueLoad, StepKind,
-    plan::{Limits, Migration, PlanAction, Stage, Start, count, shown},
+    plan::{Course, Limits, Migration, PlanAction, Stage, Start, count, shown},
 };
 
 /// Why a migration is refused, and the way out.
@@ -88,8 +90,14 @@ pub(super) fn plan(
         return;
     }
 
+    let (course, stage) = match input.renames.moves_into(name) {
+        true => (Course::Arrive, Stage::Arrivals),
+        false => (Course::Replace, Stage::Migrations),
+    };
     let role = input.role(&object);
     let migration = Migration {
+        former: rename::former_names(input, &input.group(&object)),
+        holding_name: holding_name.clone(),
         queue: name.to_owned(),
         target: target.clone(),
         limits,
@@ -98,15 +106,12 @@ pub(super) fn plan(
         start: match (old, held) {
             (Some(old), _) => Start::MoveOut(old.kind, Limits::of(&policies, name, old)),
             (None, Some(_)) => Start::MoveBack,
+            (None, None) if course == Course::Arrive => Start::MoveBack,
             (None, None) => Start::CleanUp,
         },
+        course,
         feeders: inflow::holdable(input, builder, &feeders),
-        counts_for: match (role, input.parent(&object)) {
-            (Role::WorkQueue | Role::Rung(_), Some(Parent::WorkQueue(queue))) => {
-                Some(queue.clone())
-            }
-            _ => None,
-        },
+        counts_for: counts_for(input, &object),
         is_parking_lot: role == Role::ParkingLot,
         counts_properties,
         is_consumed: load.is_some_and(|load| load.has_consumers()),
@@ -115,13 +120,16 @@ pub(super) fn plan(
     let mut cautions = cautions(&migration, &settings);
     cautions.extend(holding::caution(&policies, &holding_name, &holding));
     let action = PlanAction::Migrate(Box::new(migration));
-    let step = builder.step(
-        StepKind::Migrate,
-        Stage::Migrations,
-        &input.group(&object),
-        action,
-    );
+    let step = builder.step(StepKind::Migrate, stage, &input.group(&object), action);
     (step.differences, step.at_stake, step.cautions) = (differences, load, cautions);
+}
+
+/// The work queue whose attempts the messages of this queue count, if they do.
+fn counts_for(input: &PlanInput<'_>, queue: &ObjectName) -> Option<String> {
+    match (input.role(queue), input.parent(queue)) {
+        (Role::WorkQueue | Role::Rung(_), Some(Parent::WorkQueue(queue))) => Some(queue.clone()),
+        _ => None,
+    }
 }
 
 fn can_be_drained(input: &PlanInput<'_>, old: &Queue) -> Check {

@@ -35,7 +35,7 @@ impl Machine<'_> {
             AwaitingEarlierDelete => return self.undo_or_end(),
             Deleting if error.refusal().is_some_and(|it| KEPT.contains(&it.kind)) => {
                 self.transfer.has_deleted = false;
-                self.transfer.mover.mode = Mode::of(self.transfer.direction);
+                self.transfer.mover.mode = self.usual_mode();
                 if error.is(RefusalKind::PreconditionFailed) {
                     match self.prove_again("messages keep coming", now - self.since) {
                         Ok(()) => return,
@@ -63,6 +63,9 @@ impl Machine<'_> {
     pub(super) fn after_transfer(&mut self, now: Duration) {
         let may_be_going = self.migration.resumes && self.transfer.mover.counts.taken == 0;
         match (&self.transfer.error, self.transfer.direction) {
+            (None, Direction::Out) if self.migration.departs_to().is_some() => {
+                self.end(Outcome::Migrated);
+            }
             (None, Direction::Out) => self.begin(Direction::Back, self.migration.limits),
             (None, Direction::Back) => self.clean_up(),
             (Some(_), _) if may_be_going && !self.is_stopping => {
@@ -82,7 +85,7 @@ impl Machine<'_> {
             || error.is(RefusalKind::AccessRefused);
         match (self.migration.start, self.transfer.direction) {
             (Start::MoveOut(_, old), Direction::Out)
-                if would_recur && !self.transfer.has_deleted =>
+                if would_recur && !self.transfer.has_deleted && self.migration.can_be_undone() =>
             {
                 self.refusal = Some(error);
                 self.commands.push(Command::Undoing);

@@ -4,6 +4,7 @@
 //! move the bindings, prove the source empty, delete it. [`Machine`] takes those steps with one
 //! request at a time, while its [`Mover`] moves whatever is delivered. Where the way out meets
 //! something that it cannot carry, the way back leads to the old queue, which undoes the migration.
+//! A rename does the two transfers as two migrations, so that its ladder can move in between.
 
 mod drain;
 mod ending;
@@ -215,6 +216,7 @@ impl<'a> Machine<'a> {
         use State::*;
         let (direction, waited) = (self.transfer.direction, now - self.since);
         let [_, rebinding, _, deleting] = direction.phases();
+        let departs = self.migration.departs_to().is_some();
         match (self.state, answer) {
             (Starting, _) if self.migration.start == Start::CleanUp => self.clean_up(),
             (Starting, _) => {
@@ -264,8 +266,8 @@ impl<'a> Machine<'a> {
                 self.damage.lost += lost;
                 self.since = now;
                 match direction {
-                    Direction::Out => self.declare_new(DeclaringNew),
-                    Direction::Back => self.ask_after(POLL, MovingTheLast, Request::Nothing),
+                    Direction::Out if !departs => self.declare_new(DeclaringNew),
+                    _ => self.ask_after(POLL, MovingTheLast, Request::Nothing),
                 }
             }
             (DeclaringNew, _) => self.ask_after(POLL, MovingTheLast, Request::Nothing),
@@ -277,6 +279,7 @@ impl<'a> Machine<'a> {
             (EndingEarly, _) => self.close(),
             (Closing, _) => self.after_transfer(now),
             (AwaitingEarlierDelete, Answer::Depth(None)) => match direction {
+                Direction::Out if departs => self.end(Outcome::Migrated),
                 Direction::Out => self.ask(EndingOldReplicas, Request::EndOldReplicas),
                 Direction::Back => self.clean_up(),
             },
@@ -311,8 +314,17 @@ impl<'a> Machine<'a> {
             Direction::Out => Transfer::new(direction, queue, self.holding, holding),
             Direction::Back => Transfer::new(direction, holding, &self.migration.queue, queue),
         };
+        self.transfer.mover.mode = self.usual_mode();
         self.report(direction.phases()[0]);
         self.ask(State::Routing, Request::Route(direction));
+    }
+
+    /// A message may refuse to move only while there is a way back for the rest.
+    fn usual_mode(&self) -> Mode {
+        match self.migration.can_be_undone() {
+            true => Mode::of(self.transfer.direction),
+            false => Mode::All,
+        }
     }
 
     /// While the bindings stay, new messages line up behind the backlog, which keeps its order.

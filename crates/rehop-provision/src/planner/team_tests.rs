@@ -1,0 +1,280 @@
+//! Owners, adoption, renames and retirement, on a vhost in memory.
+
+use rehop_model::{objects::Destination, owner};
+
+use super::{
+    tests::{EVERYTHING, Vhost, topology},
+    *,
+};
+
+const PLAIN: ApplyOptions<'_> = ApplyOptions {
+    prune: false,
+    migrate: false,
+    ..EVERYTHING
+};
+const ADOPT: ApplyOptions<'_> = ApplyOptions {
+    adopt: true,
+    ..PLAIN
+};
+const MIGRATE: ApplyOptions<'_> = ApplyOptions {
+    migrate: true,
+    ..PLAIN
+};
+
+const BILLING: &str = "
+owner: billing
+audit: true
+exchanges: {events: {type: topic}}
+queues: {bills: {retry: {delays: [5s]}, bindings: [{exchange: events, key: bill}]}}
+policies: {cap: {pattern: '^bills$', definition: {queue-leader-locator: balanced}}}
+";
+const GROWTH: &str = "
+owner: growth
+audit: true
+exchanges: {events: {external: true}}
+queues: {mails: {bindings: [{exchange: events, key: mail}]}}
+";
+
+fn folder(files: &[&str]) -> Topology {
+    topology(&files.join("\n---\n"))
+}
+
+fn after(files: &[&str]) -> Vhost {
+    let mut vhost = Vhost::default();
+    for file in files {
+        vhost.apply(&topology(file), PLAIN);
+    }
+    vhost
+}
+
+fn assert_conflict(plan: &Plan, words: &str) {
+    let mut said = plan.conflicts.iter().map(|it| format!("{it}; {}", it.help));
+    assert!(said.any(|it| it.contains(words)), "{plan}");
+}
+
+fn marks_of_bindings_to(vhost: &Vhost, queue: &str) -> Vec<Option<String>> {
+    let bindings = vhost.objects.bindings.iter();
+    let inflow = bindings.filter(|it| it.source == "events" && it.destination.name() == queue);
+    inflow
+        .map(|it| owner::of(&it.arguments).map(str::to_owned))
+        .collect()
+}
+
+#[test]
+fn owners_get_the_same_applied_together_as_one_by_one() {
+    let (both, apart) = (folder(&[BILLING, GROWTH]), after(&[BILLING, GROWTH]));
+    let mut together = Vhost::default();
+    together.apply(&both, PLAIN);
+    assert_eq!(together.unmarked(), apart.unmarked());
+    assert_eq!(
+        marks_of_bindings_to(&together, "mails"),
+        [Some("growth".to_owned())]
+    );
+    for file in [&both, &both.of_owner("growth").unwrap(), &topology(BILLING)] {
+        let plan = apart.plan(file, EVERYTHING);
+        assert!(!plan.has_drift() && plan.notes.is_empty(), "{plan}");
+    }
+}
+
+#[test]
+fn one_owners_part_of_a_folder_leaves_the_others_alone() {
+    let vhost = after(&[BILLING, GROWTH]);
+    let changed = folder(&[
+        &BILLING.replace("5s", "6s"),
+        &GROWTH.replace("mails", "texts"),
+    ]);
+    let plan = vhost.plan(&changed.of_owner("growth").unwrap(), EVERYTHING);
+    let groups = BTreeSet::from_iter(plan.steps.iter().map(PlanStep::group));
+    assert_eq!(groups, ["mails", "texts"].into(), "{plan}");
+}
+
+#[test]
+fn a_change_to_another_owners_ladder_is_a_conflict_and_no_step() {
+    let vhost = after(&[BILLING]);
+    let thief = "owner: growth\nqueues: {bills: {}}";
+    for file in [
+        topology(thief),
+        topology("queues: {bills: {}}"),
+        folder(&["owner: billing", thief]),
+    ] {
+        let plan = vhost.plan(&file, MIGRATE);
+        assert_conflict(&plan, "queue bills belongs to billing");
+        assert!(plan.steps.is_empty(), "{plan}");
+    }
+    assert_conflict(&vhost.plan(&topology(thief), ADOPT), "cannot be adopted");
+}
+
+#[test]
+fn a_queue_that_moves_to_another_owners_file_is_not_pruned_and_can_be_adopted() {
+    let mut vhost = after(&[BILLING, GROWTH]);
+    let giver = "owner: growth\nqueues: {other: {}}";
+    let mails = "queues: {mails: {bindings: [{exchange: events, key: mail}]}, ";
+    let moved = folder(&[&BILLING.replace("queues: {", mails), giver]);
+    vhost.apply(&moved.of_owner("growth").unwrap(), EVERYTHING);
+    assert_eq!(
+        marks_of_bindings_to(&vhost, "mails"),
+        [Some("growth".to_owned())]
+    );
+
+    vhost.apply(&moved.of_owner("billing").unwrap(), ADOPT);
+    assert_eq!(
+        marks_of_bindings_to(&vhost, "mails"),
+        [Some("billing".to_owned())]
+    );
+    assert!(!vhost.plan(&moved, ADOPT).has_drift());
+    assert!(!vhost.plan(&topology(giver), EVERYTHING).has_drift());
+}
+
+#[test]
+fn what_is_adopted_is_as_if_its_owner_had_created_it() {
+    let file = BILLING.replace("audit: true", "");
+    let mut vhost = after(&[&file.replace("owner: billing", "")]);
+    assert!(!vhost.plan(&topology(&file), EVERYTHING).has_drift());
+    let plan = vhost.apply(&topology(&file), ADOPT);
+    assert!(plan.steps.iter().all(|step| step.kind == StepKind::Change));
+    assert_eq!(vhost.objects, after(&[&file]).objects);
+}
+
+#[test]
+fn an_adoption_counts_for_its_object_and_never_for_a_holding_queue() {
+    let file = "exchanges: {rehop.owners: {type: direct}}
+defaults: {parking: false, bindings: [{exchange: rehop.owners, key: us}]}
+queues: {q: , rehop.migrate.q: }";
+    let mut objects = topology(file).objects().clone();
+    assert!(
+        objects
+            .bindings
+            .contains(&owner::adoption(Destination::Queue("q".into()), "us"))
+    );
+    owner::read_adoptions(&mut objects);
+    let marks = objects.queues.values().map(|it| owner::of(&it.arguments));
+    assert_eq!(Vec::from_iter(marks), [Some("us"), None]);
+    assert!(objects.exchanges.is_empty() && objects.bindings.is_empty());
+}
+
+#[test]
+fn a_removed_queue_stays_bound_to_what_brings_dead_letters() {
+    let rest = "owner: us
+exchanges: {events: {type: topic}, dead: {type: fanout}}
+queues:
+  work: {type: classic, dead_letter: {exchange: dead}}
+";
+    let removed = "  old: {parking: false, bindings: [{exchange: events}, {exchange: dead}]}";
+    let mut vhost = after(&[&format!("{rest}{removed}")]);
+    vhost.busy = vec!["old"];
+    vhost.apply(&topology(rest), EVERYTHING);
+    let sources = vhost.objects.bindings.iter().map(|it| &it.source);
+    assert_eq!(Vec::from_iter(sources), ["dead"]);
+    assert!(vhost.plan(&topology(rest), EVERYTHING).has_drift());
+}
+
+#[test]
+fn a_rename_or_a_new_prefix_leaves_what_a_first_apply_would() {
+    let file = |name: &str, keys: &str| {
+        format!(
+            "owner: us\nexchanges: {{events: {{type: topic}}}}\n\
+             queues: {{{name}: {{bindings: [{{exchange: events}}], {keys}}}}}"
+        )
+    };
+    let (two, one) = ("retry: {delays: [1s, 2s]}", "retry: {delays: [3s]}");
+    let cases = [
+        (
+            file("a", two),
+            file("b", &format!("{one}, renamed_from: a")),
+        ),
+        (
+            file("a", "parking: false"),
+            file("b", &format!("{one}, renamed_from: a")),
+        ),
+        (
+            file("a", &format!("{two}, attach: policy")),
+            file("b", &format!("{two}, renamed_from: a")),
+        ),
+        (
+            file("a", &format!("{two}, ladder_prefix: p")),
+            file("b", &format!("{two}, renamed_from: a")),
+        ),
+        (
+            file("a", two),
+            file("a", &format!("{two}, ladder_prefix: p")),
+        ),
+        (
+            file("a", &format!("{two}, ladder_prefix: p")),
+            file("a", one),
+        ),
+    ];
+    for (old, new) in cases {
+        let mut vhost = after(&[&old]);
+        assert_conflict(&vhost.plan(&topology(&new), PLAIN), "--migrate");
+        let plan = vhost.apply(&topology(&new), MIGRATE);
+        assert_eq!(vhost.objects, after(&[&new]).objects, "{plan}");
+        assert!(!vhost.plan(&topology(&new), EVERYTHING).has_drift());
+    }
+}
+
+#[test]
+fn a_rename_that_would_leave_messages_behind_is_refused() {
+    let ladder = "queues: {a: {retry: {delays: [1s]}}}";
+    let feeder = "wait: {type: classic, message_ttl: 1s, dead_letter: {exchange: '', key: a}}";
+    let cases = [
+        (
+            ladder.to_owned(),
+            "",
+            "no queue to take the messages of a.retry.1.1s",
+        ),
+        (
+            ladder.to_owned(),
+            "retry: {delays: [1s]}, ladder_prefix: a",
+            "the same ladder",
+        ),
+        (
+            "owner: them\nqueues: {a: {}}".to_owned(),
+            "",
+            "it belongs to them",
+        ),
+        (
+            format!("queues: {{a: {{}}, {feeder}}}"),
+            "",
+            "queue wait dead-letters to it",
+        ),
+    ];
+    for (old, keys, words) in cases {
+        let new = topology(&format!("queues: {{b: {{renamed_from: a, {keys}}}}}"));
+        assert_conflict(&after(&[&old]).plan(&new, MIGRATE), words);
+    }
+}
+
+#[test]
+fn only_the_chosen_queue_is_migrated_and_the_rest_is_drift() {
+    let mut vhost = after(&["defaults: {type: classic, parking: false}\nqueues: {a: , b: , c: }"]);
+    let file =
+        topology("defaults: {retry: {delays: [1s]}}\nqueues: {a: , b: , d: {renamed_from: c}}");
+    let only = ["a".to_owned()];
+    let options = ApplyOptions {
+        only: &only,
+        ..MIGRATE
+    };
+    let plan = vhost.apply(&file, options);
+    assert!(plan.steps.iter().all(|step| step.group == "a"), "{plan}");
+    assert!(
+        plan.to_string()
+            .contains("declares a with the old arguments"),
+        "{plan}"
+    );
+    let rest = vhost.plan(&file, options);
+    assert!(
+        rest.steps.is_empty() && rest.conflicts.is_empty() && rest.has_drift(),
+        "{rest}"
+    );
+}
+
+#[test]
+fn a_taken_name_is_a_conflict_that_names_the_way_around() {
+    for taken in [
+        "exchanges: {q.retry: {type: topic}}",
+        "queues: {q.parked: {parking: false}}",
+    ] {
+        let plan = after(&[taken]).plan(&topology("queues: {q: }"), PLAIN);
+        assert_conflict(&plan, "a `ladder_prefix`, such as `q.v2`");
+    }
+}
