@@ -1,6 +1,9 @@
 //! Finding the queue where each message of a shared error queue failed.
 
-use lapin::{options::BasicNackOptions, types::FieldTable};
+use lapin::{
+    options::BasicNackOptions,
+    types::{AMQPValue, FieldTable},
+};
 use rehop_tests::{Finished, Vhost, eventually, header, table, text};
 use serde_json::{Value, json};
 
@@ -51,6 +54,10 @@ fn by_spring(exchange: &str, key: &str) -> FieldTable {
         ("x-original-exchange", text(exchange)),
         ("x-original-routingKey", text(key)),
     ])
+}
+
+fn list(only: AMQPValue) -> AMQPValue {
+    AMQPValue::FieldArray(vec![only].into())
 }
 
 fn dead_letters_to(queue: &str) -> FieldTable {
@@ -180,7 +187,11 @@ async fn the_last_move_decides_between_a_header_and_x_death() {
     shop.declare_queue("mail", dead_letters_to("error")).await;
     shop.declare_queue("sms", dead_letters_to("billing")).await;
     // An old header on a message that `mail` has rejected.
-    let old = table([("NServiceBus.FailedQ", text("sales"))]);
+    let failed_at = |year: &str| text(&format!("{year}-03-01 04:00:00:000000 Z"));
+    let old = table([
+        ("NServiceBus.FailedQ", text("sales")),
+        ("NServiceBus.TimeOfFailure", failed_at("2020")),
+    ]);
     shop.publish_with("", "mail", "", with_id(0).with_headers(old))
         .await;
     reject_next(&shop, "mail").await;
@@ -196,11 +207,79 @@ async fn the_last_move_decides_between_a_header_and_x_death() {
         .unwrap();
     headers.insert("NServiceBus.FailedQ".into(), text("billing"));
     fail(&shop, 1, headers).await;
-    shop.wait_for_depth("error", 2).await;
+    // An old rejection by `mail`, on one that was moved to `sales` and has failed there.
+    for (number, time) in [(2, Some(failed_at("2100"))), (3, None)] {
+        let death = table([
+            ("queue", text("mail")),
+            ("reason", text("rejected")),
+            ("count", AMQPValue::LongLongInt(1)),
+            ("time", AMQPValue::Timestamp(1_700_000_000)),
+            ("exchange", text("")),
+            ("routing-keys", list(text("mail"))),
+        ]);
+        let mut headers = table([
+            ("NServiceBus.FailedQ", text("sales")),
+            ("x-death", list(AMQPValue::FieldTable(death))),
+        ]);
+        if let Some(time) = time {
+            headers.insert("NServiceBus.TimeOfFailure".into(), time);
+        }
+        fail(&shop, number, headers).await;
+    }
+    shop.wait_for_depth("error", 4).await;
+    let preview = preview(&shop).await;
     assert_eq!(
-        preview(&shop).await["targets"],
-        json!({"mail": 1, "billing": 1})
+        preview["targets"],
+        json!({"mail": 1, "billing": 1, "sales": 1})
     );
+    assert!(
+        preview["staying"]
+            .to_string()
+            .contains("may have failed in any")
+    );
+}
+
+#[tokio::test]
+async fn a_message_goes_only_where_its_next_failure_is_kept() {
+    let shop = Vhost::new().await;
+    let plain = "type: classic, parking: false";
+    shop.apply(&format!(
+        "exchanges: {{events: {{type: direct}}, dead: {{type: direct}}}}
+queues:
+  error: {{{plain}, bindings: [{{exchange: dead, key: mail}}, {{exchange: dead, key: sms}}]}}"
+    ))
+    .await;
+    for queue in ["mail", "sms"] {
+        let name = format!("send-{queue}");
+        let arguments = table([
+            ("x-queue-type", text("classic")),
+            ("x-dead-letter-exchange", text("dead")),
+        ]);
+        shop.declare_queue(&name, arguments).await;
+        let binding = format!("bindings/{{vhost}}/e/events/q/{name}");
+        shop.management()
+            .post(&binding, json!({"routing_key": queue}))
+            .await;
+    }
+    // Its key is not on record.
+    fail(
+        &shop,
+        0,
+        table([("NServiceBus.FailedQ", text("send-mail"))]),
+    )
+    .await;
+    for _ in 0..2 {
+        rehop(&shop, "replay -y --no-sample").await.success();
+        reject_next(&shop, "send-mail").await;
+        shop.wait_for_depth("error", 1).await;
+    }
+    fail(&shop, 1, by_spring("events", "fax")).await;
+    let replay = rehop(&shop, "replay -y --no-sample --to send-sms").await;
+    replay.exits(1).says("would drop it if it failed again");
+    assert_eq!(ids_and_keys(&shop, "send-sms").await, ["o-0 mail"]);
+    assert_eq!(shop.depth("error").await, 1);
+    let dry = rehop(&shop, "replay --dry-run --to gone").await;
+    dry.success().says("warning: queue \"gone\" does not exist");
 }
 
 #[tokio::test]

@@ -36,6 +36,11 @@ pub(crate) enum Role {
 }
 
 impl Load {
+    /// Of messages whose size is not known.
+    pub(crate) fn of_messages(messages: u64) -> Self {
+        Self { messages, bytes: 0 }
+    }
+
     pub(crate) fn add(&mut self, bytes: u64) {
         self.messages += 1;
         self.bytes += bytes;

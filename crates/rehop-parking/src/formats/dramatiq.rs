@@ -1,6 +1,7 @@
 //! Dramatiq rejects a message into `QUEUE.XQ`. Its body is the one of the last retry, so the
 //! traceback is that of the attempt before the last.
 
+use rehop_core::Death;
 use serde::Deserialize;
 use serde_json::value::to_raw_value;
 
@@ -40,10 +41,16 @@ struct Options {
 
 fn read(source: &Source<'_>) -> Option<Report> {
     let body: Body = serde_json::from_str(source.json_with("\"actor_name\"")?).ok()?;
-    let queue = body
-        .queue_name
-        .strip_suffix(".DQ")
-        .unwrap_or(&body.queue_name);
+    // A delayed message is in `QUEUE.DQ`, and fails there if its actor is unknown.
+    let deaths = source
+        .message
+        .headers()
+        .map(Death::read_all)
+        .unwrap_or_default();
+    let queue = match body.queue_name.strip_suffix(".DQ") {
+        Some(queue) if deaths.iter().all(|it| it.queue != body.queue_name) => queue,
+        _ => &body.queue_name,
+    };
     Some(Report {
         task: Some(body.actor_name),
         stack: body.options.traceback,

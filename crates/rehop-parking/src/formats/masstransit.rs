@@ -36,6 +36,8 @@ fn read(source: &Source<'_>) -> Option<Report> {
     let by_name = by_name.into_iter().flatten().next();
     let (vhost, queue) = source
         .text("MT-Fault-InputAddress")
+        // A skip writes none, so it would be that of an earlier fault.
+        .filter(|_| !is_skipped)
         .and_then(address)
         .unzip();
     let queue = queue.or(by_name.map(str::to_owned));

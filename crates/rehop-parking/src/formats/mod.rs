@@ -67,6 +67,8 @@ pub(crate) struct Report {
     /// What the message asks for, where no error is on record.
     pub(crate) task: Option<String>,
     pub(crate) queue: Option<String>,
+    /// Another queue, which another framework names on the same message.
+    pub(crate) rival_queue: Option<String>,
     pub(crate) vhost: Option<String>,
     /// How it came to that queue.
     pub(crate) route: Option<Route>,
@@ -90,10 +92,27 @@ pub(crate) struct Framed {
 
 impl Framed {
     pub(crate) fn read(source: &Source<'_>) -> Option<Box<Self>> {
-        ALL.iter().find_map(|format| {
+        let mut all = ALL.iter().filter_map(|format| {
             let report = (format.read)(source)?;
             Some(Box::new(Self { format, report }))
-        })
+        });
+        let mut first = all.next()?;
+        // Services forward each other's headers, so an earlier failure's may still be there.
+        let named = first.report.queue.as_ref();
+        let rival = named.and_then(|named| {
+            all.find(|it| it.report.queue.as_ref().is_some_and(|it| it != named))
+        });
+        Some(
+            match rival.map(|it| (it.report.time.zip(first.report.time), it)) {
+                None => first,
+                Some((Some((theirs, ours)), rival)) if theirs > ours => rival,
+                Some((Some((theirs, ours)), _)) if theirs < ours => first,
+                Some((_, mut rival)) => {
+                    first.report.rival_queue = rival.report.queue.take();
+                    first
+                }
+            },
+        )
     }
 
     /// The message as the consumer of this queue should get it.

@@ -319,6 +319,46 @@ fn a_symfony_envelope_loses_its_stamps_and_keeps_its_references() {
 }
 
 #[test]
+fn of_two_frameworks_the_later_failure_holds_and_without_times_neither() {
+    let mut headers = json!({
+        "MT-Reason": "fault", "MT-Fault-InputAddress": "queue:old", "MT-Fault-Timestamp": AT_FOUR,
+        "NServiceBus.FailedQ": "new",
+    });
+    let why = in_queue("error", "", headers.clone(), "")
+        .details()
+        .stays_because;
+    assert!(why.unwrap().contains(r#"["new", "old"]"#));
+    for (hour, queue) in [("05", "new"), ("03", "old")] {
+        headers["NServiceBus.TimeOfFailure"] = format!("2026-03-01 {hour}:00:00:000000 Z").into();
+        assert_eq!(
+            in_queue("error", "", headers.clone(), "").target(),
+            Some(queue)
+        );
+    }
+}
+
+#[test]
+fn a_stale_name_or_the_error_queue_s_own_is_no_target() {
+    let skipped = json!({"MT-Reason": "dead-letter", "MT-Fault-InputAddress": "queue:old"});
+    assert_eq!(
+        in_queue("new_skipped", "", skipped, "").target(),
+        Some("new")
+    );
+    let own = json!({"NServiceBus.FailedQ": "error"});
+    assert_eq!(in_queue("error", "", own, "").target(), None);
+}
+
+#[test]
+fn the_cause_is_where_it_failed_whichever_queue_the_user_names() {
+    let message = in_queue("dead", "", json!({"x-death": rejected_by("a")}), "");
+    let elsewhere = ParkedMessage::read(message.raw.clone(), &Lot::foreign_of("dead", "b"));
+    assert_eq!(
+        (elsewhere.target(), elsewhere.failure()),
+        (Some("b"), message.failure())
+    );
+}
+
+#[test]
 fn another_service_s_error_message_is_left_as_it_is_in_a_parking_lot() {
     let headers = json!({"NServiceBus.FailedQ": "Sales", "x-death": rejected_by("error")});
     let message = ParkedMessage::read(in_queue("", "", headers, "").raw, &Lot::of("error"));

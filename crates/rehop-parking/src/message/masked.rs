@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use rehop_model::Mask;
 
-use super::{ParkedMessage, RawMessage, reader::Findings};
+use super::{ParkedMessage, RawMessage, findings::Findings};
 use crate::{
     formats::{Framed, Report},
     mask::Masking,

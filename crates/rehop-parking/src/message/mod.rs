@@ -3,6 +3,7 @@
 mod cause;
 mod content;
 mod digest;
+mod findings;
 mod masked;
 mod properties;
 mod reader;
@@ -17,9 +18,9 @@ use serde::Serialize;
 
 pub(crate) use self::digest::{Identity, Lineage, hash};
 pub(crate) use self::properties::{Properties, sendable};
-pub(crate) use self::reader::MessageReader;
 pub use self::view::{Body, Decoded, Details, HistoryEntry, Summary};
-use self::{cause::Cause, masked::Labels, reader::Findings};
+use self::{cause::Cause, findings::Findings, masked::Labels};
+pub(crate) use self::{findings::WayBack, reader::MessageReader};
 use crate::{GroupId, Lot, formats::Report, group::Signature};
 
 /// A message as the broker delivered it.

@@ -16,6 +16,10 @@ pub(crate) enum Doubt {
     OtherVhost,
     /// Its consumer retries by the route of the delivery, and no route will do.
     NoLastingRoute,
+    /// Sending it there would only put it at the back.
+    ErrorQueueItself,
+    /// This queue would drop it if it failed again, for its routing key.
+    SecondFailureDropped(String),
     /// Its framework could not be given it back.
     Unrestorable(&'static str),
 }
@@ -41,6 +45,12 @@ impl fmt::Display for Doubt {
             Self::NoLastingRoute => f.write_str(
                 "its consumer retries by the route of the delivery, and no route is known to reach \
                  its queue alone and keep its dead letters; give the queue a dead-letter-routing-key",
+            ),
+            Self::ErrorQueueItself => write!(f, "it names this error queue as where it failed{WAY_OUT}"),
+            Self::SecondFailureDropped(queue) => write!(
+                f,
+                "queue {queue:?} dead-letters by the routing key, and would drop it if it failed again; \
+                 bind its key to the dead-letter exchange, or give the queue a dead-letter-routing-key"
             ),
             Self::Unrestorable(why) => write!(f, "{why}; export it, and publish it by hand"),
         }

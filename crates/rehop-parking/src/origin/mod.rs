@@ -4,12 +4,16 @@ mod doubt;
 mod hop;
 mod routes;
 
-use std::cell::Cell;
+use std::{cell::Cell, time::UNIX_EPOCH};
 
+use jiff::Timestamp;
 use rehop_core::{Death, DeathReason, Journey, Route, headers};
 
 pub(crate) use self::{doubt::Doubt, hop::Hop, routes::Routes};
 use crate::{formats::Report, message::RawMessage};
+
+/// `x-death` gives whole seconds, by another clock than a framework's.
+const CLOCK_SLACK_SECONDS: i128 = 2;
 
 /// What is known of one message.
 pub(crate) struct Clues<'a> {
@@ -54,9 +58,17 @@ impl Clues<'_> {
         let deaths = deaths.filter(|death| death.queue == self.journey.queue());
         let death = deaths.max_by_key(|death| is_failure(death));
         let failure = death.filter(|death| is_failure(death));
+        if let Some(Report {
+            queue: Some(named),
+            rival_queue: Some(rival),
+            ..
+        }) = report
+        {
+            return ambiguous(&[named, rival]);
+        }
         match (report.map(|it| (&it.queue, &it.route)), failure) {
             (Some((Some(named), _)), Some(death)) if *named != death.queue => {
-                match self.was_dead_lettered_here(death) {
+                match self.was_last_moved_by(death, report.and_then(|it| it.time)) {
                     Some(true) => recorded(),
                     Some(false) => Origin::Reported(named.clone()),
                     None => {
@@ -82,10 +94,53 @@ impl Clues<'_> {
     /// A route to this queue alone that outlasts the replay, and with which a failure is kept.
     pub(crate) fn lasting_route(&self, queue: &str, arrival: &Route) -> Option<Route> {
         let straight = Route::new("", queue);
-        if arrival.routing_key == queue || self.routes()?.keeps_rejected(queue, &straight) {
+        if arrival.routing_key == queue
+            || self
+                .routes()?
+                .keeps_rejected(queue, &straight, self.raw.headers())
+        {
             return Some(straight);
         }
         (self.routes()?.queues(arrival, self.raw.headers()) == [queue]).then(|| arrival.clone())
+    }
+
+    /// For a key that this queue is not known to have seen: the key to take in its place, if the
+    /// queue would drop a second failure with it. A key that may mean something is never replaced.
+    pub(crate) fn other_key(
+        &self,
+        queue: &str,
+        key: &str,
+        origin: &Origin,
+    ) -> Result<Option<String>, Doubt> {
+        let Some(routes) = self.routes() else {
+            return Ok(None);
+        };
+        let is_kept =
+            |key: &&str| routes.keeps_rejected(queue, &Route::new("", *key), self.raw.headers());
+        if is_kept(&key) {
+            return Ok(None);
+        }
+        let [into_queue, into_dead_letters] = routes.bound_keys(queue);
+        let mut choices = [[queue].into(), into_queue, into_dead_letters]
+            .into_iter()
+            .map(|keys| Vec::from_iter(keys.into_iter().filter(is_kept)));
+        // A queue that drops every failure is no worse for this message than for its own.
+        let Some(kept) = choices.find(|keys| !keys.is_empty()) else {
+            return Ok(None);
+        };
+        let is_only_an_address = [
+            "",
+            queue,
+            self.error_queue,
+            origin.queue().unwrap_or_default(),
+        ]
+        .contains(&key);
+        match kept[..] {
+            [only] if is_only_an_address && (only == queue || !only.contains(['*', '#'])) => {
+                Ok(Some(only.to_owned()))
+            }
+            _ => Err(Doubt::SecondFailureDropped(queue.to_owned())),
+        }
     }
 
     fn by_route(&self, route: &Route) -> Origin {
@@ -124,6 +179,26 @@ impl Clues<'_> {
             [queue] => Some(Origin::BehindWait(queue.to_owned(), route)),
             _ => Some(ambiguous(&queues)),
         }
+    }
+
+    /// Whether it is here for this death, and not for the failure that a framework has reported.
+    /// `None` where that cannot be known.
+    fn was_last_moved_by(&self, death: &Death, reported: Option<Timestamp>) -> Option<bool> {
+        if !self.was_dead_lettered_here(death)? {
+            return Some(false);
+        }
+        let died = death.time.and_then(|it| it.duration_since(UNIX_EPOCH).ok());
+        if let Some((reported, died)) = reported.zip(died) {
+            let later_by = i128::from(reported.as_second()) - i128::from(died.as_secs());
+            if later_by.abs() > CLOCK_SLACK_SECONDS {
+                // A death's time is that of the first of its count.
+                return (later_by < 0 || death.count == 1).then_some(later_by < 0);
+            }
+        }
+        // Frameworks publish to an error queue by its name, so such a route proves nothing.
+        let route = &self.raw.route;
+        let is_by_name = route.exchange.is_empty() || route.exchange == self.error_queue;
+        (!is_by_name && self.routes()?.after(death).as_ref() == Some(route)).then_some(true)
     }
 
     /// `None` where that cannot be known.

@@ -1,10 +1,13 @@
 //! Where a vhost's bindings and dead-letter settings lead.
 
-use std::fmt;
+use std::{collections::BTreeSet, fmt};
 
 use lapin::types::FieldTable;
 use rehop_core::{BrokerVersion, Death, DeathReason, Route, headers};
-use rehop_model::{Envelope, Router, objects::Objects};
+use rehop_model::{
+    Envelope, Router,
+    objects::{Binding, Destination, Objects},
+};
 
 self_cell::self_cell!(
     pub(crate) struct Routes {
@@ -38,9 +41,30 @@ impl Routes {
     }
 
     /// Whether a queue, if it keeps rejected messages at all, keeps one that came by this route.
-    pub(super) fn keeps_rejected(&self, queue: &str, route: &Route) -> bool {
+    pub(super) fn keeps_rejected(
+        &self,
+        queue: &str,
+        route: &Route,
+        table: Option<&FieldTable>,
+    ) -> bool {
         let dead = self.dead_letter_route(queue, route, &DeathReason::Rejected);
-        dead.is_none_or(|route| !self.queues(&route, None).is_empty())
+        dead.is_none_or(|route| !self.queues(&route, table).is_empty())
+    }
+
+    /// The keys of the bindings to a queue, and those of the bindings from its dead-letter exchange.
+    pub(super) fn bound_keys(&self, queue: &str) -> [BTreeSet<&str>; 2] {
+        let dead = self.dead_letter_route(queue, &Route::new("", queue), &DeathReason::Rejected);
+        let keys = |is_wanted: &dyn Fn(&Binding) -> bool| {
+            let bindings = self.borrow_owner().bindings.iter();
+            bindings
+                .filter(|it| is_wanted(it))
+                .map(|it| &*it.key)
+                .collect()
+        };
+        [
+            keys(&|it| matches!(&it.destination, Destination::Queue(name) if name == queue)),
+            keys(&|it| dead.as_ref().is_some_and(|dead| dead.exchange == it.source)),
+        ]
     }
 
     fn dead_letter_route(&self, queue: &str, route: &Route, why: &DeathReason) -> Option<Route> {

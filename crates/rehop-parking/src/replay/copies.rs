@@ -2,10 +2,10 @@
 
 use lapin::types::AMQPValue;
 use rehop_broker::Outgoing;
-use rehop_core::{Names, ReplayMark, Route, headers};
+use rehop_core::{Names, ReplayMark, headers};
 
 use super::Transform;
-use crate::{ParkedMessage, ParkingLot, access::PublishTarget};
+use crate::{ParkedMessage, ParkingLot, access::PublishTarget, message::WayBack};
 
 pub(super) struct Copy {
     pub(super) outgoing: Outgoing,
@@ -21,7 +21,7 @@ impl Copy {
         mark: &ReplayMark,
         transform: Option<&Transform>,
     ) -> Result<Self, String> {
-        let lasting_route = message.findings.lasting_route.take();
+        let way_back = std::mem::take(&mut message.findings.way_back);
         let (mut raw, journey) = match lot.lot.as_rung() {
             // Its framework's marks are its attempts.
             Some(_) => (message.raw, message.journey),
@@ -49,13 +49,12 @@ impl Copy {
                 AMQPValue::LongString(mark.id.as_str().into()),
             );
         }
-        let outgoing = match lasting_route.filter(|_| lot.lot.as_rung().is_none()) {
-            Some(Route {
-                exchange,
-                routing_key,
-                ..
-            }) => Outgoing::new(exchange, routing_key, raw.body),
-            None => target.address(&key, raw.body),
+        let outgoing = match way_back {
+            WayBack::LastingRoute(route) if lot.lot.as_rung().is_none() => {
+                Outgoing::new(route.exchange, route.routing_key, raw.body)
+            }
+            WayBack::OtherKey(key) => target.address(&key, raw.body),
+            _ => target.address(&key, raw.body),
         };
         Ok(Self {
             outgoing: outgoing.as_copy_of(&raw.properties, table),

@@ -5,6 +5,7 @@ mod depths;
 mod machine;
 mod options;
 mod publisher;
+mod rehearsal;
 mod report;
 mod run;
 mod selected;

@@ -49,9 +49,7 @@ impl ReplayPublisher {
         let mut notices = Vec::new();
         for (queue, load) in queues {
             if session.counts(&queue).await?.is_none() {
-                notices.push(format!(
-                    "queue {queue:?} does not exist, so its messages stay"
-                ));
+                notices.push(super::rehearsal::missing(&queue));
                 continue;
             }
             let target = open_target(session, &queue).await?;

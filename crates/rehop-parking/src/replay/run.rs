@@ -294,10 +294,11 @@ impl Driver {
                 News::Confirm(_, Ok(copied)) => self.tell(Event::Confirmed(copied.into_original())),
                 News::Confirm(index, Err(source)) => {
                     self.edited.remove(&index);
-                    let queue = self.session.lot.lot.target().unwrap_or("where it failed");
+                    let message = self.selected.get(index).ok();
+                    let queue = message.as_ref().and_then(|it| it.queue());
                     let error = Error::Publish {
                         id: self.machine.items[index].id.to_string(),
-                        queue: queue.to_owned(),
+                        queue: queue.unwrap_or_default().to_owned(),
                         source: Box::new(source),
                     };
                     self.tell_refusal(index, &error);

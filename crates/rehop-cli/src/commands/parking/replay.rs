@@ -105,6 +105,9 @@ impl Replay {
             interrupt.check()?;
             if self.dry_run {
                 note_targets(&preview);
+                for warning in lot.check_targets(&preview).await.map_err(explain)? {
+                    note!("warning: {}", rehop_core::text::escape(&warning));
+                }
                 return match edits {
                     Some(edits) => self.dry_run_with(&preview, &edits),
                     None => super::dry_run(&preview, self.json),
