@@ -113,8 +113,10 @@ impl<'f, 'a> Routes<'f, 'a> {
             .collect();
         if !sources.is_empty() || node.may_get_failures {
             let has_consumed_source = sources.iter().any(|&it| self.nodes[it].is_consumed);
+            // Failures stay here, whatever route leads on, since nobody rejects them again.
+            let collects = has_consumed_source && !node.is_consumed;
             let works = self.flow.queues[queue].published_to
-                || !node.waits && !node.targets.is_empty()
+                || !node.waits && !node.targets.is_empty() && !collects
                 || node.is_consumed && !has_consumed_source;
             if is_named || !works {
                 return Some(found(FoundBy::DeadLetters, sources));

@@ -48,6 +48,11 @@ fn the_end_of_a_dead_letter_route_is_an_error_queue_and_a_wait_queue_is_none() {
             "end<work",
         ),
         (format!("work: {{{wait}}}, wait: {{{ttl}, {work}}}"), "", ""),
+        (
+            format!("work: {{{}}}, mid: {{{end}}}, end: {{}}", to("mid")),
+            "work",
+            "end<mid mid<work",
+        ),
         (format!("work: {{{end}}}, end: {{{work}}}"), "", ""),
         (format!("later: {{{ttl}, {work}}}, work: {{}}"), "", ""),
         (format!("later: {{{work}}}, work: {{}}"), "work", ""),

@@ -96,7 +96,7 @@ fn a_field_is_found_however_the_json_is_written() {
         assert_eq!(body(keys, written), masked);
     }
     assert_eq!(body("{patterns: [DE1]}", "pay DE1"), "pay [masked 1]");
-    assert_eq!(body("{patterns: [DE1]}", "D\0E\01\0"), HIDDEN_BODY);
+    assert_eq!(body("{patterns: [DE1]}", "D\0E\x001\0"), HIDDEN_BODY);
     assert_eq!(
         shown("{patterns: [DE1]}", "", b"\xffDE1").body(),
         HIDDEN_BODY.as_bytes()
