@@ -33,7 +33,7 @@ pub(crate) enum Command {
     /// Say where one message would go, and where each failure would take it
     #[command(after_help = analysis::route::EXAMPLES)]
     Route(analysis::route::Args),
-    /// Write a topology file from a RabbitMQ definitions file
+    /// Write a topology file from a definitions file, or the topology operator's manifests
     #[command(after_help = analysis::import::EXAMPLES)]
     Import(analysis::import::Args),
     /// Write a topology file from a live vhost, or a definitions file from either

@@ -1,7 +1,6 @@
 //! What a replay would find wrong with the queues that it sends to.
 
 use rehop_broker::Chain;
-use rehop_core::Names;
 
 use crate::{
     ParkingLot, Preview,
@@ -32,8 +31,8 @@ async fn check(session: &mut LotSession, queue: &str, count: u64) -> Result<Opti
     if session.counts(queue).await?.is_none() {
         return Ok(Some(missing(queue)));
     }
-    let target = match session.lot.lot.work_queue() {
-        Some(_) => PublishTarget::Ladder(Names::of(queue).return_exchange()),
+    let target = match session.lot.lot.names() {
+        Some(names) => PublishTarget::Ladder(names.return_exchange()),
         None => PublishTarget::Temporary(String::new()),
     };
     let load = Load::of_messages(count);
