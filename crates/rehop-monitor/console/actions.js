@@ -41,7 +41,7 @@ function open(action, lot, { filter, edit }) {
     show(busy("Finding the messages"), h("footer", cancel()));
     try {
       const found = await (edit
-        ? post("api/edits", { ...lot, id: edit.id, body: edit.body, ...freshness(lot) })
+        ? post("api/edits", { ...lot, id: edit.id, version: edit.version, body: edit.body, ...freshness(lot) })
         : post("api/previews", { ...lot, filter, ...freshness(lot) }));
       if (found.matched) show(form(action, lot, found, edit, cancel(), (order) => start(found, order)));
       else show(empty("search", `No ${lot.rung ? "waiting" : "parked"} message matches now`), h("footer", cancel()));

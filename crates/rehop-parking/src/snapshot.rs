@@ -214,6 +214,22 @@ impl Snapshot {
         Ok(edited(&self.read(row)?.into_restored().0, text, mask).map(drop))
     }
 
+    /// What tells the first message that matches from any other, also from one with its id.
+    /// `key` must be secret, or this would confirm guesses of a masked value.
+    pub fn version(&self, filter: &Filter, key: &impl BuildHasher) -> Result<Option<String>> {
+        let version = |row| {
+            Ok(format!(
+                "{:016x}",
+                key.hash_one(self.read(row)?.raw.identity())
+            ))
+        };
+        self.select(filter)?
+            .first()
+            .copied()
+            .map(version)
+            .transpose()
+    }
+
     /// The body of the one message that matches as an editor should show it; `None` if it has none
     /// that is text.
     pub fn editable_body(&self, filter: &Filter) -> Result<Option<String>> {

@@ -345,7 +345,13 @@ async fn the_api_gives_no_masked_value_away_and_takes_no_command() {
             .bearer_auth(server.made_token());
         request.json(&body).send().await.unwrap().status().as_u16()
     };
-    let edit = |body: &str| json!({"queue": "payments", "id": "refund-1", "body": body});
+    let edit_of = |opened: &Value, body: &str| json!({"queue": "payments", "id": "refund-1", "version": opened["version"], "body": body});
+    let opened = server.get("api/edits?queue=payments&id=refund-1").await;
+    let other = server.get("api/edits?queue=payments&id=pay-2").await;
+    for stale in [&other, &Value::Null] {
+        assert_eq!(status("api/edits", edit_of(stale, "{}")).await, 409);
+    }
+    let edit = |body: &str| edit_of(&opened, body);
     for body in [
         r#"{"iban":"[masked 2]"}"#,
         r#"{"iban":"[masked]"}"#,

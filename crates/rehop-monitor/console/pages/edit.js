@@ -9,13 +9,13 @@ export function edit({ vhost, queue = "", id = "" }) {
   const lot = { vhost, queue };
   const [slot, back] = [h("div"), link("message", { ...lot, id })];
   const orRefusal = (error) => ([403, 404, 422].includes(error.status) ? { refusal: error.message } : Promise.reject(error));
-  const { scan, update, notice } = scanner(lot, slot, (age) => get("api/edits", { ...lot, id, ...age }).catch(orRefusal), ({ body, refusal }) =>
-    refusal ? empty("lock", "This message cannot be edited", h("p", sentence(refusal))) : editor(lot, id, body, back));
+  const { scan, update, notice } = scanner(lot, slot, (age) => get("api/edits", { ...lot, id, ...age }).catch(orRefusal), ({ body, version, refusal }) =>
+    refusal ? empty("lock", "This message cannot be edited", h("p", sentence(refusal))) : editor(lot, id, version, body, back));
   scan();
   return { content: [heading([...trailTo(lot), [id, back]], "Edit and replay"), notice, card("Body", null, slot)], update };
 }
 
-function editor(lot, id, before, back) {
+function editor(lot, id, version, before, back) {
   const area = h("textarea", { spellcheck: "false", autocomplete: "off", "aria-label": "The body" });
   area.value = before;
   // A text area turns every line break into \n.
@@ -24,7 +24,7 @@ function editor(lot, id, before, back) {
   area.oninput = () => (review.disabled = area.value === untouched);
   const onsubmit = (event) => {
     event.preventDefault();
-    confirmEdit(lot, { id, before, body: hasCrLf ? area.value.replaceAll("\n", "\r\n") : area.value });
+    confirmEdit(lot, { id, version, before, body: hasCrLf ? area.value.replaceAll("\n", "\r\n") : area.value });
   };
   return h("form.editor", { onsubmit }, area,
     h("footer",

@@ -72,7 +72,7 @@ function details(message, { vhost, rung }) {
 function timeline(message, waitsOn) {
   const step = (tone, text, time) => h(`li.${tone}`, h("span", text), time && h("time.faint", tone === "waiting" && "until ", moment(time)));
   const rungOf = (entry) =>
-    entry.reason === "expired" && entry.queue.startsWith(`${message.queue}.retry.`) && entry.queue.match(/\.(\d+)\.([^.]+)$/);
+    entry.reason === "expired" && entry.queue.match(/\.retry\.(\d+)\.([^.]+)$/);
   const waits = message.history.filter(rungOf).sort((a, b) => rungOf(a)[1] - rungOf(b)[1]);
   const isFailure = (entry) => entry.reason === "rejected" && entry.queue === message.queue;
   const others = message.history.filter((entry) => !rungOf(entry) && !isFailure(entry));

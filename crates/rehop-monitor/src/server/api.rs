@@ -98,6 +98,7 @@ struct EditRequest {
     vhost: Option<String>,
     queue: String,
     id: String,
+    version: Option<String>,
     body: String,
     #[serde(default)]
     kept: bool,
@@ -285,7 +286,7 @@ async fn preview_edit(
         .target(&who, Role::Act, request.vhost.as_deref(), &request.queue)
         .await?;
     let wanted = kept_or(request.kept, Freshness::New);
-    app.preview_edit(target, &request.id, request.body, wanted)
+    app.preview_edit(target, &request.id, request.body, request.version, wanted)
         .await
         .map(Json)
 }

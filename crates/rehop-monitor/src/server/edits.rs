@@ -1,6 +1,9 @@
 //! The editor for one message. It takes a text, and never a command.
 
-use std::sync::Arc;
+use std::{
+    hash::RandomState,
+    sync::{Arc, LazyLock},
+};
 
 use axum::http::StatusCode;
 use rehop_parking::Filter;
@@ -16,6 +19,8 @@ use super::{
 const MAX_EDITED_BYTES: usize = 256 << 10;
 /// JSON can take six bytes for one.
 pub(super) const MAX_REQUEST_BYTES: usize = 8 * MAX_EDITED_BYTES;
+
+static VERSION_KEY: LazyLock<RandomState> = LazyLock::new(RandomState::new);
 
 impl App {
     /// The body as an editor shows it, with a marker for each masked value.
@@ -34,11 +39,12 @@ impl App {
             snapshot
                 .check_edit(&filter, body.as_deref().unwrap_or_default())?
                 .map_err(refusal)?;
-            body.ok_or_else(|| refusal("its body is not text"))
+            let body = body.ok_or_else(|| refusal("its body is not text"))?;
+            Ok((body, snapshot.version(&filter, &*VERSION_KEY)?))
         });
-        let body = reading.await?;
+        let (body, version) = reading.await?;
         self.record_view(target, id).await?;
-        Ok(json!({ "body": body, "scanned_at": scan.snapshot.taken_at() }))
+        Ok(json!({ "body": body, "version": version, "scanned_at": scan.snapshot.taken_at() }))
     }
 
     /// A preview whose replay sends this text in place of the body.
@@ -47,6 +53,7 @@ impl App {
         target: Target,
         id: &str,
         text: String,
+        version: Option<String>,
         wanted: Freshness,
     ) -> Result<Value> {
         check_size(&text)?;
@@ -54,6 +61,12 @@ impl App {
         let filter = only(id);
         let scan = self.scan_with(&target, &filter, wanted).await?;
         let reading = self.scans.read(&scan, move |snapshot| {
+            // Markers are numbered by their places, so in another body they stand for other values.
+            if snapshot.version(&filter, &*VERSION_KEY)? != version {
+                let why =
+                    "the message is not the one that was opened with this `version`; open it again";
+                return Err(Problem::new(StatusCode::CONFLICT, why));
+            }
             snapshot.check_edit(&filter, &text)?.map_err(refusal)?;
             Ok((snapshot.preview(&filter)?, text))
         });

@@ -53,12 +53,22 @@ impl<'a> Masking<'a> {
         self.secrets.hide(text).into_owned()
     }
 
+    /// For a text that may quote the body. The values at the pointers of an unreadable body are not known.
+    pub(crate) fn error_text(&self, text: &str) -> String {
+        let has_unknown_values =
+            self.body.is_none() && self.secrets.mask.pointers().next().is_some();
+        match has_unknown_values && !text.is_empty() {
+            true => MARKER.to_owned(),
+            false => self.text(text),
+        }
+    }
+
     pub(crate) fn failure(&self, failure: &Failure) -> Failure {
-        Failure::new(&self.text(&failure.class), &self.text(&failure.text))
+        Failure::new(&self.text(&failure.class), &self.error_text(&failure.text))
     }
 
     pub(crate) fn route(&self, route: &Route) -> Route {
-        Route::new(&route.exchange, self.text(&route.routing_key))
+        Route::new(self.text(&route.exchange), self.text(&route.routing_key))
     }
 
     pub(crate) fn body(&self) -> Vec<u8> {
@@ -95,7 +105,8 @@ impl<'a> Masking<'a> {
                 Vec::from_iter(all.into_iter().map(|it| self.value(it))).into(),
             ),
             (_, None) => marker(),
-            (_, Some(text)) => match self.text(&text) {
+            // Frameworks keep their errors in headers.
+            (_, Some(text)) => match self.error_text(&text) {
                 masked if masked == text => value.clone(),
                 masked => AMQPValue::LongString(masked.into()),
             },

@@ -104,6 +104,29 @@ fn a_field_is_found_however_the_json_is_written() {
 }
 
 #[test]
+fn the_error_about_a_body_that_cannot_be_read_is_hidden_too() {
+    let cut = format!(r#"{{"iban":"{IBAN}","#);
+    let message = shown(
+        "{json: [/iban]}",
+        &format!("cannot parse {cut}"),
+        cut.as_bytes(),
+    );
+    let all = json!(message.details());
+    assert!(!all.to_string().contains(IBAN), "{all}");
+    assert_eq!(
+        (&all["id"], &all["class"]),
+        (&json!("o-1"), &json!("Declined"))
+    );
+}
+
+#[test]
+fn an_exchange_is_masked_as_a_key_is() {
+    let (mask, none) = (mask("{patterns: [DE1]}"), BasicProperties::default());
+    let route = Masking::of_parts(&none, None, &mask).route(&Route::new("to.DE1", "DE1"));
+    assert_eq!(route, Route::new("to.[masked]", "[masked]"));
+}
+
+#[test]
 fn an_edit_keeps_what_the_markers_stand_for_and_cannot_move_it_into_view() {
     let original = format!(r#"{{"iban":"{IBAN}","pin":1234,"sku":"A"}}"#);
     let mask = mask("{json: [/iban, /pin]}");
@@ -125,6 +148,12 @@ fn an_edit_keeps_what_the_markers_stand_for_and_cannot_move_it_into_view() {
         (r#"{"iban":"[masked 1] "}"#, "a marker was changed"),
         (r#"{"iban":"[masked 7]"}"#, "a marker was changed"),
         (r#"{"sku":"[masked 1]"}"#, "was moved"),
+        // A right guess is answered as a wrong one.
+        (r#"{"pin":1234,"sku":"[masked 2]"}"#, "was moved"),
+        (
+            r#"{"pin":[1234,"[masked 1]"],"sku":"[masked 2]"}"#,
+            "was moved",
+        ),
         (r#"{"iban":"[masked 1]""#, "no longer JSON"),
     ] {
         assert!(edit(text).unwrap_err().contains(why), "{text}");

@@ -26,6 +26,8 @@ pub(crate) struct Secrets<'a> {
 pub(super) struct MaskedBody {
     pub(super) text: String,
     pub(super) hidden: Vec<(String, String)>,
+    /// Where those values stand in the body that was masked.
+    pub(super) places: Vec<Range<usize>>,
 }
 
 /// A stretch of text to hide.
@@ -40,6 +42,21 @@ struct Span {
 pub(super) struct Fields<'t> {
     masked: Vec<&'t RawValue>,
     escaped: Vec<&'t RawValue>,
+}
+
+impl Fields<'_> {
+    /// Where the values at the mask's pointers stand in the body that they were found in.
+    pub(super) fn places(&self, body: &str) -> Vec<Range<usize>> {
+        self.masked
+            .iter()
+            .map(|value| place_in(body, value))
+            .collect()
+    }
+}
+
+fn place_in(body: &str, value: &RawValue) -> Range<usize> {
+    let start = value.get().as_ptr().addr() - body.as_ptr().addr();
+    start..start + value.get().len()
 }
 
 impl<'a> Secrets<'a> {
@@ -82,21 +99,23 @@ impl<'a> Secrets<'a> {
             .iter()
             .chain(fields.escaped.iter().filter(hides));
         let mut spans = self.spans(body);
-        spans.extend(values.map(|value| {
-            let start = value.get().as_ptr().addr() - body.as_ptr().addr();
-            Span {
-                bytes: start..start + value.get().len(),
-                is_value: true,
-            }
+        spans.extend(values.map(|value| Span {
+            bytes: place_in(body, value),
+            is_value: true,
         }));
-        let mut hidden = Vec::new();
-        let text = replace(body, &merged(spans), |span| {
+        let (spans, mut hidden) = (merged(spans), Vec::new());
+        let text = replace(body, &spans, |span| {
             let quote = if span.is_value { "\"" } else { "" };
             let marker = format!("{quote}{MARKER_START} {}]{quote}", hidden.len() + 1);
             hidden.push((marker.clone(), body[span.bytes.clone()].to_owned()));
             marker
         });
-        MaskedBody { text, hidden }
+        let places = spans.into_iter().map(|span| span.bytes).collect();
+        MaskedBody {
+            text,
+            hidden,
+            places,
+        }
     }
 
     fn spans(&self, text: &str) -> Vec<Span> {

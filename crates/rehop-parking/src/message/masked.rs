@@ -29,7 +29,10 @@ impl ParkedMessage {
             .as_deref()
             .map(|Framed { format, report }| {
                 let report = Report {
-                    stack: report.stack.as_deref().map(|stack| masking.text(stack)),
+                    stack: report
+                        .stack
+                        .as_deref()
+                        .map(|stack| masking.error_text(stack)),
                     attempts: report.attempts,
                     ..Report::default()
                 };

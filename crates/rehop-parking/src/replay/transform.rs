@@ -144,7 +144,9 @@ async fn run(line: &str, body: &[u8]) -> io::Result<Vec<u8>> {
         .map(|line| format!(": {}", truncate(line, SHOWN_ERROR_BYTES)));
     let why = match output.len() as u64 {
         _ if !status.success() => format!("it ended with {status}{}", said.unwrap_or_default()),
-        0 if !body.is_empty() => "it printed nothing".to_owned(),
+        _ if output.trim_ascii().is_empty() && !body.trim_ascii().is_empty() => {
+            "it printed nothing".to_owned()
+        }
         ..=MAX_BODY_BYTES => return Ok(output),
         _ => format!("it printed more than {} MiB", MAX_BODY_BYTES >> 20),
     };
