@@ -34,6 +34,15 @@ queues:
         .await
         .success();
 
+    let exported = vhost.cli(&["export"]).run().await.success();
+    assert!(exported.stdout.contains("owner: shop") && !exported.stdout.contains("rehop.owners"));
+    let restorable = vhost
+        .cli(&["export", "--definitions"])
+        .run()
+        .await
+        .success();
+    assert!(restorable.stdout.contains("rehop.owners"));
+
     let less = "owner: shop
 exchanges: {events: {type: topic}}
 queues: {orders: {type: classic, parking: false, bindings: [{exchange: events, key: order}]}}";

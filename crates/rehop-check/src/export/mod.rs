@@ -15,8 +15,9 @@ use std::collections::BTreeSet;
 
 use rehop_core::{BrokerVersion, text::escape};
 use rehop_model::{
-    Loader, Policies,
+    Loader, Policies, names,
     objects::Objects,
+    owner,
     parts::{Parts, TimerKind},
 };
 
@@ -42,6 +43,7 @@ impl Export {
     /// Writes the document. Policy keys that this version of the broker no longer has are left out.
     pub fn new(vhost: Option<&str>, objects: &Objects, version: BrokerVersion) -> Self {
         let (mut objects, mut notes) = Self::topology_of(objects);
+        owner::read_adoptions(&mut objects);
         clean::drop_dangling_bindings(&mut objects, &mut notes);
         clean::drop_unusable_policies(&mut objects, version, &mut notes);
         clean::mend_numbers(&mut objects, &mut notes);
@@ -100,7 +102,20 @@ impl Export {
     pub fn topology_of(objects: &Objects) -> (Objects, Vec<String>) {
         let (mut objects, mut notes) = (objects.clone(), Vec::new());
         migration::undo(&mut objects, &mut notes);
+        // The records of adoptions are in no file, but last as long as their objects.
+        let records = objects.exchanges.remove_entry(names::OWNERS);
+        let adoptions = Vec::from_iter(
+            objects
+                .bindings
+                .extract_if(.., |it| it.source == names::OWNERS),
+        );
         temporary::leave_out(&mut objects, &mut notes);
+        objects.exchanges.extend(records);
+        let adoptions = adoptions
+            .into_iter()
+            .filter(|it| objects.contains(&it.destination.object()));
+        let adoptions = Vec::from_iter(adoptions);
+        objects.bindings.extend(adoptions);
         (objects, notes)
     }
 

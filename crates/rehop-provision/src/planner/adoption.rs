@@ -39,12 +39,12 @@ fn adopt(input: &PlanInput<'_>, builder: &mut PlanBuilder, object: Destination) 
     if former == Some(owner) || object.name() == Names::AUDIT {
         return;
     }
-    if let Some(rival) = former.filter(|_| !input.adopts_from(former)) {
+    if let Some(rival) = input.rival(&name).filter(|it| !input.adopts_from(Some(it))) {
         let message = format!(
             "{} belongs to {rival}, so it cannot be adopted",
             shown::object(&name)
         );
-        builder.conflict(input, name, message, owners::way_out(rival));
+        builder.conflict(input, name, message, owners::way_out(&rival));
         return;
     }
     let action = PlanAction::Adopt {

@@ -1,15 +1,15 @@
 //! Bindings that are missing, and those that the topology does not have.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rehop_model::{
     Role,
-    flow::{exchanges_passed, named_targets},
+    flow::{DeadLetters, exchanges_passed, named_targets},
     objects::{Binding, Destination, ExchangeKind, ObjectName},
     owner,
 };
 
-use super::{PlanBuilder, PlanInput, declarations::stage_of_queue};
+use super::{PlanBuilder, PlanInput, declarations::stage_of_queue, review};
 use crate::{
     NoteKind, StepKind,
     plan::{PlanAction, Stage, shown},
@@ -41,11 +41,17 @@ pub(super) fn add_missing(input: &PlanInput<'_>, builder: &mut PlanBuilder) {
 
 /// Reports bindings to the topology's queues and exchanges that it lacks, and prunes its own.
 pub(super) fn find_extra(input: &PlanInput<'_>, builder: &mut PlanBuilder) {
-    for binding in input.bindings.iter() {
-        if is_wanted(input, binding) || builder.settled_bindings.contains(binding) {
+    let is_extra = |it: &&Binding| !is_wanted(input, it) && !builder.settled_bindings.contains(it);
+    let extra = Vec::from_iter(input.bindings.iter().filter(is_extra));
+    let needed = needed_for_dead_letters(input, builder, &extra);
+    for binding in extra {
+        let (group, shown) = (input.group_of_binding(binding), shown::binding(binding));
+        if let Some(queue) = needed.get(binding) {
+            let message =
+                format!("{shown} is no longer in the file, but queue {queue} dead-letters by it");
+            builder.note(NoteKind::Kept, Some(&group), message);
             continue;
         }
-        let (group, shown) = (input.group_of_binding(binding), shown::binding(binding));
         match (input.is_ours(&binding.arguments), input.options.prune) {
             (true, true) => {
                 builder.step(
@@ -69,6 +75,49 @@ pub(super) fn find_extra(input: &PlanInput<'_>, builder: &mut PlanBuilder) {
             _ => {}
         }
     }
+}
+
+/// Those of the owner's extra bindings without which a queue that stays, and is not in the file,
+/// might drop its dead letters; each with that queue.
+fn needed_for_dead_letters<'a>(
+    input: &'a PlanInput<'_>,
+    builder: &PlanBuilder,
+    extra: &[&'a Binding],
+) -> BTreeMap<&'a Binding, &'a str> {
+    let ours = Vec::from_iter(
+        extra
+            .iter()
+            .copied()
+            .filter(|it| input.is_ours(&it.arguments)),
+    );
+    let mut passed = Vec::new();
+    for &binding in &ours {
+        let ends = [
+            ObjectName::Exchange(binding.source.clone()),
+            binding.destination.object(),
+        ];
+        let routes = input.dead_letters().routes.iter().filter(|route| {
+            !input.wanted.queues.contains_key(&route.from)
+                && ends.iter().all(|end| route.possible.contains(end))
+        });
+        passed.extend(routes.map(|route| (binding, route.from.as_str())));
+    }
+    if passed.is_empty() {
+        return BTreeMap::new();
+    }
+    let mut after = review::outcome(input, &builder.plan.steps);
+    after.bindings.retain(|binding| !ours.contains(&binding));
+    owner::unmark(&mut after);
+    let routes = DeadLetters::of(after, input.observed.version).routes;
+    let drops = |queue: &str| {
+        routes
+            .iter()
+            .any(|it| it.from == queue && it.sure.is_empty())
+    };
+    passed
+        .into_iter()
+        .filter(|(_, queue)| drops(queue))
+        .collect()
 }
 
 fn is_wanted(input: &PlanInput<'_>, live: &Binding) -> bool {

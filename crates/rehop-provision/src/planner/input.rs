@@ -10,7 +10,7 @@ use rehop_broker::management::as_listed;
 
 use rehop_model::{
     Parent, Role, Topology,
-    flow::DeadLetters,
+    flow::{DeadLetterRoute, DeadLetters},
     lookup::bindings_from,
     names,
     objects::{Arguments, Binding, Destination, Exchange, ObjectName, Objects},
@@ -128,8 +128,21 @@ impl<'a> PlanInput<'a> {
             let mut objects = self.live.clone();
             objects.bindings.clone_from(&self.bindings);
             owner::unmark(&mut objects);
-            DeadLetters::of(objects, self.observed.version)
+            let mut all = DeadLetters::of(objects, self.observed.version);
+            all.routes.sort_by(|a, b| a.from.cmp(&b.from));
+            all
         })
+    }
+
+    /// The ways of one queue's dead letters.
+    pub(super) fn routes_from(
+        &self,
+        object: &ObjectName,
+    ) -> impl Iterator<Item = &DeadLetterRoute> {
+        let routes = &self.dead_letters().routes;
+        let first = routes.partition_point(|it| *it.from < *object.name());
+        let is_from = move |it: &&DeadLetterRoute| matches!(object, ObjectName::Queue(name) if *name == it.from);
+        routes[first..].iter().take_while(is_from)
     }
 
     /// Whether this is one of the owners that the plan is for.
@@ -144,7 +157,17 @@ impl<'a> PlanInput<'a> {
     /// The owner that the broker has for one of the topology's objects, if the files name another.
     pub(super) fn rival(&self, object: &ObjectName) -> Option<String> {
         let is_shared = object.name() == rehop_core::Names::AUDIT;
-        let mark = owner::of_object(self.live, object).filter(|_| !is_shared)?;
+        // A queue that was there before its ladder has no mark, but the ladder's policy has.
+        let of_ladder = || match object {
+            ObjectName::Queue(name) if self.live.contains(object) => {
+                let policy = rehop_core::Names::of(name).ladder_policy();
+                owner::of_object(self.live, &ObjectName::Policy(policy))
+            }
+            _ => None,
+        };
+        let mark = owner::of_object(self.live, object)
+            .or_else(of_ladder)
+            .filter(|_| !is_shared)?;
         (Some(mark.as_str()) != self.topology.owner_of(object)).then_some(mark)
     }
 

@@ -9,6 +9,7 @@ mod input;
 mod migration;
 mod only;
 mod order;
+mod others_ladders;
 mod owners;
 mod policies;
 mod prune;

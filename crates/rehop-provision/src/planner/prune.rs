@@ -245,6 +245,11 @@ fn units(
         if let Some(policy) = policy_of(input, policies, object) {
             linked.extend(onward(input, &policy));
         }
+        linked.extend(
+            input
+                .routes_from(object)
+                .flat_map(|route| route.possible.clone()),
+        );
         let inner = bindings_of(input, object)
             .filter(|binding| carriers.contains(object) || owner::of(&binding.arguments).is_none());
         linked.extend(inner.map(|binding| binding.destination.object()));
@@ -313,19 +318,24 @@ impl Keeper<'_> {
         }
     }
 
-    /// Someone else's dead letters may come by any exchanges and policies. The exchanges that they
-    /// pass stay, and so do the queues that they reach, unless one that stays takes them too.
+    /// The exchanges that these dead letters pass stay, and so do the queues that they reach,
+    /// unless one that stays takes them too.
+    fn keep_route(&mut self, route: &DeadLetterRoute) {
+        let reason = || format!("queue {} dead-letters to it", route.from);
+        let has_other_queue = route.sure.iter().any(|queue| stays(self.leftovers, queue));
+        for object in &route.possible {
+            if !has_other_queue || matches!(object, ObjectName::Exchange(_)) {
+                self.keep(object.clone(), Need::Exists, reason);
+            }
+        }
+    }
+
+    /// Someone else's dead letters may come by any exchanges and policies.
     fn keep_others_dead_letter_routes(&mut self, builder: &mut PlanBuilder) {
         let (input, leftovers) = (self.input, self.leftovers);
         for route in others_routes(input, leftovers) {
             let from = &route.from;
-            let reason = || format!("queue {from} dead-letters to it");
-            let has_other_queue = route.sure.iter().any(|queue| stays(leftovers, queue));
-            for object in &route.possible {
-                if !has_other_queue || matches!(object, ObjectName::Exchange(_)) {
-                    self.keep(object.clone(), Need::Exists, reason);
-                }
-            }
+            self.keep_route(route);
             let settings =
                 (input.live.queues.get(from)).map(|queue| self.policies.queue(from, queue));
             let set_by = settings.and_then(|it| Some(it.dead_letter_exchange?.set_by));
@@ -404,6 +414,10 @@ impl Keeper<'_> {
             {
                 let way_back = ObjectName::Exchange(Names::of(prefix).return_exchange());
                 self.keep(way_back, Need::Delivers, serves);
+            }
+            // Its dead letters may also pass exchanges that are still in the file.
+            for route in input.routes_from(&object) {
+                self.keep_route(route);
             }
         }
         self.kept

@@ -9,6 +9,7 @@ use std::{
 use rehop_core::Names;
 use rehop_model::{
     Topology, WorkQueue,
+    flow::named_targets,
     lookup::{bindings_from, text},
     names,
     objects::{Binding, Destination, ObjectName, Objects},
@@ -18,7 +19,7 @@ use rehop_model::{
 use super::{PlanBuilder, PlanInput, migration};
 use crate::{
     StepKind,
-    plan::{FormerNames, PlanAction, Stage},
+    plan::{FormerNames, PlanAction, Stage, shown},
 };
 
 /// The renames that are not done yet, by the name of their new queue.
@@ -177,7 +178,18 @@ pub(super) fn plan(input: &PlanInput<'_>, builder: &mut PlanBuilder) {
             .map(|&it| ObjectName::Queue(it.to_owned()));
         builder.superseded.extend(old_queues);
         for prefix in &rename.prefixes {
-            remove_ladder(input, builder, queue, rename.former, prefix);
+            let old = Names::of(rename.former.unwrap_or(queue)).with_prefix(prefix);
+            match outside_sender(input, queue, rename, old) {
+                Some((sender, exchange)) => {
+                    let message = format!(
+                        "the old ladder of queue {queue} is to go, and {} sends to its exchange {exchange}",
+                        shown::object(&sender)
+                    );
+                    let help = "have that send through another exchange first";
+                    builder.conflict(input, ObjectName::Queue(queue.to_owned()), message, help);
+                }
+                None => remove_ladder(input, builder, queue, old),
+            }
         }
         let is_target = |name: &&String| input.group(&ObjectName::Queue((*name).clone())) == queue;
         let targets: Vec<_> = input.renames.targets.iter().filter(is_target).collect();
@@ -252,15 +264,47 @@ fn obstacle(input: &PlanInput<'_>, queue: &str, rename: &Rename<'_>) -> Option<(
     Some((format!("{what}, and {why}"), help.to_owned()))
 }
 
-/// By then its queues are gone, so nothing passes through its exchanges any more.
-fn remove_ladder(
+fn exchanges_of(ladder: Names<'_>) -> [String; 5] {
+    [
+        ladder.retry_exchange(),
+        ladder.first_retry_exchange(),
+        ladder.parking_exchange(),
+        ladder.return_exchange(),
+        ladder.dead_letter_exchange(),
+    ]
+}
+
+/// What is no part of the old ladder, and dead-letters or routes to one of its exchanges.
+fn outside_sender(
     input: &PlanInput<'_>,
-    builder: &mut PlanBuilder,
     queue: &str,
-    former: Option<&str>,
-    prefix: &str,
-) {
-    let old = Names::of(former.unwrap_or(queue)).with_prefix(prefix);
+    rename: &Rename<'_>,
+    old: Names<'_>,
+) -> Option<(ObjectName, String)> {
+    let exchanges = exchanges_of(old);
+    let is_outside = |sender: &ObjectName| match sender {
+        _ if names::is_of_apply(sender.name()) => false,
+        ObjectName::Queue(name) => name != queue && !rename.moves.contains_key(name.as_str()),
+        ObjectName::Exchange(name) => !exchanges.contains(name),
+        _ => sender.name() != old.ladder_policy(),
+    };
+    let going = exchanges
+        .iter()
+        .filter(|it| !input.wanted.exchanges.contains_key(*it));
+    { going }.find_map(|exchange| {
+        let end = Destination::Exchange(exchange.clone());
+        let bound = input
+            .bindings_to(&end)
+            .iter()
+            .map(|it| ObjectName::Exchange(it.source.clone()));
+        let naming =
+            (input.live.names()).filter(|it| named_targets(input.live, it).contains(&end.object()));
+        Some((bound.chain(naming).find(is_outside)?, exchange.clone()))
+    })
+}
+
+/// By then its queues are gone, so nothing passes through its exchanges any more.
+fn remove_ladder(input: &PlanInput<'_>, builder: &mut PlanBuilder, queue: &str, old: Names<'_>) {
     let entrance = old.dead_letter_exchange();
     let policy = old.ladder_policy();
     let attaches = (input.live.policies.get(&policy))
@@ -272,13 +316,7 @@ fn remove_ladder(
         let action = PlanAction::DeletePolicy(policy);
         builder.step(StepKind::Retire, Stage::PolicyRemoval, queue, action);
     }
-    let exchanges = [
-        old.retry_exchange(),
-        old.first_retry_exchange(),
-        old.parking_exchange(),
-        old.return_exchange(),
-        entrance.clone(),
-    ];
+    let exchanges = exchanges_of(old);
     // Someone else's binding stays, and so does its exchange.
     let is_inner = |binding: &&Binding| match &binding.destination {
         Destination::Exchange(name) => exchanges.contains(name),
@@ -300,7 +338,7 @@ fn remove_ladder(
             true => Stage::EntranceRemoval,
             false => Stage::ExchangeRemoval,
         };
-        let (name, unit) = (name.clone(), prefix.to_owned());
+        let (name, unit) = (name.clone(), old.prefix().to_owned());
         let action = PlanAction::DeleteExchange { name, unbind, unit };
         builder.step(StepKind::Retire, stage, queue, action);
     }

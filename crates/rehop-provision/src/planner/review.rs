@@ -84,6 +84,9 @@ fn check_outcome(input: &PlanInput<'_>, builder: &mut PlanBuilder) {
         }
         after
     });
+    if let Some(after) = &after {
+        super::others_ladders::refuse_harm(input, builder, after);
+    }
     let mut findings = Vec::new();
     for version in BrokerVersion::possible(input.observed.version) {
         let after = after.as_ref().unwrap_or(input.wanted);
@@ -146,7 +149,7 @@ fn warn_of_repeating_rungs(input: &PlanInput<'_>, builder: &mut PlanBuilder) {
     }
 }
 
-/// Only a file that has the queue can finish its migration.
+/// Only a file that has the queue can finish its migration. It is drift unless it is another owner's.
 fn warn_of_abandoned_migrations(input: &PlanInput<'_>, builder: &mut PlanBuilder) {
     for holding in input.live.queues.keys() {
         if let Some(queue) = holding.strip_prefix(names::HOLDING_PREFIX)
@@ -156,7 +159,12 @@ fn warn_of_abandoned_migrations(input: &PlanInput<'_>, builder: &mut PlanBuilder
                 "the migration of queue {queue} is unfinished, and its messages may wait in \
                  {holding}; run `apply --migrate` with a file that has that queue"
             );
-            builder.note(NoteKind::Warning, None, message);
+            let live = input.live.queues.get(queue);
+            let kind = match live.and_then(|it| input.other_owner(&it.arguments)) {
+                Some(_) => NoteKind::Warning,
+                None => NoteKind::Extra,
+            };
+            builder.note(kind, None, message);
         }
     }
 }

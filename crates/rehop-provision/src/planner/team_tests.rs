@@ -278,3 +278,116 @@ fn a_taken_name_is_a_conflict_that_names_the_way_around() {
         assert_conflict(&plan, "a `ladder_prefix`, such as `q.v2`");
     }
 }
+
+#[test]
+fn a_policy_that_breaks_another_owners_ladder_is_a_conflict() {
+    let theirs =
+        "owner: b\nqueues: {mails: {retry: {delays: [10m]}}, old: {type: classic, attach: policy}}";
+    let vhost = after(&[theirs]);
+    let file = |policy: &str| format!("owner: a\npolicies: {{p: {{{policy}}}}}");
+    for (policy, words) in [
+        (
+            "pattern: '^mails', definition: {message-ttl: 1000}",
+            "`mails.parked` gets a TTL",
+        ),
+        (
+            "pattern: '^old$', priority: 999, definition: {max-length: 9}",
+            "`old` is cut off",
+        ),
+    ] {
+        let alone = topology(&file(policy));
+        assert_conflict(&vhost.plan(&alone, PLAIN), words);
+        let part = folder(&[&file(policy), theirs]).of_owner("a").unwrap();
+        assert_conflict(&vhost.plan(&part, PLAIN), words);
+    }
+    // One that is allowed stands in the way of no later change.
+    let broken = after(&[
+        theirs,
+        &file("pattern: '^mails.p', definition: {message-ttl: 1000}, allow: [broken-ladder]"),
+    ]);
+    let harmless = "owner: c\npolicies: {q: {pattern: '^other$', definition: {max-length: 9}}}";
+    assert!(broken.plan(&topology(harmless), PLAIN).conflicts.is_empty());
+}
+
+#[test]
+fn a_queue_with_another_owners_attached_ladder_is_not_adopted() {
+    let plain = "queues: {q: {type: classic, parking: false}}";
+    let vhost = after(&[
+        plain,
+        "owner: b\nqueues: {q: {type: classic, attach: policy}}",
+    ]);
+    let plan = vhost.plan(&topology(&format!("owner: a\n{plain}")), ADOPT);
+    assert_conflict(&plan, "belongs to b");
+}
+
+#[test]
+fn pruning_keeps_the_way_of_the_messages_in_a_queue_that_stays() {
+    let file = |queues: &str, more: &str| {
+        format!(
+            "owner: us\nexchanges: {{out: {{type: topic}}}}\nqueues: {{keep: {{}}, {queues}}}\n{more}"
+        )
+    };
+    let source = "source: {type: classic, dead_letter: {exchange: out, key: k}}";
+    let sink = "sink: {parking: false, bindings: [{exchange: out, key: k}]}";
+    let delay = "delays: {later: {exchange: out, key: k, after: 30s}}";
+    for (old, new) in [
+        (file(&format!("{source}, {sink}"), ""), file("", "")),
+        (
+            file(&format!("{source}, {sink}"), ""),
+            file("sink: {parking: false}", ""),
+        ),
+        (file(sink, delay), file("", "")),
+        (file(sink, delay), file("sink: {parking: false}", "")),
+    ] {
+        let mut vhost = after(&[&old]);
+        vhost.busy = vec!["source", "30s"];
+        let plan = vhost.apply(&topology(&new), EVERYTHING);
+        let routes = rehop_model::flow::DeadLetters::of(vhost.unmarked(), None).routes;
+        let mut waiting = routes
+            .iter()
+            .filter(|it| !it.from.starts_with("keep"))
+            .peekable();
+        assert!(
+            waiting.peek().is_some() && waiting.all(|it| !it.sure.is_empty()),
+            "{plan}"
+        );
+        vhost.busy.clear();
+        vhost.apply(&topology(&new), EVERYTHING);
+        assert_eq!(vhost.objects, after(&[&new]).objects);
+    }
+}
+
+#[test]
+fn an_old_ladder_stays_while_something_else_sends_into_it() {
+    let external = "exchanges: {a.parking: {external: true}";
+    for theirs in [
+        format!("{external}}}\nqueues: {{other: {{dead_letter: {{exchange: a.parking}}}}}}"),
+        format!("{external}, in: {{type: direct, arguments: {{alternate-exchange: a.parking}}}}}}"),
+    ] {
+        let vhost = after(&["queues: {a: {}}", &theirs]);
+        for new in [
+            "queues: {b: {renamed_from: a}}",
+            "queues: {a: {ladder_prefix: p}}",
+        ] {
+            assert_conflict(
+                &vhost.plan(&topology(new), MIGRATE),
+                "sends to its exchange a.parking",
+            );
+        }
+    }
+}
+
+#[test]
+fn both_halves_of_a_rename_mean_the_same_holding_queue() {
+    let vhost = after(&["queues: {a: {parking: false}}"]);
+    let new = topology("queues: {b: {type: classic, parking: false, renamed_from: a}}");
+    let plan = vhost.plan(&new, MIGRATE);
+    let holding = plan.steps.iter().filter_map(|step| match &step.action {
+        PlanAction::Migrate(it) => Some(it.holding.kind),
+        _ => None,
+    });
+    assert_eq!(
+        Vec::from_iter(holding),
+        [rehop_model::objects::QueueKind::Quorum; 2]
+    );
+}

@@ -404,7 +404,7 @@ fn a_holding_queue_that_the_file_cannot_empty_is_named_and_kept() {
     let name = "rehop.migrate.orders".to_owned();
     vhost.objects.queues.insert(name, unmarked);
     let plan = vhost.plan(&file, EVERYTHING);
-    assert!(plan.steps.is_empty(), "{plan}");
+    assert!(plan.steps.is_empty() && plan.has_drift(), "{plan}");
     let warning = "the migration of queue orders is unfinished";
     assert!(plan.to_string().contains(warning), "{plan}");
 }

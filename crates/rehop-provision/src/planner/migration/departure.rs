@@ -29,6 +29,7 @@ pub(in crate::planner) fn plan(
     let (object, holding_name) = (ObjectName::Queue(to.to_owned()), names::holding(to));
     let held = input.live.queues.get(&holding_name);
     let holding = (held.cloned())
+        .or_else(|| holding::planned(builder, &holding_name))
         .unwrap_or_else(|| holding::definition(Some(old), target, &policies.queue(to, target)));
     let (load, limits) = (builder.load(input, from), Limits::of(&policies, to, target));
     let counts_properties = BrokerVersion::V4_3.may_be_reached_by(input.observed.version)

@@ -8,8 +8,11 @@ use rehop_model::{
     objects::{Arguments, Queue, QueueKind},
 };
 
-use super::{Check, PlanInput, SPARE_MESSAGES, inflow, objection};
-use crate::{QueueLoad, plan::Limits};
+use super::{Check, PlanBuilder, PlanInput, SPARE_MESSAGES, inflow, objection};
+use crate::{
+    QueueLoad,
+    plan::{Limits, PlanAction},
+};
 
 /// The holding queue is on as many nodes as the old queue and the new.
 const GROUP_SIZE: &str = "x-quorum-initial-group-size";
@@ -56,6 +59,14 @@ pub(super) fn definition(
         QueueKind::Classic
     };
     Queue::new(kind, arguments)
+}
+
+/// As an earlier step of this plan declares it, for another queue that leaves for the same one.
+pub(super) fn planned(builder: &PlanBuilder, name: &str) -> Option<Queue> {
+    (builder.plan.steps.iter()).find_map(|step| match &step.action {
+        PlanAction::Migrate(it) if it.holding_name == name => Some(it.holding.clone()),
+        _ => None,
+    })
 }
 
 pub(super) fn keeps_messages(

@@ -54,6 +54,7 @@ pub(super) fn plan(
     let old = live.filter(|_| !differences.is_empty());
     let holding = held
         .cloned()
+        .or_else(|| holding::planned(builder, &holding_name))
         .unwrap_or_else(|| holding::definition(old, target, &settings));
     let loads = [live.map(|_| name), held.map(|_| holding_name.as_str())];
     let load = loads
