@@ -8,9 +8,7 @@ use crate::{names, objects::Objects};
 #[doc(hidden)]
 pub fn without_transients(objects: &Objects) -> Objects {
     let transient = |name: &str| {
-        (name.starts_with("amq.") && !names::is_built_in(name))
-            || names::is_of_apply(name)
-            || name == names::OWNERS
+        (name.starts_with("amq.") && !names::is_built_in(name)) || names::is_of_apply(name)
     };
     let of_replay = |exchange: &str| {
         Names::work_queue_of(exchange, Names::receipt_exchange).is_some_and(|queue| {

@@ -15,7 +15,7 @@ use std::collections::BTreeSet;
 
 use rehop_core::{BrokerVersion, text::escape};
 use rehop_model::{
-    Loader, Policies, names,
+    Loader, Policies,
     objects::Objects,
     owner,
     parts::{Parts, TimerKind},
@@ -102,20 +102,7 @@ impl Export {
     pub fn topology_of(objects: &Objects) -> (Objects, Vec<String>) {
         let (mut objects, mut notes) = (objects.clone(), Vec::new());
         migration::undo(&mut objects, &mut notes);
-        // The records of adoptions are in no file, but last as long as their objects.
-        let records = objects.exchanges.remove_entry(names::OWNERS);
-        let adoptions = Vec::from_iter(
-            objects
-                .bindings
-                .extract_if(.., |it| it.source == names::OWNERS),
-        );
         temporary::leave_out(&mut objects, &mut notes);
-        objects.exchanges.extend(records);
-        let adoptions = adoptions
-            .into_iter()
-            .filter(|it| objects.contains(&it.destination.object()));
-        let adoptions = Vec::from_iter(adoptions);
-        objects.bindings.extend(adoptions);
         (objects, notes)
     }
 
