@@ -4,6 +4,7 @@ mod additions;
 mod adoption;
 mod applications;
 mod bindings;
+mod dead_ends;
 mod declarations;
 mod input;
 mod migration;
@@ -115,6 +116,7 @@ pub(crate) fn draft<'a>(
     bindings::add_missing(&input, &mut builder);
     prune::plan(&input, &mut builder);
     bindings::find_extra(&input, &mut builder);
+    dead_ends::refuse(&input, &mut builder);
     policies::describe_effects(&input, &mut builder);
     order::warn(&input, &mut builder);
     applications::warn(&input, &mut builder);

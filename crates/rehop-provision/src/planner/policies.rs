@@ -174,6 +174,17 @@ pub(super) fn describe_effects(input: &PlanInput<'_>, builder: &mut PlanBuilder)
         }
     }
     weigh(input, builder, &governed);
+    // With its rival gone, a policy that this plan does not set comes down on them too.
+    for (name, queues) in governed.iter().filter(|(name, _)| !set.contains(**name)) {
+        let limits = |key: &&str| after.policies[*name].definition.contains_key(*key);
+        if DROPPING_KEYS.iter().any(limits) {
+            let message = format!(
+                "the limits of policy {name} will apply at once to {}",
+                shown::some_of(queues)
+            );
+            builder.note(NoteKind::Warning, None, message);
+        }
+    }
 }
 
 /// Says of each new limit how many messages it comes down on.

@@ -21,7 +21,7 @@ pub(super) fn plan(input: &PlanInput<'_>, builder: &mut PlanBuilder) {
     if leftovers.is_empty() {
         return;
     }
-    let carriers = carriers(input, &leftovers);
+    let mut carriers = carriers(input, &leftovers);
     let policies = Policies::live(&input.policies_now, input.observed.version);
     let units = units(input, &policies, &leftovers, &carriers);
     let mut keeper = Keeper {
@@ -30,9 +30,11 @@ pub(super) fn plan(input: &PlanInput<'_>, builder: &mut PlanBuilder) {
         leftovers: &leftovers,
         kept: BTreeMap::new(),
         next: Vec::new(),
+        of_unknown_keys: BTreeSet::new(),
     };
     keeper.keep_what_is_in_use(builder);
     keeper.keep_others_dead_letter_routes(builder);
+    carriers.append(&mut keeper.of_unknown_keys);
     let kept = keeper.spread();
 
     for object in &leftovers {
@@ -286,6 +288,8 @@ struct Keeper<'a> {
     leftovers: &'a BTreeSet<ObjectName>,
     kept: BTreeMap<ObjectName, String>,
     next: Vec<(ObjectName, Need)>,
+    /// The exchanges that dead letters pass whose keys are not known.
+    of_unknown_keys: BTreeSet<ObjectName>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -309,6 +313,7 @@ impl Keeper<'_> {
         for object in self.leftovers {
             if let Some(reason) = self.own_reason(builder, object) {
                 self.keep(object.clone(), Need::Exists, || reason);
+                self.keep_ways_of_unknown_keys(object);
             }
         }
         for user in input.live.names().chain(input.wanted.names()) {
@@ -327,6 +332,26 @@ impl Keeper<'_> {
             if !has_other_queue || matches!(object, ObjectName::Exchange(_)) {
                 self.keep(object.clone(), Need::Exists, reason);
             }
+        }
+    }
+
+    /// A queue that has been unbound no longer shows which keys its messages have. If it dead-letters
+    /// by those, all stays that any key could reach.
+    fn keep_ways_of_unknown_keys(&mut self, object: &ObjectName) {
+        let (input, ObjectName::Queue(name)) = (self.input, object) else {
+            return;
+        };
+        let settings = self.policies.queue(name, &input.live.queues[name]);
+        let is_unbound = bindings_of(input, object).next().is_none();
+        let exchange = (settings.dead_letter_exchange)
+            .filter(|_| is_unbound && settings.dead_letter_key.is_none());
+        let first = Vec::from_iter(exchange.map(|it| ObjectName::Exchange(it.value.to_owned())));
+        for exchange in exchanges_passed(&input.bindings, first, |_| true) {
+            for binding in input.bindings_from(exchange.name()) {
+                let reason = || format!("queue {name} may dead-letter to it");
+                self.keep(binding.destination.object(), Need::Exists, reason);
+            }
+            self.of_unknown_keys.insert(exchange);
         }
     }
 

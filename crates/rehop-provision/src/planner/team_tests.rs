@@ -391,3 +391,87 @@ fn both_halves_of_a_rename_mean_the_same_holding_queue() {
         [rehop_model::objects::QueueKind::Quorum; 2]
     );
 }
+
+#[test]
+fn a_queue_with_messages_does_not_lose_the_way_of_its_dead_letters() {
+    let file = |queues: &str, policies: &str| {
+        format!(
+            "owner: us\nexchanges: {{dl: {{type: direct}}, spare: {{type: fanout}}}}\ndefaults: {{parking: false}}\n\
+             queues: {{rest: {{bindings: [{{exchange: spare}}]}}, {queues}}}\npolicies: {{{policies}}}"
+        )
+    };
+    let sink = "sink: {bindings: [{exchange: dl, key: dead}]}";
+    let by_key = "key: {pattern: '^held$', definition: {dead-letter-routing-key: dead}}";
+    let displacing =
+        format!("{by_key}, cap: {{pattern: '^held$', priority: 5, definition: {{max-length: 9}}}}");
+    let by_alternate =
+        "ae: {pattern: '^dl$', apply_to: exchanges, definition: {alternate-exchange: spare}}";
+    let own = "own.held: {dead_letter: {exchange: dl, key: dead}}";
+    let theirs = "exchanges: {dl: {external: true}}\nqueues: {held: {type: classic, dead_letter: {exchange: dl}}}";
+    for (old, new) in [
+        (file(sink, by_key), file(sink, "")),
+        (file(sink, by_key), file(sink, &displacing)),
+        (file(sink, by_alternate), file(sink, "")),
+        (file(&format!("{sink}, {own}"), ""), file(own, "")),
+    ] {
+        let mut vhost = after(&[&old, theirs]);
+        assert!(vhost.plan(&topology(&new), EVERYTHING).conflicts.is_empty());
+        vhost.busy = vec!["held"];
+        assert_conflict(
+            &vhost.plan(&topology(&new), EVERYTHING),
+            "its dead letters would be dropped",
+        );
+    }
+    let mut vhost = after(&[&file(&format!("{sink}, {own}"), "")]);
+    vhost.busy = vec!["held"];
+    let accepted = own.replace(
+        "{dead_letter",
+        "{allow: [unroutable-dead-letter], dead_letter",
+    );
+    vhost.apply(&topology(&file(&accepted, "")), EVERYTHING);
+}
+
+#[test]
+fn a_second_prune_keeps_what_the_first_kept_for_a_queue_that_it_unbound() {
+    let rest = "owner: us
+exchanges: {events: {type: topic}, dl: {type: topic}}
+defaults: {type: classic, parking: false}
+queues:
+  other: {bindings: [{exchange: dl, key: a.*}]}
+";
+    let removed =
+        "  source: {dead_letter: {exchange: dl}, bindings: [{exchange: events, key: b.1}]}
+  sink: {bindings: [{exchange: dl, key: b.*}]}";
+    let mut vhost = after(&[&format!("{rest}{removed}")]);
+    vhost.busy = vec!["source"];
+    for _ in 0..3 {
+        let plan = vhost.apply(&topology(rest), EVERYTHING);
+        let ends = vhost
+            .objects
+            .bindings
+            .iter()
+            .map(|it| it.destination.name());
+        assert_eq!(Vec::from_iter(ends), ["other", "sink"], "{plan}");
+    }
+}
+
+#[test]
+fn a_lot_that_another_queue_dead_letters_to_by_name_keeps_its_name() {
+    let theirs = "queues: {other: {type: classic, dead_letter: {exchange: '', key: a.parked}}}";
+    let vhost = after(&["queues: {a: {}}", theirs]);
+    let plan = vhost.plan(&topology("queues: {a: {ladder_prefix: p}}"), MIGRATE);
+    assert_conflict(&plan, "queue other dead-letters to it");
+}
+
+#[test]
+fn pruning_a_policy_warns_of_the_limits_that_it_uncovers() {
+    let theirs = "queues: {q: {parking: false}}\npolicies: {low: {pattern: '^q$', definition: {max-length: 1}}}";
+    let rest = "owner: us\nqueues: {own: {}}\n";
+    let high = "policies: {high: {pattern: '^q$', priority: 5, definition: {max-length: 99}}}";
+    let plan = after(&[theirs, &format!("{rest}{high}")]).plan(&topology(rest), EVERYTHING);
+    assert!(
+        plan.to_string()
+            .contains("the limits of policy low will apply at once to q"),
+        "{plan}"
+    );
+}

@@ -48,14 +48,14 @@ pub(in crate::planner) fn plan(
             inflow::bindings_can_move(input, from),
             inflow::is_not_federated(input, &policies, from, old),
             match inflow::feeders(input, &policies, from).first() {
-                Some(feeder) if stage == Stage::Departures => Safety::Unsafe(objection(
+                Some(feeder) => Safety::Unsafe(objection(
                     format!(
                         "queue {} dead-letters to it through the default exchange, which knows it by name",
                         feeder.name
                     ),
                     "have that queue dead-letter through another exchange first",
                 )),
-                _ => Safety::Verified,
+                None => Safety::Verified,
             },
         ];
         safety = safety.and(checks.into_iter().collect());
