@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use rehop_model::{
-    Attach, Policies,
+    Attach, Overflow, Policies,
     objects::{ObjectName, Objects, Policy},
     owner,
 };
@@ -174,15 +174,41 @@ pub(super) fn describe_effects(input: &PlanInput<'_>, builder: &mut PlanBuilder)
         }
     }
     weigh(input, builder, &governed);
-    // With its rival gone, a policy that this plan does not set comes down on them too.
     for (name, queues) in governed.iter().filter(|(name, _)| !set.contains(**name)) {
         let limits = |key: &&str| after.policies[*name].definition.contains_key(*key);
         if DROPPING_KEYS.iter().any(limits) {
+            uncover(input, builder, &then, name, queues);
+        }
+    }
+}
+
+/// With its rival gone, a policy that the file does not set comes down on these queues.
+fn uncover(
+    input: &PlanInput<'_>,
+    builder: &mut PlanBuilder,
+    then: &Policies<'_>,
+    policy: &str,
+    queues: &[&str],
+) {
+    let message = format!(
+        "the limits of policy {policy} will apply at once to {}",
+        shown::some_of(queues)
+    );
+    builder.note(NoteKind::Warning, None, message);
+    for &name in queues {
+        let settings = then.queue(name, &input.live.queues[name]);
+        let drops = settings.overflow.value == Overflow::DropHead
+            && settings.dead_letter_exchange.is_none();
+        if let Some(limit) = settings.max_length.filter(|_| drops)
+            && let load = builder.load(input, name)
+            && load.messages() > limit.value
+        {
             let message = format!(
-                "the limits of policy {name} will apply at once to {}",
-                shown::some_of(queues)
+                "queue {name} has {load}, and policy {policy} would drop all but {}",
+                limit.value
             );
-            builder.note(NoteKind::Warning, None, message);
+            let help = "let consumers work the backlog down first, or raise that limit";
+            builder.conflict(input, ObjectName::Queue(name.to_owned()), message, help);
         }
     }
 }

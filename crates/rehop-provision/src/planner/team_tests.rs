@@ -464,11 +464,18 @@ fn a_lot_that_another_queue_dead_letters_to_by_name_keeps_its_name() {
 }
 
 #[test]
-fn pruning_a_policy_warns_of_the_limits_that_it_uncovers() {
+fn pruning_a_policy_uncovers_no_limit_that_would_drop_a_backlog() {
     let theirs = "queues: {q: {parking: false}}\npolicies: {low: {pattern: '^q$', definition: {max-length: 1}}}";
     let rest = "owner: us\nqueues: {own: {}}\n";
     let high = "policies: {high: {pattern: '^q$', priority: 5, definition: {max-length: 99}}}";
-    let plan = after(&[theirs, &format!("{rest}{high}")]).plan(&topology(rest), EVERYTHING);
+    let mut vhost = after(&[theirs, &format!("{rest}{high}")]);
+    vhost.busy = vec!["q"];
+    assert_conflict(
+        &vhost.plan(&topology(rest), EVERYTHING),
+        "would drop all but 1",
+    );
+    vhost.busy.clear();
+    let plan = vhost.apply(&topology(rest), EVERYTHING);
     assert!(
         plan.to_string()
             .contains("the limits of policy low will apply at once to q"),
