@@ -4,12 +4,15 @@ Usage: celery_worker.py work | send ID... KIND
 Jobs fail until $STATE/fixed exists. KIND is `timeout` or `invalid`.
 """
 
+# Celery's and kombu's own functions have no types.
+# mypy: allow-untyped-calls, allow-untyped-decorators
+
 import os
 import sys
 from pathlib import Path
 
 from celery import Celery
-from kombu import Exchange, Queue
+from kombu.entity import Exchange, Queue
 
 STATE = Path(os.environ["STATE"])
 DEAD = Queue("orders.dead", Exchange("dead"), routing_key="orders")
