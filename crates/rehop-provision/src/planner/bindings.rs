@@ -92,14 +92,9 @@ fn needed_for_dead_letters<'a>(
     );
     let mut passed = Vec::new();
     for &binding in &ours {
-        let ends = [
-            ObjectName::Exchange(binding.source.clone()),
-            binding.destination.object(),
-        ];
-        let routes = input.dead_letters().routes.iter().filter(|route| {
-            !input.wanted.queues.contains_key(&route.from)
-                && ends.iter().all(|end| route.possible.contains(end))
-        });
+        let routes = input
+            .routes_through(binding)
+            .filter(|route| !input.wanted.queues.contains_key(&route.from));
         passed.extend(routes.map(|route| (binding, route.from.as_str())));
     }
     if passed.is_empty() {

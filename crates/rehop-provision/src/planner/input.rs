@@ -145,6 +145,19 @@ impl<'a> PlanInput<'a> {
         routes[first..].iter().take_while(is_from)
     }
 
+    /// The ways of dead letters that may pass both ends of a binding.
+    pub(super) fn routes_through(
+        &self,
+        binding: &Binding,
+    ) -> impl Iterator<Item = &DeadLetterRoute> {
+        let ends = [
+            ObjectName::Exchange(binding.source.clone()),
+            binding.destination.object(),
+        ];
+        let routes = self.dead_letters().routes.iter();
+        routes.filter(move |route| ends.iter().all(|end| route.possible.contains(end)))
+    }
+
     /// Whether this is one of the owners that the plan is for.
     pub(super) fn is_for(&self, owner: &str) -> bool {
         self.owners.contains(owner)

@@ -97,16 +97,11 @@ fn retire(
 /// Whether dead letters come this way that no queue of the file is sure to get. A timer of the
 /// file only passes on what is published.
 fn brings_dead_letters(input: &PlanInput<'_>, binding: &Binding) -> bool {
-    let ends = [
-        ObjectName::Exchange(binding.source.clone()),
-        binding.destination.object(),
-    ];
-    input.dead_letters().routes.iter().any(|route| {
-        ends.iter().all(|end| route.possible.contains(end))
-            && !route
-                .sure
-                .iter()
-                .any(|queue| input.wanted.queues.contains_key(queue))
+    input.routes_through(binding).any(|route| {
+        !route
+            .sure
+            .iter()
+            .any(|queue| input.wanted.queues.contains_key(queue))
             && input.role(&ObjectName::Queue(route.from.clone())) != Role::WaitQueue
     })
 }
