@@ -207,6 +207,11 @@ impl Connection {
         self.inner.status().blocked()
     }
 
+    /// How many messages have come back as unroutable, on all its channels.
+    pub(crate) fn returns(&self) -> u64 {
+        self.socket.returns.load(Ordering::Acquire)
+    }
+
     /// The largest frame, in bytes. All properties of a message must fit in one.
     pub(crate) fn frame_max(&self) -> usize {
         self.inner.configuration().frame_max() as usize

@@ -103,7 +103,7 @@ impl Outgoing {
         self.sendable_frame_bytes().unwrap_or(0)
     }
 
-    /// `None` where lapin will not write it, and would fail the whole batch that it is in.
+    /// `None` where lapin will not write it, and would fail all that is in flight with it.
     pub(crate) fn sendable_frame_bytes(&self) -> Option<usize> {
         /// The frame's head and end, the class, the weight, the body's size and the flags.
         const FIXED: usize = 8 + 12 + 2;

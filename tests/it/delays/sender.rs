@@ -2,7 +2,9 @@ use std::collections::BTreeSet;
 
 use futures::FutureExt;
 use lapin::types::AMQPValue;
-use rehop_broker::{Broker, Envelope, PublishError, SendError, Sender, TraceContext};
+use rehop_broker::{
+    Broker, Envelope, Outgoing, PublishError, Publisher, SendError, Sender, TraceContext,
+};
 use rehop_tests::{PATIENCE, Vhost, header, table, text, until};
 
 use super::{body, ms, sender_for};
@@ -55,6 +57,41 @@ async fn of_4000_pipelined_messages_exactly_the_unroutable_ones_are_reported() {
             .iter()
             .all(|message| *message.properties.delivery_mode() == Some(2))
     );
+}
+
+#[tokio::test]
+async fn a_rare_return_amid_a_stream_of_confirms_fails_only_its_own_message() {
+    let vhost = vhost_with_inbox().await;
+    vhost
+        .declare_queue("classic", table([("x-queue-type", text("classic"))]))
+        .await;
+    let publisher = Publisher::new(vhost.broker(), "test").with_timeout(PATIENCE);
+    // The two queues confirm at their own pace, so confirms overtake each other.
+    let mut dice = fastrand::Rng::with_seed(1);
+    let keys = Vec::from_iter((0..6000).map(|_| match dice.u32(..400) {
+        0 => "nowhere",
+        1..200 => "classic",
+        _ => "inbox",
+    }));
+    let mut all = Vec::new();
+    for key in &keys {
+        all.push(
+            publisher
+                .send(Outgoing::new("", *key, b"the same body".to_vec()))
+                .await,
+        );
+    }
+    for (number, (pending, key)) in all.into_iter().zip(&keys).enumerate() {
+        match pending.await {
+            Ok(()) if *key != "nowhere" => {}
+            Err(PublishError::Unroutable { .. }) if *key == "nowhere" => {}
+            outcome => panic!("message {number} to {key}: {outcome:?}"),
+        }
+    }
+    for queue in ["inbox", "classic"] {
+        let sent = keys.iter().filter(|key| **key == queue).count();
+        vhost.wait_for_depth(queue, sent as u32).await;
+    }
 }
 
 #[tokio::test]

@@ -2,7 +2,7 @@
 //!
 //! The caller hands over whatever it needs for the ack, and gets it back only with the confirm.
 
-use std::{pin::pin, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use futures::TryFutureExt;
 use tokio::time::{sleep, timeout};
@@ -51,12 +51,13 @@ impl Publisher {
     pub async fn copy_with_retries<T>(
         &self,
         original: T,
-        mut copy: Outgoing,
+        copy: Outgoing,
         retry: Retry,
         mut smaller: impl FnMut(&Outgoing) -> Option<Outgoing>,
         mut on_setback: impl FnMut(&PublishError),
     ) -> impl Future<Output = Result<Copied<T>, PublishError>> {
-        let mut pending = self.send(copy.clone()).await;
+        let mut copy = Arc::new(copy);
+        let mut pending = self.send_shared(copy.clone()).await;
         async move {
             let mut pauses = None;
             loop {
@@ -71,7 +72,7 @@ impl Publisher {
                 match outcome {
                     Ok(()) => return Ok(Copied(original)),
                     Err(error @ PublishError::HeadersTooLarge { .. }) => {
-                        copy = smaller(&copy).ok_or(error)?;
+                        copy = Arc::new(smaller(&copy).ok_or(error)?);
                     }
                     Err(error) if retry.follows(&error) => {
                         on_setback(&error);
@@ -79,7 +80,7 @@ impl Publisher {
                     }
                     Err(error) => return Err(error),
                 }
-                pending = self.send(copy.clone()).await;
+                pending = self.send_shared(copy.clone()).await;
             }
         }
     }

@@ -1,6 +1,8 @@
 //! Confirmed, mandatory publishing on a connection of its own.
 
 mod copy;
+mod in_flight;
+mod proven;
 mod returns;
 mod worker;
 
@@ -18,6 +20,7 @@ use tokio::{
 
 use crate::{Broker, ConnectError, Outgoing, Refusal, RefusalKind};
 pub use copy::{Copied, Retry};
+use in_flight::Publish;
 use worker::{Request, Worker};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -120,13 +123,17 @@ impl Publisher {
     /// Puts a message in line, waiting only while the line is full. Messages go out in the order
     /// of these calls.
     pub async fn send(&self, message: Outgoing) -> Pending {
+        self.send_shared(Arc::new(message)).await
+    }
+
+    async fn send_shared(&self, message: Arc<Outgoing>) -> Pending {
         let (answer, outcome) = oneshot::channel();
         let requests = self
             .requests
             .get_or_init(|| Worker::spawn(self.broker.clone(), self.name.clone()));
         let deadline = Instant::now() + self.timeout;
         match timeout_at(deadline, requests.reserve()).await {
-            Ok(Ok(place)) => place.send(Request::Publish(Box::new(message), answer)),
+            Ok(Ok(place)) => place.send(Request::Publish(Publish { message, answer })),
             Ok(Err(_)) => drop(answer),
             Err(_) => drop(answer.send(Err(PublishError::TimedOut))),
         }

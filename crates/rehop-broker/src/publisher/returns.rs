@@ -1,7 +1,7 @@
-//! Finds which messages of a batch came back.
+//! Finds which of the messages in flight came back.
 //!
 //! lapin hands a returned message to whichever confirm completes next, so a confirm says nothing
-//! of its own message. Once all confirms of a batch are in, so are all its returns.
+//! of its own message. Once all confirms are in, so are all returns.
 
 use lapin::message::Delivery;
 

@@ -149,6 +149,8 @@ fn inspect_method(channel: u16, method: &mut [u8], socket: &SocketControl) {
             socket.refused_channels.fetch_add(1, Ordering::Release);
             socket.refusals.take(channel, close);
         }
+        // basic.return
+        [0, 60, 0, 50, ..] => drop(socket.returns.fetch_add(1, Ordering::Release)),
         // connection.close-ok
         [0, 10, 0, 51] => socket.is_closed.store(true, Ordering::Release),
         // connection.tune: the most channels, the largest frame, the heartbeat.

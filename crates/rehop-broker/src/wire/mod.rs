@@ -15,7 +15,7 @@ use std::{
     pin::Pin,
     sync::{
         Arc, OnceLock,
-        atomic::{AtomicBool, AtomicU16, Ordering},
+        atomic::{AtomicBool, AtomicU16, AtomicU64, Ordering},
     },
     task::{Context, Poll, ready},
 };
@@ -86,6 +86,8 @@ pub(crate) struct SocketControl {
     pub(crate) has_sanitized: AtomicBool,
     /// How many channels the broker has closed.
     pub(crate) refused_channels: AtomicU16,
+    /// How many messages the broker has returned. Each counts before lapin sees it.
+    pub(crate) returns: AtomicU64,
     reader: AtomicWaker,
 }
 
