@@ -1,7 +1,7 @@
 //! The consumer's metrics, through the `metrics` facade.
 
 use std::{
-    collections::HashSet,
+    collections::BTreeMap,
     sync::{Mutex, PoisonError},
 };
 
@@ -28,7 +28,8 @@ const MAX_CLASSES: usize = 32;
 #[derive(Debug)]
 pub(crate) struct Meters {
     queue: String,
-    classes: Mutex<HashSet<String>>,
+    /// By error class and outcome.
+    counters: Mutex<BTreeMap<String, BTreeMap<&'static str, Counter>>>,
     pub(crate) succeeded: Counter,
     pub(crate) attempt: Histogram,
     pub(crate) handler_time: Histogram,
@@ -74,7 +75,7 @@ impl Meters {
         let labels = [("queue", queue.to_owned())];
         Self {
             queue: queue.to_owned(),
-            classes: Mutex::default(),
+            counters: Mutex::default(),
             succeeded: messages(queue, "succeeded", ""),
             attempt: histogram!(ATTEMPT, &labels),
             handler_time: histogram!(HANDLER_TIME, &labels),
@@ -88,16 +89,18 @@ impl Meters {
 
     /// Counts a delivery that did not succeed, under the label `outcome`.
     pub(crate) fn count(&self, outcome: &'static str, class: &str) {
-        let mut classes = self.classes.lock().unwrap_or_else(PoisonError::into_inner);
-        let is_known = classes.contains(class)
-            || (classes.len() < MAX_CLASSES && classes.insert(class.to_owned()));
-        drop(classes);
-        messages(
-            &self.queue,
-            outcome,
-            &rehop_core::text::escape(if is_known { class } else { "other" }),
-        )
-        .increment(1);
+        let mut counters = self.counters.lock().unwrap_or_else(PoisonError::into_inner);
+        let has_room = counters.len() < MAX_CLASSES || counters.contains_key(class);
+        let class = if has_room { class } else { "other" };
+        let of_class = match counters.get_mut(class) {
+            Some(known) => known,
+            None => counters.entry(class.to_owned()).or_default(),
+        };
+        let register = || messages(&self.queue, outcome, &rehop_core::text::escape(class));
+        of_class
+            .entry(outcome)
+            .or_insert_with(register)
+            .increment(1);
     }
 
     pub(crate) fn in_flight(&self) -> InFlight<'_> {

@@ -90,7 +90,8 @@ impl NackGuard {
             }
         }
         let open = last.as_ref().and_then(|look| look.connection.upgrade());
-        let look = self.look(queue, open, attachment).await;
+        // Boxed, since every move's task would otherwise be as large as a connect.
+        let look = Box::pin(self.look(queue, open, attachment)).await;
         last.insert(look).verdict.clone()
     }
 

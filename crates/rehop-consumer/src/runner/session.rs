@@ -120,8 +120,11 @@ impl Session<'_> {
     async fn drive(&mut self, machine: &mut Machine<Held>) -> Ending {
         let Context { engine, stop, .. } = self.context;
         let (channel, started) = (self.subscription.channel.clone(), Instant::now());
-        let mut stopped = pin!(stop.cancelled().fuse());
-        let mut paused = pin!(engine.status.paused().fuse());
+        // Polling either takes a lock. This way that happens only when it has been woken.
+        let mut signals = FuturesUnordered::from_iter([
+            stop.cancelled().map(|()| Event::Stop).left_future(),
+            engine.status.paused().map(|()| Event::Pause).right_future(),
+        ]);
         let mut settling = FuturesUnordered::new();
         let (mut timer, mut wake_at) = (pin!(sleep(Duration::ZERO)), None);
         let mut answer = None;
@@ -137,14 +140,13 @@ impl Session<'_> {
                 Some(answer) => answer,
                 None => tokio::select! {
                     biased;
-                    () = &mut stopped => Event::Stop,
-                    () = &mut paused => Event::Pause,
-                    Some(sent) = settling.next() => Event::Settled(Result::is_ok(&sent)),
-                    Some(judged) = self.running.join_next() => match judged {
+                    Some(signal) = signals.next() => signal,
+                    Some(sent) = settling.next(), if !settling.is_empty() => Event::Settled(Result::is_ok(&sent)),
+                    Some(judged) = self.running.join_next(), if !self.running.is_empty() => match judged {
                         Ok(Ok(event)) => event,
                         failed => self.explain(Task::Handler, failed),
                     },
-                    Some(moved) = self.moving.join_next() => match moved {
+                    Some(moved) = self.moving.join_next(), if !self.moving.is_empty() => match moved {
                         Ok(Ok(event)) => event,
                         failed => self.explain(Task::Move, failed),
                     },

@@ -115,9 +115,8 @@ impl<D: Delivery> Machine<D> {
             moving: 0,
             active_bytes: 0,
             settler: Settler::new(
-                settings
-                    .prefetch
-                    .saturating_sub(settings.concurrency.saturating_mul(settings.batch.size)),
+                settings.prefetch,
+                settings.concurrency.saturating_mul(settings.batch.size),
             ),
             ending: Ending::Done,
             commands: VecDeque::new(),

@@ -21,6 +21,8 @@ pub(super) struct Settler {
     /// How many of those were kept back from the last frames.
     kept: usize,
     batch_size: usize,
+    /// How many may wait for earlier messages.
+    most_overtaking: usize,
     /// When the batch goes out even if it is not full.
     due: Duration,
     ledger: Ledger,
@@ -56,14 +58,15 @@ pub(crate) struct Frame {
 }
 
 impl Settler {
-    /// `spare` is the part of the prefetch that no handler is working on.
-    pub(super) fn new(spare: u16) -> Self {
+    /// `active` is the most that the handlers work on at once.
+    pub(super) fn new(prefetch: u16, active: u16) -> Self {
         Self {
             state: State::Gathering,
             batch: Vec::new(),
             kept: 0,
-            // Few enough that no handler runs out of messages.
-            batch_size: usize::from(spare / 4),
+            batch_size: usize::from(prefetch / 4),
+            // These wait far longer, so they are few enough to leave most handlers a message.
+            most_overtaking: usize::from((prefetch.saturating_sub(active) / 2).max(prefetch / 8)),
             due: Duration::ZERO,
             ledger: Ledger::default(),
         }
@@ -94,7 +97,7 @@ impl Settler {
             .count();
         let ready = self.batch.extract_if(.., |((tag, _), since)| {
             let goes = *tag < first_open
-                || overtaking > 2 * self.batch_size
+                || overtaking > self.most_overtaking
                 || *since + OVERTAKING_TIME <= now;
             overtaking -= usize::from(goes && *tag > first_open);
             goes
@@ -201,7 +204,7 @@ mod tests {
 
     #[test]
     fn an_ack_that_overtakes_waits_for_the_earlier_ones_but_not_for_long() {
-        let (mut settler, now) = (Settler::new(8), Duration::ZERO);
+        let (mut settler, now) = (Settler::new(9, 1), Duration::ZERO);
         let ack = |settler: &mut Settler, tags: &[u64], now| {
             tags.iter()
                 .for_each(|tag| settler.add(*tag, Settlement::Ack, now));
