@@ -49,6 +49,11 @@ impl QueueLoad {
         self.counts().into_iter().flatten().sum()
     }
 
+    /// Whether it has messages, or consumers of which it is not known what they hold.
+    pub(crate) fn may_have_messages(&self) -> bool {
+        self.messages() > 0 || self.has_consumers() && self.unacked.is_none()
+    }
+
     /// How much of a byte limit its messages take, with an allowance if that counts properties.
     pub(crate) fn bytes_toward_limit(&self, counts_properties: bool) -> Option<u64> {
         const PROPERTY_BYTES: u64 = 1024;

@@ -34,8 +34,9 @@ pub(super) fn refuse(input: &PlanInput<'_>, builder: &mut PlanBuilder) {
     let [mut before, mut after] = [&[][..], &in_order].map(|steps| review::outcome(input, steps));
     owner::unmark(&mut before);
     owner::unmark(&mut after);
-    let version = BrokerVersion::possible(input.observed.version)[0];
-    let (old, new) = (Router::new(&before, version), Router::new(&after, version));
+    let versions = BrokerVersion::possible(input.observed.version).into_iter();
+    let routers =
+        Vec::from_iter(versions.map(|it| (Router::new(&before, it), Router::new(&after, it))));
     let allows = |object: ObjectName| {
         input
             .topology
@@ -57,15 +58,16 @@ pub(super) fn refuse(input: &PlanInput<'_>, builder: &mut PlanBuilder) {
     for (name, _) in staying {
         let is_in_file = input.wanted.queues.contains_key(name);
         let inflow = input.bindings_to(&Destination::Queue(name.clone())).iter();
-        let mut keys = inflow
+        let keys = inflow
             .map(|binding| binding.key.as_str())
             .chain([name.as_str()]);
-        let cut_off = keys.find_map(|key| {
+        let mut trials = keys.flat_map(|key| routers.iter().map(move |routers| (key, routers)));
+        let cut_off = trials.find_map(|(key, (old, new))| {
             let dead = |router: &Router<'_>| {
                 router.dead_letter(&Envelope::new("", key), name, &DeathReason::Rejected)
             };
-            let reached = old.route(&dead(&old)?);
-            let is_dropped = dead(&new).map_or(!is_in_file, |it| new.route(&it).is_empty());
+            let reached = old.route(&dead(old)?);
+            let is_dropped = dead(new).map_or(!is_in_file, |it| new.route(&it).is_empty());
             (is_dropped && !reached.is_empty()).then_some(reached)
         });
         let object = ObjectName::Queue(name.clone());
@@ -73,7 +75,7 @@ pub(super) fn refuse(input: &PlanInput<'_>, builder: &mut PlanBuilder) {
             && !allows(object.clone())
             && !rebound.contains(&input.group(&object))
             && let load = builder.load(input, name)
-            && load.messages() > 0
+            && load.may_have_messages()
         {
             let message = format!(
                 "queue {name} has {load}, and after this apply its dead letters would be dropped; now they reach {}",

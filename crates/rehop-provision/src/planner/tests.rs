@@ -20,6 +20,8 @@ pub(super) struct Vhost {
     pub(super) objects: Objects,
     /// Queues whose names end like this hold messages.
     pub(super) busy: Vec<&'static str>,
+    /// Whether each queue has a consumer, and the broker no statistics of what that holds.
+    pub(super) hides_unacked: bool,
 }
 
 impl Vhost {
@@ -30,7 +32,10 @@ impl Vhost {
     fn observed(&self) -> Observed {
         let load = |queue: &String| {
             let ready = Some(if self.is_busy(queue) { 3 } else { 0 });
-            let (unacked, pending, consumers) = (Some(0), Some(0), Some(0));
+            let (unacked, pending, consumers) = match self.hides_unacked {
+                true => (None, None, Some(1)),
+                false => (Some(0), Some(0), Some(0)),
+            };
             (
                 queue.clone(),
                 QueueLoad {

@@ -79,11 +79,13 @@ fn a_queue_with_messages_does_not_lose_the_way_of_its_dead_letters() {
     ] {
         let mut vhost = after(&[&old, theirs]);
         assert!(vhost.plan(&topology(&new), EVERYTHING).conflicts.is_empty());
-        vhost.busy = vec!["held"];
-        assert_conflict(
-            &vhost.plan(&topology(&new), EVERYTHING),
-            "its dead letters would be dropped",
-        );
+        for (busy, hides_unacked) in [(vec!["held"], false), (vec![], true)] {
+            (vhost.busy, vhost.hides_unacked) = (busy, hides_unacked);
+            assert_conflict(
+                &vhost.plan(&topology(&new), EVERYTHING),
+                "its dead letters would be dropped",
+            );
+        }
     }
     let mut vhost = after(&[&file(&format!("{sink}, {own}"), "")]);
     vhost.busy = vec!["held"];
