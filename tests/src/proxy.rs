@@ -1,6 +1,7 @@
 //! A TCP proxy on loopback that can freeze and cut connections.
 
 use std::net::Ipv4Addr;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
@@ -21,6 +22,7 @@ struct State {
     admission: Admission,
     links: Vec<Link>,
     accepted: usize,
+    http_requests: Arc<AtomicUsize>,
 }
 
 /// What happens to a new connection.
@@ -92,6 +94,11 @@ impl Proxy {
         self.state.lock().unwrap().accepted
     }
 
+    /// How many HTTP requests it has passed on.
+    pub fn http_requests(&self) -> usize {
+        (self.state.lock().unwrap().http_requests).load(Ordering::Relaxed)
+    }
+
     fn admit(&self, admission: Admission, freeze_open: bool) {
         let mut state = self.state.lock().unwrap();
         state.admission = admission;
@@ -121,21 +128,37 @@ async fn accept(listener: TcpListener, target: String, state: Arc<Mutex<State>>)
         state.links.retain(|link| !link.task.is_finished());
         if state.admission != Admission::Refused {
             let (frozen, gate) = watch::channel(state.admission == Admission::Frozen);
-            let task = tokio::spawn(forward(client, target.clone(), gate));
+            let task = tokio::spawn(forward(
+                client,
+                target.clone(),
+                gate,
+                state.http_requests.clone(),
+            ));
             state.links.push(Link { frozen, task });
         }
     }
 }
 
-async fn forward(mut client: TcpStream, target: String, frozen: watch::Receiver<bool>) {
+async fn forward(
+    mut client: TcpStream,
+    target: String,
+    frozen: watch::Receiver<bool>,
+    http_requests: Arc<AtomicUsize>,
+) {
     let Ok(mut server) = TcpStream::connect(target).await else {
         return;
     };
     let _ = (client.set_nodelay(true), server.set_nodelay(true));
     let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
+    // A client sends a request only after the last one's answer, so each starts a read.
+    let count = |bytes: &[u8]| {
+        let starts = |method: &&str| bytes.starts_with(method.as_bytes());
+        let is_request = ["GET /", "PUT /", "POST /", "DELETE /"].iter().any(starts);
+        http_requests.fetch_add(is_request.into(), Ordering::Relaxed);
+    };
     tokio::join!(
-        pump(from_client, to_server, frozen.clone()),
-        pump(from_server, to_client, frozen),
+        pump(from_client, to_server, frozen.clone(), count),
+        pump(from_server, to_client, frozen, |_| ()),
     );
 }
 
@@ -144,10 +167,12 @@ async fn pump(
     mut from: impl AsyncRead + Unpin,
     mut to: impl AsyncWrite + Unpin,
     mut frozen: watch::Receiver<bool>,
+    inspect: impl Fn(&[u8]),
 ) {
     let mut buffer = vec![0; 64 * 1024];
     loop {
         let length = from.read(&mut buffer).await.unwrap_or(0);
+        inspect(&buffer[..length]);
         let cut = frozen.wait_for(|frozen| !frozen).await.is_err();
         if cut || length == 0 || to.write_all(&buffer[..length]).await.is_err() {
             let _ = to.shutdown().await;

@@ -294,3 +294,77 @@ async fn a_policy_and_its_exchange_stay_while_someone_elses_messages_need_them()
     pruned.says("queue theirs dead-letters by it, and has 1 message");
     assert_eq!(objects(&vhost).await, before);
 }
+
+#[tokio::test]
+async fn a_hundred_ladders_go_in_few_requests_and_those_with_messages_stay() {
+    let vhost = Vhost::new().await;
+    let ladder = |number| {
+        format!(
+            "  q{number}: {{retry: {{delays: [1m, 5m, 1h]}}, bindings: [{{exchange: stays}}]}}\n"
+        )
+    };
+    let ladders = String::from_iter((0..100).map(ladder));
+    apply(
+        &vhost,
+        &format!("owner: a\nexchanges: {{stays: {{type: topic}}}}\nqueues:\n{ladders}"),
+    )
+    .await;
+    let api = api(&vhost);
+    let replicas = api.all_replica_nodes().await.unwrap();
+    assert_eq!(replicas["q7"], api.replica_nodes("q7").await.unwrap());
+    assert!(!replicas["q7"].is_empty());
+    vhost.publish("", "q7.parked", "kept").await;
+
+    let proxy = rehop_tests::Proxy::to(vhost.management_url()).await;
+    let pruning = rehop(&vhost, &["apply", "--prune", "--yes"], ONLY_AN_EXCHANGE);
+    let pruning = pruning.env("REHOP_MANAGEMENT_URL", proxy.url()).spawn();
+    pruning
+        .wait_within(rehop_tests::PATIENCE * 4)
+        .await
+        .success();
+    let requests = proxy.http_requests();
+    println!("{requests} requests");
+    assert!((1..=500).contains(&requests), "{requests} requests");
+    let left = objects(&vhost).await;
+    let is_of_q7 = |name: &String| name == "q7" || name.starts_with("q7.") || name == "stays";
+    assert!(
+        left.queues
+            .keys()
+            .chain(left.exchanges.keys())
+            .all(is_of_q7),
+        "{left:?}"
+    );
+    assert_eq!(vhost.take("q7.parked").await.data, b"kept");
+}
+
+#[tokio::test]
+async fn an_exchange_goes_whatever_the_types_of_its_bindings_arguments() {
+    let vhost = Vhost::new().await;
+    let file = "owner: a\nexchanges:\n  stays: {type: topic}\n  old: {type: headers}\n\
+                queues: {kept: {parking: false, bindings: [{exchange: old, arguments: {size: 1}}]}}";
+    apply(&vhost, file).await;
+    let made = api(&vhost).bindings_from("old").await.unwrap().remove(0);
+    api(&vhost).unbind(&made).await.unwrap();
+    let arguments = made.object.arguments.iter().map(|(name, value)| {
+        let narrow = lapin::types::AMQPValue::ShortShortInt(1);
+        (
+            name.as_str(),
+            value.as_text().map_or(narrow, rehop_tests::text),
+        )
+    });
+    let channel = vhost.channel().await;
+    let binding = channel.queue_bind(
+        "kept".into(),
+        "old".into(),
+        "".into(),
+        Default::default(),
+        rehop_tests::table(arguments),
+    );
+    binding.await.unwrap();
+    prune_until_no_drift(
+        &vhost,
+        "{owner: a, exchanges: {stays: {type: topic}}, queues: {kept: {parking: false}}}",
+    )
+    .await;
+    assert!(!objects(&vhost).await.exchanges.contains_key("old"));
+}

@@ -115,14 +115,14 @@ impl Admin {
         self.request(action, making).await
     }
 
-    /// Only for a binding without arguments: AMQP would need the exact type of each.
-    pub async fn unbind(&self, binding: Binding<'_>) -> Result<()> {
+    /// It does nothing unless each argument has exactly the type that the binding was made with.
+    pub async fn unbind(&self, binding: Binding<'_>, arguments: FieldTable) -> Result<()> {
         let action = Action::new("remove", binding.shown).needs(ROUTE);
         let [to, source, key] = binding.names()?;
         let unbinding = async |channel: Channel| match binding.destination {
-            Destination::Queue(_) => channel.queue_unbind(to, source, key, none()).await,
+            Destination::Queue(_) => channel.queue_unbind(to, source, key, arguments).await,
             Destination::Exchange(_) => {
-                (channel.exchange_unbind(to, source, key, Default::default(), none())).await
+                (channel.exchange_unbind(to, source, key, Default::default(), arguments)).await
             }
         };
         found(self.request(action, unbinding).await).map(drop)

@@ -13,7 +13,7 @@ mod records;
 mod request;
 mod users;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use rehop_model::objects::{Destination, Exchange, Policy};
@@ -158,6 +158,13 @@ impl Management {
         Ok(found.map(|queue| queue.members).unwrap_or_default())
     }
 
+    /// The same for every queue of the vhost.
+    #[doc(hidden)]
+    pub async fn all_replica_nodes(&self) -> Result<BTreeMap<String, BTreeSet<String>>> {
+        let queues: Vec<records::Replicas> = self.list("queues").await?;
+        Ok(queues.into_iter().map(|it| (it.name, it.members)).collect())
+    }
+
     /// The nodes on which the vhost runs. The broker asks each of them for this answer.
     #[doc(hidden)]
     pub async fn running_nodes(&self) -> Result<BTreeSet<String>> {
@@ -241,6 +248,14 @@ impl Management {
         let action = format!("list the bindings of queue {name:?}");
         let request = self.read(&action, "queues", &[name, "bindings"]);
         let mut bindings: Vec<BindingInfo> = self.http.find(request).await?.unwrap_or_default();
+        bindings.retain(|binding| !binding.object.source.is_empty());
+        Ok(bindings)
+    }
+
+    /// Every binding of the vhost, without the default exchange's.
+    #[doc(hidden)]
+    pub async fn bindings(&self) -> Result<Vec<BindingInfo>> {
+        let mut bindings: Vec<BindingInfo> = self.list("bindings").await?;
         bindings.retain(|binding| !binding.object.source.is_empty());
         Ok(bindings)
     }

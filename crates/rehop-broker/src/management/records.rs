@@ -100,6 +100,7 @@ pub(super) struct Named {
 
 #[derive(Deserialize)]
 pub(super) struct Replicas {
+    pub(super) name: String,
     #[serde(default, deserialize_with = "or_default")]
     pub(super) members: BTreeSet<String>,
 }

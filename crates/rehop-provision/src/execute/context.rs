@@ -9,12 +9,14 @@ use std::{
 use rehop_broker::management::{BindingInfo, Management, as_listed};
 use rehop_model::objects::{Binding, Destination};
 
+use super::Listings;
 use crate::{ProvisionError, Result, progress::Listener, session::AdminSession};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Context<'a> {
     pub(crate) session: &'a AdminSession,
     pub(crate) management: Option<&'a Management>,
+    pub(crate) listings: &'a Listings,
     pub(crate) listener: &'a Listener,
     pub(crate) lock_timeout: Duration,
     /// Set when the caller wants no further step to begin.
@@ -62,19 +64,20 @@ impl<'a> Context<'a> {
         Ok(())
     }
 
+    pub(super) async fn bindings_to(&self, queues: &[&str]) -> Result<Vec<BindingInfo>> {
+        self.listings.bindings_to(self.api()?, queues).await
+    }
+
     /// Those of these bindings that the broker has now.
     pub(super) async fn listed(&self, bindings: &[Binding]) -> Result<Vec<BindingInfo>> {
         let (mut queues, mut sources) = (BTreeSet::new(), BTreeSet::new());
         for binding in bindings {
             match &binding.destination {
-                Destination::Queue(queue) => queues.insert(queue),
+                Destination::Queue(queue) => queues.insert(queue.as_str()),
                 Destination::Exchange(_) => sources.insert(&binding.source),
             };
         }
-        let mut listed = Vec::new();
-        for queue in queues {
-            listed.extend(self.api()?.bindings_to_queue(queue).await?);
-        }
+        let mut listed = self.bindings_to(&Vec::from_iter(queues)).await?;
         for source in sources {
             listed.extend(self.api()?.bindings_from(source).await?);
         }

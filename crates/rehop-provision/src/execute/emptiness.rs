@@ -64,8 +64,7 @@ pub(super) async fn prove(
             verdicts.extend(verdict.map(|verdict| (queue.clone(), verdict)));
         }
         context.pause(pauses.next_pause()).await?;
-        let awaited = open.keys().cloned().collect();
-        for (queue, load) in observe::statistics(api, &awaited).await? {
+        for (queue, load) in observe::statistics(api, queues).await? {
             if let Some(verdict) = open.get_mut(&queue).and_then(|it| it.add(load)) {
                 verdicts.entry(queue).or_insert(verdict);
             }

@@ -4,6 +4,7 @@
 mod consumers;
 mod context;
 mod emptiness;
+mod listings;
 mod migration;
 mod removal;
 mod replicas;
@@ -23,6 +24,7 @@ use rehop_model::{
 };
 
 pub(crate) use self::context::Context;
+pub(crate) use self::listings::Listings;
 use self::migration::Checked;
 pub(crate) use self::typed_bindings::matches_whatever_its_type;
 use crate::{
@@ -232,10 +234,7 @@ impl Execution<'_> {
                 return kept("its queues stay");
             }
             PlanAction::DeleteExchange { name, unbind, .. } => {
-                for binding in unbind {
-                    self.unbind(binding).await?;
-                }
-                if !session.delete_unused_exchange(name).await? {
+                if !self.delete_exchange(name, unbind).await? {
                     return kept("something is bound to it");
                 }
             }
@@ -244,6 +243,23 @@ impl Execution<'_> {
             changes: 1,
             ..Ending::default()
         })
+    }
+
+    /// Says whether it went. Most arguments have the types that rehop would give them, so the
+    /// management API is asked only where the exchange turns out to be bound still.
+    async fn delete_exchange(&self, name: &str, bindings: &[Binding]) -> Result<bool> {
+        let session = self.context.session;
+        let is_usual = |it: &&Binding| it.arguments.values().all(matches_whatever_its_type);
+        for binding in bindings.iter().filter(is_usual) {
+            session.unbind(binding).await?;
+        }
+        if session.delete_unused_exchange(name).await? {
+            return Ok(true);
+        }
+        for binding in bindings {
+            self.unbind(binding).await?;
+        }
+        session.delete_unused_exchange(name).await
     }
 
     async fn rebind(&self, old: &[Binding], new: &[Binding], overlap: Overlap) -> Result<()> {

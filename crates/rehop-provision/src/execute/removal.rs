@@ -153,7 +153,7 @@ impl Round<'_> {
 
     /// A consumer on a queue with messages would spend one of their deliveries.
     async fn first_look(&self, unit: &Unit<'_>) -> Result<(Replicas<'_>, Verdict)> {
-        let names: Vec<_> = unit.queues.iter().map(|queue| queue.name).collect();
+        let names = unit.names();
         let replicas = Replicas::of(self.context, &names).await?;
         let mut verdict = unit.has_all_nodes(&replicas).await?;
         for name in names {
@@ -201,14 +201,14 @@ impl Round<'_> {
         let context = self.context;
         context.check_stop()?;
         let mut inflow = Vec::new();
-        for queue in &unit.queues {
-            for listed in context.listed(queue.inflow).await? {
-                match TypedBinding::of(context, queue.name, listed).await {
-                    Err(error @ ProvisionError::CannotCarry { .. }) => {
-                        return Ok(about(queue.name, Safety::Unknown(error.to_string())));
-                    }
-                    binding => inflow.push(binding?),
+        let planned = Vec::from_iter(unit.queues.iter().flat_map(|queue| queue.inflow).cloned());
+        for listed in context.listed(&planned).await? {
+            let queue = listed.object.destination.name().to_owned();
+            match TypedBinding::of(context, &queue, listed).await {
+                Err(error @ ProvisionError::CannotCarry { .. }) => {
+                    return Ok(about(&queue, Safety::Unknown(error.to_string())));
                 }
+                binding => inflow.push(binding?),
             }
         }
         let removing = async {
@@ -234,10 +234,13 @@ impl Round<'_> {
         if !nodes.is_verified() {
             return Ok(nodes);
         }
+        let mut bindings = self.context.bindings_to(&unit.names()).await?;
+        // The record of an adoption brings no message, and stays to the last in case of a kill.
+        bindings.retain(|it| it.object.source != names::OWNERS);
         for &OldQueue { name, .. } in &unit.queues {
-            // The record of an adoption brings no message, and stays to the last in case of a kill.
-            let bindings = self.context.api()?.bindings_to_queue(name).await?;
-            let is_bound = bindings.iter().any(|it| it.object.source != names::OWNERS);
+            let is_bound = bindings
+                .iter()
+                .any(|it| it.object.destination.name() == name);
             let own = self.consumers.count(name).await;
             // Counting the proof's consumers also tells a true answer from a slow leader's zeros.
             // Of single active consumers, only one is counted.
@@ -269,6 +272,10 @@ impl Round<'_> {
 const REACHED: &str = "a message has reached it";
 
 impl Unit<'_> {
+    fn names(&self) -> Vec<&str> {
+        self.queues.iter().map(|queue| queue.name).collect()
+    }
+
     async fn has_all_nodes(&self, replicas: &Replicas<'_>) -> Result<Verdict> {
         let first = self.queues.first().map_or(self.name, |queue| queue.name);
         Ok(match replicas.absentee().await? {

@@ -50,10 +50,10 @@ pub(super) enum NodeAvailability {
 
 impl<'a> Replicas<'a> {
     pub(super) async fn of(context: Context<'a>, queues: &[&str]) -> Result<Self> {
-        let mut nodes = BTreeSet::new();
-        for queue in queues {
-            nodes.extend(context.api()?.replica_nodes(queue).await?);
-        }
+        let nodes = context
+            .listings
+            .replica_nodes(context.api()?, queues)
+            .await?;
         Ok(Self { context, nodes })
     }
 
@@ -67,7 +67,11 @@ impl<'a> Replicas<'a> {
         if !self.are_several() {
             return Ok(None);
         }
-        let running = self.context.api()?.running_nodes().await?;
+        let running = self
+            .context
+            .listings
+            .running_nodes(self.context.api()?)
+            .await?;
         let absent = self.nodes.iter().find(|node| !running.contains(*node));
         Ok(absent.map(String::as_str))
     }

@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// Up to here a request for each queue is cheaper than a list of all.
-const FEW_QUEUES: usize = 20;
+pub(crate) const FEW_QUEUES: usize = 20;
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Observed {

@@ -55,6 +55,7 @@ impl PreparedApply<'_> {
                 let context = execute::Context {
                     session,
                     management: self.clients.management(),
+                    listings: &execute::Listings::for_plan(&plan),
                     listener: &provisioner.listener,
                     lock_timeout: provisioner.lock_timeout,
                     stop,

@@ -64,10 +64,11 @@ impl AdminSession {
         Ok(self.admin.bind(ends(binding, &shown), arguments).await?)
     }
 
-    /// Only for a binding without arguments.
+    /// It misses a binding whose arguments have other types than rehop gives them, and says nothing.
     pub(crate) async fn unbind(&self, binding: &Binding) -> Result<()> {
         let shown = shown::binding(binding);
-        Ok(self.admin.unbind(ends(binding, &shown)).await?)
+        let arguments = table(&binding.arguments)?;
+        Ok(self.admin.unbind(ends(binding, &shown), arguments).await?)
     }
 
     /// Deletes a queue that the caller knows to be empty, and says how many messages had reached
