@@ -8,6 +8,74 @@ use serde_json::json;
 use super::shop::{ORDERS, Shop, firing};
 
 #[tokio::test]
+async fn many_lots_share_a_connection_unless_they_are_deep_in_use_or_unsafe_to_look_at() {
+    let queues = String::from_iter((0..30).map(|number| format!("  q{number}: {{}}\n")));
+    let shop = Shop::open(&format!("queues:\n{queues}")).await;
+    let (vhost, hours) = (&shop.vhost, Duration::from_hours);
+    for number in 0..30 {
+        let queue = format!("q{number}");
+        shop.park(&queue, "New", if number == 0 { 1_200 } else { 2 }, hours(1))
+            .await;
+        shop.park(&queue, "Old", 1, hours(2 + number)).await;
+    }
+    let channel = vhost.channel().await;
+    let exclusive = lapin::options::QueueDeclareOptions::exclusive();
+    channel
+        .queue_declare("q1.parked.lock".into(), exclusive, Default::default())
+        .await
+        .unwrap();
+    let limit = json!({"pattern": "^q2.parked$", "definition": {"delivery-limit": 0}});
+    vhost
+        .management()
+        .put("policies/{vhost}/limit", limit)
+        .await;
+    let queues = async |status: rehop_tests::Cli| {
+        status.arg("--json").run().await.json()["queues"]
+            .as_array()
+            .unwrap()
+            .clone()
+    };
+    until("every count", async || {
+        let listed = vhost.management().get("queues/{vhost}").await;
+        let with_size = listed
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|it| it["message_bytes"].as_u64() > Some(0));
+        if with_size.count() < 30 {
+            return false;
+        }
+        let counted = queues(shop.cli("status").arg("--no-scan")).await;
+        counted
+            .iter()
+            .map(|it| it["parked"].as_u64())
+            .sum::<Option<u64>>()
+            == Some(1_201 + 29 * 3)
+    })
+    .await;
+
+    let proxy = vhost.proxy().await;
+    for queue in queues(shop.cli("status").env("REHOP_URL", proxy.url())).await {
+        let number: u64 = queue["name"].as_str().unwrap()[1..].parse().unwrap();
+        let age = queue["oldest_parked_seconds"].as_u64().map(|it| it / 3600);
+        let is_refused = [1, 2].contains(&number);
+        assert_eq!(age, (!is_refused).then_some(2 + number), "{queue}");
+        assert_eq!(queue["scan_error"].is_string(), is_refused, "{queue}");
+    }
+    assert!(proxy.accepted() < 10, "{} connections", proxy.accepted());
+    shop.cli("status").run().await;
+    for lot in ["q1.parked", "q2.parked", "q3.parked"] {
+        vhost.wait_for_depth(lot, 3).await;
+        let left = vhost.drain(lot).await;
+        let ids = left
+            .iter()
+            .map(|it| it.properties.message_id().as_ref().unwrap().as_str());
+        assert!(ids.eq(["New-0", "New-1", "Old-0"]), "{lot}");
+        assert_eq!(left[0].redelivered, lot == "q3.parked", "{lot}");
+    }
+}
+
+#[tokio::test]
 async fn it_shows_each_count_and_exits_1_while_an_alert_fires() {
     let shop =
         Shop::open("queues:\n  orders: {retry: {delays: [1h, 2h]}}\n  mail: {type: classic}\n")

@@ -75,17 +75,31 @@ impl Management {
     pub async fn objects_with_counts(&self) -> Result<(Vec<QueueInfo>, Objects)> {
         let mut counts = Vec::new();
         let queues = async {
-            let columns = format!("{},durable,auto_delete", QueueInfo::COLUMNS);
-            let request = self.read("list the queues", "queues", &[]);
-            let listed: Vec<CountedQueue> =
-                self.http.fetch(request.query("columns", &columns)).await?;
             let declared;
-            (counts, declared) = listed.into_iter().map(|it| (it.info, it.declared)).unzip();
+            (counts, declared) = self.counted_queues().await?;
             Ok(declared)
         };
         let mut objects = self.objects_around(queues).await?;
         owner::unmark(&mut objects);
         Ok((counts, objects))
+    }
+
+    /// The same without exchanges and bindings.
+    #[doc(hidden)]
+    pub async fn queues_with_policies(&self) -> Result<(Vec<QueueInfo>, Objects)> {
+        let (counts, declared) = self.counted_queues().await?;
+        let mut objects = self.all_policies().await?;
+        let lasting = declared.into_iter().filter(|it| !it.object.is_exclusive);
+        (objects.queues).extend(lasting.filter_map(|it| Some((it.name, it.object.queue?))));
+        owner::unmark(&mut objects);
+        Ok((counts, objects))
+    }
+
+    async fn counted_queues(&self) -> Result<(Vec<QueueInfo>, Vec<Listed<ListedQueue>>)> {
+        let columns = format!("{},durable,auto_delete", QueueInfo::COLUMNS);
+        let request = self.read("list the queues", "queues", &[]);
+        let listed: Vec<CountedQueue> = self.http.fetch(request.query("columns", &columns)).await?;
+        Ok(listed.into_iter().map(|it| (it.info, it.declared)).unzip())
     }
 
     async fn objects_around(

@@ -23,7 +23,7 @@ use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use rehop_broker::Chain;
 use rehop_core::BrokerVersion;
-use rehop_parking::ParkingLot;
+use rehop_parking::{ParkedMessage, ParkingLot};
 use tokio::{
     sync::{RwLock, watch},
     task::JoinSet,
@@ -34,6 +34,9 @@ pub use self::handle::Watch;
 pub(crate) use self::trends::{Series, Trends};
 use self::{replays::ReplayLog, schedule::Schedule, survey::Survey, vhost::VhostState};
 use crate::{Monitor, Status, lock, monitor::VhostClients};
+
+/// From here on, one more list of the queues is cheaper than a lock for each lot.
+const MANY_LOTS: usize = 20;
 
 pub(crate) struct Watcher {
     pub(crate) monitor: Monitor,
@@ -129,6 +132,7 @@ impl Watcher {
     pub(crate) async fn scan_lots(&self, at_once: usize) {
         let mut scans = Vec::new();
         for vhost in self.vhosts().iter().filter(|_| self.monitor.scans) {
+            scan_shallow_lots(vhost, &self.holds).await;
             for (name, queue) in &lock(&vhost.state).queues {
                 if queue.wants_scan(Timestamp::now()) {
                     scans.push(scan(Arc::clone(vhost), name.clone(), &self.holds));
@@ -208,14 +212,35 @@ async fn scan(vhost: Arc<Vhost>, name: String, holds: &RwLock<()>) {
         Some(queue) if queue.wants_scan(start) => vhost.clients.lot(queue.queue().lot()),
         _ => return,
     };
-    let add = |survey: &mut Survey, message: rehop_parking::ParkedMessage| {
-        survey.add(message.parked_at(), message.replays() > 0);
-    };
-    let found = lot.watch(Survey::new(start), add).await;
+    let found = lot.watch(Survey::new(start), add_to_survey).await;
     let found = found.map_err(|error| Chain(&error).to_string());
     if let Some(queue) = lock(&vhost.state).queues.get_mut(&name) {
         queue.scanned(found, start, Timestamp::now());
     }
+}
+
+/// Where many lots are due, scans those that can do without a connection and a lock of their own.
+async fn scan_shallow_lots(vhost: &Vhost, holds: &RwLock<()>) {
+    let (_holding, start) = (holds.read().await, Timestamp::now());
+    let (mut names, mut lots) = (Vec::new(), Vec::new());
+    for (name, queue) in (lock(&vhost.state).queues.iter()).filter(|(_, it)| it.wants_scan(start)) {
+        names.push(name.clone());
+        lots.push((vhost.clients.lot(queue.queue().lot()), Survey::new(start)));
+    }
+    if lots.len() < MANY_LOTS {
+        return;
+    }
+    let found = ParkingLot::watch_shallow(lots, add_to_survey).await;
+    let queues = &mut lock(&vhost.state).queues;
+    for (name, found) in names.iter().zip(found) {
+        if let Some((queue, found)) = queues.get_mut(name).zip(found) {
+            queue.scanned(Ok(found), start, Timestamp::now());
+        }
+    }
+}
+
+fn add_to_survey(survey: &mut Survey, message: ParkedMessage) {
+    survey.add(message.parked_at(), message.replays() > 0);
 }
 
 fn blank(monitor: &Monitor) -> Status {

@@ -87,7 +87,7 @@ impl LotSession {
     }
 
     fn lock_name(&self) -> String {
-        fitted(&format!("{}.lock", self.queue())).to_string()
+        name_for(self.queue())
     }
 
     async fn wait_a_moment(&self, told_at: &mut Instant) -> Result<()> {
@@ -172,6 +172,10 @@ impl LotSession {
             }
         }
     }
+}
+
+pub(super) fn name_for(queue: &str) -> String {
+    fitted(&format!("{queue}.lock")).to_string()
 }
 
 async fn listed(lot: &ParkingLot, queue: &str) -> Option<QueueInfo> {

@@ -8,6 +8,7 @@ mod lock;
 mod safety;
 mod scan;
 mod session;
+mod shallow;
 mod signs;
 mod target;
 mod window;

@@ -209,6 +209,13 @@ impl LotSession {
     }
 }
 
+/// Whether a consumer and a close see all of the queue, and can cost it no message.
+pub(super) fn allows_plain_look(facts: &QueueFacts) -> bool {
+    method(facts).is_ok_and(|method| method != Method::GetAndClose)
+        && delivery_limit(facts).is_verified()
+        && !facts.may_delay(&["all", "failed", "returned"])
+}
+
 fn method(facts: &QueueFacts) -> Result<Method, &'static str> {
     let queue = facts.queue().ok_or(NEITHER_TYPE)?;
     if queue.arguments.get("x-single-active-consumer") == Some(&true.into()) {

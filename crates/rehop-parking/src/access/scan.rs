@@ -14,7 +14,7 @@ use lapin::{
 use tokio::time::{Instant, sleep};
 
 use super::{
-    Counts, LotSession, Source, ask, fitted,
+    Counts, LotSession, Purpose, Source, ask, fitted,
     safety::Method,
     window::{self, Window},
 };
@@ -22,7 +22,6 @@ use crate::{Activity, ParkedMessage, error::Result, message::MessageReader};
 
 /// A 3.x broker returns the messages of up to 32 consumers in the order of their tags.
 const WINDOWS_PER_CHANNEL: u64 = 30;
-/// The broker searches a channel's unacked messages from the start for each single ack.
 const MESSAGES_PER_CHANNEL: u64 = 8_000;
 /// Large messages come in small windows, and so take more channels.
 const CHANNELS_FOR_LARGE_MESSAGES: u64 = 8;
@@ -41,6 +40,8 @@ pub(crate) struct UnackedScan {
     scan_channels: Vec<ScanChannel>,
     /// Opened before the first message was taken, and not yet used.
     spare: Vec<Channel>,
+    /// A channel that holds this many messages gets no further window.
+    per_channel: u64,
     window: Option<Window>,
     next_window: u64,
     /// The depth at the start, less what was taken. Later arrivals stay behind the held ones.
@@ -66,12 +67,17 @@ struct ScanChannel {
 
 impl UnackedScan {
     pub(crate) async fn begin(session: &mut LotSession) -> Result<Self> {
-        let counts = session.lot_counts().await?;
+        // A look that goes without the lock shows only by its consumer.
+        let counts = session.wait_for_other_consumers().await?;
+        let per_channel = messages_per_channel(session.purpose, counts.ready);
         let mut scan = Self {
             reader: MessageReader::new(&session.lot.lot, Some(session.lot.broker.vhost())),
             has_asked_for_routes: false,
             scan_channels: Vec::new(),
-            spare: session.reserve_channels(channels_for(counts.ready)).await?,
+            spare: session
+                .reserve_channels(channels_for(counts.ready, per_channel))
+                .await?,
+            per_channel,
             window: None,
             next_window: window::FIRST_SIZE,
             left: counts.ready,
@@ -89,7 +95,7 @@ impl UnackedScan {
             if let Some((delivery, behind)) = scan.get().await? {
                 scan.aside = Some(scan.note_delivery(delivery));
                 scan.left = behind + 1;
-                let more = channels_for(behind).saturating_sub(scan.spare.len());
+                let more = channels_for(behind, per_channel).saturating_sub(scan.spare.len());
                 scan.spare.extend(session.open_channels(more).await?);
                 scan.add_channel();
             }
@@ -204,7 +210,7 @@ impl UnackedScan {
         }
         // The messages that never came have expired, unless a consumer that came later has them.
         if outcome.is_ok() && self.has_ended_early && self.acked == 0 {
-            return session.wait_for_other_consumers().await;
+            return session.wait_for_other_consumers().await.map(drop);
         }
         outcome
     }
@@ -299,7 +305,7 @@ impl UnackedScan {
     fn make_room(&mut self) {
         let is_full = |scan_channel: &ScanChannel| {
             scan_channel.windows >= WINDOWS_PER_CHANNEL
-                || scan_channel.is_acked.len() as u64 >= MESSAGES_PER_CHANNEL
+                || scan_channel.is_acked.len() as u64 >= self.per_channel
         };
         if self.scan_channels.last().is_some_and(is_full) && self.spare.len() > 1 {
             self.add_channel();
@@ -395,8 +401,17 @@ async fn wait_for_return(session: &mut LotSession, before: Counts, held: u64) ->
     }
 }
 
+/// For each single ack, the broker searches a channel's unacked messages from the start. So a scan
+/// that will ack spreads them thinner, unless they fit on one channel, or that takes too many.
+fn messages_per_channel(purpose: Purpose, depth: u64) -> u64 {
+    match matches!(purpose, Purpose::Replay | Purpose::Discard) && depth > MESSAGES_PER_CHANNEL {
+        true => (depth / 32).clamp(MESSAGES_PER_CHANNEL / 6, MESSAGES_PER_CHANNEL),
+        false => MESSAGES_PER_CHANNEL,
+    }
+}
+
 /// The channels for a lot of this depth, with one for the gets that follow the acks.
-fn channels_for(depth: u64) -> usize {
+fn channels_for(depth: u64, per_channel: u64) -> usize {
     let for_large = (depth / WINDOWS_PER_CHANNEL).min(CHANNELS_FOR_LARGE_MESSAGES);
-    (depth / MESSAGES_PER_CHANNEL + for_large + 2) as usize
+    (depth / per_channel + for_large + 2) as usize
 }

@@ -8,7 +8,7 @@ use rehop_broker::{
 };
 use tokio::time::{Instant, sleep};
 
-use super::{ANSWER_LIMIT, counts::Statistics, safety::Method, signs::ProgressSign};
+use super::{ANSWER_LIMIT, Counts, counts::Statistics, safety::Method, signs::ProgressSign};
 use crate::{Error, ParkingLot, Place, error::Result};
 
 /// The broker hands back a killed scan's messages a moment after it frees that scan's lock.
@@ -107,12 +107,13 @@ impl LotSession {
         self.lot.check_stop()
     }
 
-    pub(crate) async fn wait_for_other_consumers(&mut self) -> Result<()> {
+    /// Gives the lot's counts at a moment when it has no consumer.
+    pub(super) async fn wait_for_other_consumers(&mut self) -> Result<Counts> {
         let start = Instant::now();
         loop {
-            let consumers = self.lot_counts().await?.consumers;
+            let counts @ Counts { consumers, .. } = self.lot_counts().await?;
             if consumers == 0 {
-                return Ok(());
+                return Ok(counts);
             }
             if start.elapsed() >= self.patience(WAIT_FOR_HANDBACK) {
                 return Err(self.busy(format!("{consumers} other consumer(s)")));

@@ -42,7 +42,6 @@ pub(super) struct Window {
 }
 
 impl Window {
-    /// `taken` gives the consumers tags that sort in the order of their messages.
     pub(super) async fn open(
         session: &LotSession,
         channel: &Channel,
@@ -51,17 +50,7 @@ impl Window {
     ) -> Result<Self> {
         let queue = session.queue();
         let limit = session.connection().limit_reading(channel, READ_AHEAD);
-        let opening = async {
-            channel.basic_qos(size, BasicQosOptions::default()).await?;
-            // Below zero, a federated queue does not pull its upstream's messages for the consumer.
-            let mut arguments = FieldTable::default();
-            arguments.insert("x-priority".into(), AMQPValue::LongInt(-1));
-            let (tag, options) = (
-                format!("rehop-parked-{taken:012}"),
-                BasicConsumeOptions::default(),
-            );
-            (channel.basic_consume(fitted(queue), tag.into(), options, arguments)).await
-        };
+        let opening = consume(channel, queue, size, taken);
         Ok(Self {
             consumer: ask("read queue", queue, opening).await?,
             queue: queue.to_owned(),
@@ -150,4 +139,22 @@ impl Window {
     fn lost(&self, cause: Option<lapin::Error>) -> Error {
         failed(format!("read queue {:?}", self.queue), cause)
     }
+}
+
+/// `taken` gives the consumers tags that sort in the order of their messages.
+pub(super) async fn consume(
+    channel: &Channel,
+    queue: &str,
+    size: u16,
+    taken: u64,
+) -> lapin::Result<Consumer> {
+    channel.basic_qos(size, BasicQosOptions::default()).await?;
+    // Below zero, a federated queue does not pull its upstream's messages for the consumer.
+    let mut arguments = FieldTable::default();
+    arguments.insert("x-priority".into(), AMQPValue::LongInt(-1));
+    let (tag, options) = (
+        format!("rehop-parked-{taken:012}"),
+        BasicConsumeOptions::default(),
+    );
+    (channel.basic_consume(fitted(queue), tag.into(), options, arguments)).await
 }

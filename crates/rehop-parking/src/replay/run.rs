@@ -203,7 +203,6 @@ impl Driver {
                 self.waiting_looks = WaitingLooks::default();
             }
             Request::TakeAgain => {
-                session.wait_for_other_consumers().await?;
                 self.scan = Some(UnackedScan::begin(session).await?);
             }
             Request::FindAgain => {
