@@ -20,16 +20,19 @@ pub(crate) fn cargo(subcommand: &str) -> Command {
     command
 }
 
-/// Builds every binary, and returns the folder that they are in.
-pub(crate) fn build_binaries(release: bool) -> Result<PathBuf> {
-    // Asking for examples gives the dependencies the features that the tests give them.
-    let mut build = cargo("build");
-    show(
-        build
-            .args(["--bins", "--examples"])
-            .args(release.then_some("--release")),
-    )?;
-    Ok(target_folder()?.join(if release { "release" } else { "debug" }))
+/// Builds a program of the tests' package and the `rehop` that it runs, and returns its path.
+pub(crate) fn build_program(name: &str, release: bool) -> Result<PathBuf> {
+    let (arguments, folder): (&[&str], _) = match release {
+        // Linking each binary takes long, so only these two are built.
+        true => (
+            &["--release", "--bin", name, "--bin", "rehop-under-test"],
+            "release",
+        ),
+        // Asking for examples gives the dependencies the features that the tests give them.
+        false => (&["--bins", "--examples"], "debug"),
+    };
+    show(cargo("build").args(arguments))?;
+    Ok(target_folder()?.join(folder).join(name))
 }
 
 pub(crate) fn target_folder() -> Result<PathBuf> {

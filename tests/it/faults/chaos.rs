@@ -24,7 +24,7 @@ async fn chaos(arguments: &[&str]) -> Finished {
 }
 
 #[tokio::test]
-async fn nothing_is_lost_through_crashes_replays_policy_changes_and_a_migration() {
+async fn nothing_is_lost_through_crashes_replays_policy_changes_a_migration_and_a_rename() {
     let arguments = [
         "--messages",
         "1000",
@@ -39,7 +39,7 @@ async fn nothing_is_lost_through_crashes_replays_policy_changes_and_a_migration(
     assert!(report["confirmed"].as_u64() >= Some(1000), "{report}");
     assert_eq!(report["missing"], 0, "{report}");
     assert_eq!(report["faults"].as_array().unwrap().len(), 4, "{report}");
-    for job in ["replay", "change-policy", "migrate"] {
+    for job in ["replay", "retry-now", "change-policy", "migrate", "rename"] {
         assert!(report["jobs"][job].as_u64() > Some(0), "{report}");
     }
 }
@@ -61,7 +61,7 @@ async fn nothing_is_lost_when_a_service_is_killed_and_frozen() {
 #[tokio::test]
 async fn each_key_keeps_its_order_through_faults_and_only_with_order() {
     let arguments = ["--keys=20", "--messages=600", "--rate=150"];
-    let report = chaos(&[&arguments[..], &["--faults=3"]].concat())
+    let report = chaos(&[&arguments[..], &["--faults=3", "--batch"]].concat())
         .await
         .success()
         .json();

@@ -83,11 +83,11 @@ pub fn run() -> Result<()> {
         Task::Test(arguments) => test::run(&arguments),
         Task::Broker(arguments) => keep_broker(&arguments),
         Task::Chaos { release, arguments } => {
-            let program = workspace::build_binaries(release)?.join("chaos");
+            let program = workspace::build_program("chaos", release)?;
             Err(Command::new(program).args(arguments).exec().into())
         }
         Task::Generator { arguments } => {
-            let program = workspace::build_binaries(false)?.join("generator");
+            let program = workspace::build_program("generator", false)?;
             Err(Command::new(program).args(arguments).exec().into())
         }
         Task::StandIn { rabbitmq } => {
@@ -99,7 +99,7 @@ pub fn run() -> Result<()> {
 }
 
 fn demo(arguments: &BrokerArguments) -> Result<()> {
-    let program = workspace::build_binaries(false)?.join("demo");
+    let program = workspace::build_program("demo", false)?;
     let broker = arguments.from.source.choose(arguments.rabbitmq)?;
     show(Command::new(program).envs(broker.endpoints().variables()))
 }

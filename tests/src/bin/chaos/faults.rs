@@ -1,5 +1,6 @@
 //! The faults, and how long traffic takes to recover from each.
 
+use std::cell::Cell;
 use std::fmt;
 use std::time::Duration;
 
@@ -11,8 +12,8 @@ use serde::Serialize;
 use tokio::time::{Instant, sleep};
 use xtask::broker::Container;
 
+use crate::fleet;
 use crate::run::Run;
-use crate::{QUEUE, fleet};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, ValueEnum)]
 #[serde(rename_all = "kebab-case")]
@@ -33,45 +34,70 @@ pub(crate) enum Fault {
 #[derive(Serialize)]
 pub(crate) struct Incident {
     pub(crate) fault: Fault,
+    /// Whether another was under way at some time during it.
+    pub(crate) met_another: bool,
     /// From the fault's end until a message published after that was handled.
     pub(crate) recovery_seconds: f64,
 }
 
-/// Causes one fault after another, each once traffic has recovered from the last.
+/// The faults that have begun, and those of them that have ended.
+#[derive(Default)]
+struct Count {
+    begun: Cell<usize>,
+    ended: Cell<usize>,
+}
+
+/// With `--overlap`, the nodes' faults and the clients' are two series, which keep their own pace.
 pub(crate) async fn cause_all(run: &Run<'_>) -> Result<()> {
-    let options = run.options;
-    let kinds = kinds(run)?;
-    let mut dice = fastrand::Rng::with_seed(options.seed);
-    let mut deck = Vec::new();
+    let is_apart = |fault: &Fault| run.options.overlap && fault.harms_a_node();
+    let (apart, others): (Vec<_>, Vec<_>) = kinds(run)?.into_iter().partition(is_apart);
     recovery(run).await.context("traffic did not start")?;
-    let start = Instant::now();
-    for number in 1.. {
-        if options
-            .soak
-            .map_or(number > options.faults, |soak| start.elapsed() > soak)
-        {
-            break;
-        }
+    let (count, seed) = (Count::default(), run.options.seed);
+    // Neither is dropped for the other's failure, since that could leave a node down.
+    let (first, second) = tokio::join!(
+        cause_in_turn(run, &others, seed, &count),
+        cause_in_turn(run, &apart, !seed, &count)
+    );
+    first.and(second)
+}
+
+/// Causes one fault after another, each once traffic has recovered from the last.
+async fn cause_in_turn(run: &Run<'_>, kinds: &[Fault], seed: u64, count: &Count) -> Result<()> {
+    let (options, start) = (run.options, Instant::now());
+    let (mut dice, mut deck) = (fastrand::Rng::with_seed(seed), Vec::new());
+    let is_over = || {
+        (options.soak).map_or(count.begun.get() >= options.faults, |soak| {
+            start.elapsed() > soak
+        })
+    };
+    while !kinds.is_empty() {
         if deck.is_empty() {
-            deck.clone_from(&kinds);
+            deck.extend_from_slice(kinds);
             dice.shuffle(&mut deck);
         }
         let fault = deck.swap_remove(0);
         sleep(options.hold.mul_f64(dice.f64() / 5.0)).await;
+        if is_over() {
+            break;
+        }
         let hold = options.hold.mul_f64(0.1 + 0.9 * dice.f64());
+        let (number, ended_before) = (count.begun.get() + 1, count.ended.get());
+        count.begun.set(number);
         let named = || format!("fault {number}, {fault}");
         fault
             .cause(run, hold, dice.fork())
             .await
             .with_context(named)?;
+        let met_another = count.begun.get() > ended_before + 1;
+        count.ended.set(count.ended.get() + 1);
         let took = recovery(run).await.with_context(named)?;
         let confirmed = run.ledger().confirmed();
         let (name, at) = (named(), start.elapsed().as_secs());
         eprintln!("{at:>5}s  {name}: recovered in {took:.1?}; {confirmed} confirmed");
-        let recovery_seconds = took.as_secs_f64();
         run.incidents.borrow_mut().push(Incident {
             fault,
-            recovery_seconds,
+            met_another,
+            recovery_seconds: took.as_secs_f64(),
         });
         if options.soak.is_some() {
             run.memory.borrow_mut().push(run.fleet.memory()?);
@@ -119,6 +145,13 @@ async fn recovery(run: &Run<'_>) -> Result<Duration> {
 }
 
 impl Fault {
+    fn harms_a_node(self) -> bool {
+        matches!(
+            self,
+            Self::KillLeader | Self::CutOffNode | Self::RestartAll | Self::MemoryAlarm
+        )
+    }
+
     async fn cause(self, run: &Run<'_>, hold: Duration, mut dice: fastrand::Rng) -> Result<()> {
         let (nodes, proxies) = (run.stage.nodes(), &run.stage.proxies);
         match self {
@@ -198,7 +231,8 @@ fn watermark(node: &Container, fraction: &str) -> Result<()> {
 async fn leader<'a>(run: &'a Run<'_>) -> Result<&'a Container> {
     let start = Instant::now();
     loop {
-        let queue = run.stage.ask(&format!("queues/{{vhost}}/{QUEUE}")).await;
+        let path = format!("queues/{{vhost}}/{}", run.operator.queue());
+        let queue = run.stage.ask(&path).await;
         let name = queue.as_ref().and_then(|queue| queue["leader"].as_str());
         if let Some(node) = run
             .stage
@@ -210,7 +244,7 @@ async fn leader<'a>(run: &'a Run<'_>) -> Result<&'a Container> {
         }
         ensure!(
             start.elapsed() < run.options.patience,
-            "`{QUEUE}` has no leader"
+            "the work queue has no leader"
         );
         sleep(Duration::from_millis(500)).await;
     }

@@ -8,7 +8,6 @@ use nix::sys::signal::Signal;
 use rehop_tests::{Cli, Port, Running};
 use tokio::time::sleep;
 
-use crate::QUEUE;
 use crate::operator::DEPLOYED;
 use crate::run::{JOURNAL, Run};
 
@@ -113,12 +112,13 @@ impl Fleet {
 
     fn start(&self, run: &Run<'_>, index: usize) -> Result<Running> {
         let turn = self.starts.replace(self.starts.get() + 1);
+        let queue = run.operator.queue();
         if let Some((port, _)) = self.services.borrow().get(index) {
             let url = format!("http://127.0.0.1:{}/", port.number());
             let consumer = run
                 .stage
                 .vhost
-                .cli(&["consume", QUEUE, "-f", DEPLOYED, "--http", &url]);
+                .cli(&["consume", &queue, "-f", DEPLOYED, "--http", &url]);
             let consumer = consumer.args(["--concurrency=16", "--timeout=5s"]);
             let consumer = consumer.args(run.options.keys.is_none().then_some("--prefetch=100"));
             return Ok(consumer
@@ -126,7 +126,8 @@ impl Fleet {
                 .spawn());
         }
         let consumer = Cli::program(std::env::current_exe()?)
-            .args(["consumer", "--journal", JOURNAL])
+            .args(["consumer", "--journal", JOURNAL, "--queue", &queue])
+            .args(run.options.batch.then_some("--batch"))
             .env("REHOP_URL", run.stage.proxied_urls(turn))
             .open_stdin()
             .current_dir(run.stage.vhost.folder());

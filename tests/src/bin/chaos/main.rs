@@ -25,8 +25,8 @@ use clap::Parser;
 use options::{Options, Role};
 
 const EXCHANGE: &str = "events";
+/// The work queue, until it is renamed.
 const QUEUE: &str = "work";
-const LOT: &str = "work.parked";
 /// Every retry policy of a run allows this many calls.
 const ATTEMPTS: u32 = 4;
 

@@ -17,7 +17,9 @@ use rehop_tests::{Vhost, table, text};
 use crate::consumer::handle;
 use crate::fate::Outcome;
 use crate::ledger::Journal;
-use crate::{ATTEMPTS, EXCHANGE, LOT, QUEUE};
+use crate::{ATTEMPTS, EXCHANGE, QUEUE};
+
+const LOT: &str = "work.parked";
 
 const WAIT: &str = "work.wait";
 

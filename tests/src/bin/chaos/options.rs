@@ -9,7 +9,7 @@ use xtask::broker::Series;
 use crate::faults::Fault;
 use crate::{consumer, service};
 
-/// Publish, consume, replay and migrate under faults, then account for every confirmed message
+/// Publish, consume, replay, migrate and rename under faults, then account for every confirmed message
 ///
 /// Starts three nodes through docker-compose.yml. The seed fixes each message's fate and the
 /// order, targets and lengths of the faults. Exits 1 if anything is lost or stuck.
@@ -31,6 +31,9 @@ pub(crate) struct Options {
     /// Cause only these kinds of fault
     #[arg(long, value_delimiter = ',', value_name = "KIND,...")]
     pub(crate) only: Vec<Fault>,
+    /// Cause the faults of nodes and those of clients side by side, so that some come at once
+    #[arg(long)]
+    pub(crate) overlap: bool,
     /// The longest that a fault lasts
     #[arg(long, default_value = "25s", value_parser = duration::parse)]
     pub(crate) hold: Duration,
@@ -40,6 +43,9 @@ pub(crate) struct Options {
     /// Use the usual nack, wait, return loop in place of rehop, to see the checker fail
     #[arg(long)]
     pub(crate) naive: bool,
+    /// Handle the messages in batches
+    #[arg(long, conflicts_with_all = ["naive", "http"])]
+    pub(crate) batch: bool,
     /// Consume with `rehop consume --http`, and also kill and freeze its service
     #[arg(long, conflicts_with_all = ["naive", "crashers"])]
     pub(crate) http: bool,
@@ -50,7 +56,7 @@ pub(crate) struct Options {
     #[arg(long, requires = "keys")]
     pub(crate) unordered: bool,
     /// Only break connections, for this long, and require the consumers' memory to stay flat
-    #[arg(long, value_parser = duration::parse, conflicts_with_all = ["faults", "only", "crashers", "naive"])]
+    #[arg(long, value_parser = duration::parse, conflicts_with_all = ["faults", "only", "overlap", "crashers", "naive"])]
     pub(crate) soak: Option<Duration>,
     /// Use the broker that REHOP_TEST_URL names, and leave out the faults that would disturb it
     #[arg(long, conflicts_with = "rabbitmq")]

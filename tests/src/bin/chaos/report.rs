@@ -27,6 +27,7 @@ pub(crate) struct Report {
     out_of_order: Option<u64>,
     faults: Vec<Incident>,
     jobs: BTreeMap<Job, usize>,
+    messages_sent_by: BTreeMap<Job, u64>,
     jobs_run_again: usize,
     consumer_restarts: usize,
     memory: Option<Memory>,
@@ -60,6 +61,7 @@ impl Report {
             out_of_order: run.options.keys.map(|keys| ledger.out_of_order(keys)),
             faults: run.incidents.take(),
             jobs: run.operator.done.take(),
+            messages_sent_by: run.operator.sent.take(),
             jobs_run_again: run.operator.reruns.get(),
             consumer_restarts: run.fleet.restarts(),
             memory: Memory::of(&run.memory.borrow()),
@@ -109,6 +111,8 @@ impl fmt::Display for Report {
             "{}; seed {}; {}s\n",
             self.broker, self.seed, self.seconds
         )?;
+        let sent_by = |job| self.messages_sent_by.get(&job).copied().unwrap_or(0);
+        let overlapping = self.faults.iter().filter(|it| it.met_another).count();
         let rows = [
             ("confirmed", balance.confirmed),
             ("handled", balance.handled),
@@ -121,10 +125,15 @@ impl fmt::Display for Report {
             ("  past the limit", balance.calls_past_limit),
             ("never confirmed", balance.unconfirmed),
             ("replays", self.jobs(Job::Replay)),
+            ("  messages", sent_by(Job::Replay)),
+            ("runs of retry-now", self.jobs(Job::RetryNow)),
+            ("  messages", sent_by(Job::RetryNow)),
             ("retry policy changes", self.jobs(Job::ChangePolicy)),
             ("migrations", self.jobs(Job::Migrate)),
+            ("renames", self.jobs(Job::Rename)),
             ("commands run again", self.jobs_run_again as u64),
             ("consumer restarts", self.consumer_restarts as u64),
+            ("overlapping faults", overlapping as u64),
         ];
         for (name, count) in rows
             .into_iter()
