@@ -23,9 +23,9 @@ use vhost::Server;
 struct Arguments {
     /// The rows to measure; all but console-million by default
     rows: Vec<Row>,
-    /// How often each contender runs
-    #[arg(long, default_value = "5")]
-    runs: NonZeroUsize,
+    /// How often each contender runs; each row has its own default
+    #[arg(long)]
+    runs: Option<NonZeroUsize>,
     /// Print every sample, as JSON
     #[arg(long)]
     json: bool,
@@ -43,7 +43,6 @@ enum Inner {
 struct Report {
     machine: Machine,
     rabbitmq: String,
-    runs: usize,
     seconds: u64,
     rows: Vec<Table>,
 }
@@ -70,15 +69,14 @@ async fn main() -> Result<()> {
     if let Some(Inner::Worker(job)) = arguments.inner {
         return worker::serve(job).await;
     }
-    let bench = Bench {
+    let mut bench = Bench {
         server: Server::from_environment()?,
-        runs: arguments.runs.get(),
+        runs: 0,
     };
     let started = Instant::now();
     let mut report = Report {
         machine: Machine::describe(),
         rabbitmq: bench.server.version().await?,
-        runs: bench.runs,
         seconds: 0,
         rows: Vec::new(),
     };
@@ -89,6 +87,7 @@ async fn main() -> Result<()> {
     };
     for row in Row::value_variants().iter().filter(is_wanted) {
         eprintln!("[{:>3} s] {row}", started.elapsed().as_secs());
+        bench.runs = arguments.runs.map_or(row.runs(), NonZeroUsize::get);
         let measured = tokio::select! {
             measured = row.measure(&bench) => measured,
             _ = tokio::signal::ctrl_c() => Err(anyhow::anyhow!("interrupted")),

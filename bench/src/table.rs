@@ -20,6 +20,7 @@ pub enum Unit {
     CpuMicrosPerMessage,
     Milliseconds,
     Megabytes,
+    Percent,
 }
 
 #[derive(Debug, Clone, Copy, Serialize)]
@@ -39,7 +40,7 @@ struct Series {
     samples: Vec<f64>,
 }
 
-/// A median, or where there is a baseline, the ratio of two.
+/// A median, or where there is a baseline, a ratio.
 #[derive(Debug, Serialize)]
 struct Finding {
     contender: String,
@@ -104,8 +105,11 @@ impl Table {
         baseline: Option<&str>,
         target: Option<Target>,
     ) -> Result<()> {
-        let divisor = baseline.map_or(Ok(1.0), |baseline| self.median(baseline, unit))?;
-        let value = self.median(contender, unit)? / divisor;
+        let ours = self.series(contender, unit)?;
+        let value = match baseline {
+            Some(baseline) => ours.ratio_to(self.series(baseline, unit)?),
+            None => ours.median,
+        };
         self.results.push(Finding {
             contender: contender.to_owned(),
             baseline: baseline.map(str::to_owned),
@@ -120,9 +124,9 @@ impl Table {
         Ok(())
     }
 
-    fn median(&self, contender: &str, unit: Unit) -> Result<f64> {
+    fn series(&self, contender: &str, unit: Unit) -> Result<&Series> {
         let index = self.position(contender, unit);
-        Ok(self.series[index.with_context(|| format!("`{contender}` has no samples"))?].median)
+        Ok(&self.series[index.with_context(|| format!("`{contender}` has no samples"))?])
     }
 
     fn position(&self, contender: &str, unit: Unit) -> Option<usize> {
@@ -132,6 +136,16 @@ impl Table {
 }
 
 impl Series {
+    /// The machine's speed drifts, so only samples of one round are compared. Of those ratios, the
+    /// highest and the lowest quarter are left out, and the rest averaged.
+    fn ratio_to(&self, baseline: &Self) -> f64 {
+        let pairs = self.samples.iter().zip(&baseline.samples);
+        let mut ratios = Vec::from_iter(pairs.map(|(ours, theirs)| ours / theirs));
+        ratios.sort_by(f64::total_cmp);
+        let middle = &ratios[ratios.len() / 4..ratios.len() - ratios.len() / 4];
+        middle.iter().sum::<f64>() / middle.len() as f64
+    }
+
     fn add(&mut self, sample: f64) {
         self.samples.push(sample);
         let mut sorted = self.samples.clone();
@@ -152,7 +166,7 @@ impl fmt::Display for Table {
             let (contender, unit) = (&series.contender, series.unit.to_string());
             writeln!(
                 f,
-                "  {contender:<34} {median:>8} {unit:<12} ({least} to {most})"
+                "  {contender:<38} {median:>8} {unit:<12} ({least} to {most})"
             )?;
         }
         self.results
@@ -188,6 +202,7 @@ impl fmt::Display for Unit {
             Self::CpuMicrosPerMessage => "µs CPU/msg",
             Self::Milliseconds => "ms",
             Self::Megabytes => "MB",
+            Self::Percent => "%",
         })
     }
 }
@@ -202,9 +217,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_ratio_is_of_medians_and_a_miss_is_shown() {
+    fn a_ratio_is_of_each_round_without_outliers_and_a_miss_is_shown() {
         let mut table = Table::new("row".into(), "work".into());
-        for (ours, theirs) in [(9.0, 4.0), (1.0, 100.0), (3.0, 1.0), (5.0, 12.0)] {
+        for (ours, theirs) in [(9.0, 1.0), (1.0, 100.0), (3.0, 12.0), (6.0, 8.0)] {
             table.record("ours", Unit::Milliseconds, ours);
             table.record("theirs", Unit::Milliseconds, theirs);
         }

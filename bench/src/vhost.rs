@@ -16,6 +16,7 @@ use rehop_broker::{Broker, management::Management};
 use rehop_topology::{Definitions, Topology};
 use reqwest::{Method, header::CONTENT_TYPE};
 use serde_json::Value;
+use tokio::process::Command;
 use url::Url;
 
 /// No step of a row may take longer.
@@ -62,6 +63,15 @@ impl Server {
 
     pub fn vhost(&self) -> &str {
         &self.vhost
+    }
+
+    /// The `rehop` command, pointed at the vhost.
+    pub fn cli(&self, arguments: &[&str]) -> Result<Command> {
+        let mut command = Command::new(crate::rows::tool("REHOP_BENCH_CLI")?);
+        command.args(arguments).kill_on_drop(true);
+        command.env("REHOP_URL", self.url());
+        command.env("REHOP_MANAGEMENT_URL", &self.management_url);
+        Ok(command)
     }
 
     pub fn broker(&self) -> Result<Broker> {
@@ -150,7 +160,7 @@ impl Server {
 impl Vhost<'_> {
     /// Publishes persistent messages, each with an id, and waits until the queue has them all.
     pub async fn fill(&self, queue: &str, count: u32, properties: &BasicProperties) -> Result<()> {
-        self.add(queue, 0..count, properties).await
+        self.add(queue, 0..count, |_| properties.clone()).await
     }
 
     /// Goes on filling a queue that has the messages with the lower numbers.
@@ -158,13 +168,15 @@ impl Vhost<'_> {
         &self,
         queue: &str,
         numbers: Range<u32>,
-        properties: &BasicProperties,
+        properties_of: impl Fn(u32) -> BasicProperties,
     ) -> Result<()> {
-        let count = numbers.end;
+        let (count, properties_of) = (numbers.end, &properties_of);
         stream::iter(numbers)
             .map(|number| async move {
                 let id = number.to_string().into();
-                let properties = properties.clone().with_delivery_mode(2).with_message_id(id);
+                let properties = properties_of(number)
+                    .with_delivery_mode(2)
+                    .with_message_id(id);
                 publish(&self.channel, queue, BODY, properties).await
             })
             .buffer_unordered(1024)
@@ -208,15 +220,25 @@ pub async fn publish(
     body: &[u8],
     properties: BasicProperties,
 ) -> Result<()> {
+    publish_through(channel, "", queue, body, properties).await
+}
+
+pub async fn publish_through(
+    channel: &Channel,
+    exchange: &str,
+    key: &str,
+    body: &[u8],
+    properties: BasicProperties,
+) -> Result<()> {
     let mandatory = BasicPublishOptions {
         mandatory: true,
         ..Default::default()
     };
-    let sending = channel.basic_publish("".into(), queue.into(), mandatory, body, properties);
+    let sending = channel.basic_publish(exchange.into(), key.into(), mandatory, body, properties);
     let confirm = sending.await?.await?;
     ensure!(
         confirm.is_ack() && confirm.take_message().is_none(),
-        "`{queue}` did not take a message"
+        "no queue took a message with the key `{key}`"
     );
     Ok(())
 }

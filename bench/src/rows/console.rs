@@ -94,7 +94,7 @@ async fn fill(vhost: &Vhost<'_>, before: u32, depth: u32) -> Result<()> {
         );
         let properties =
             BasicProperties::default().with_headers(journey.parked_headers(None, &record));
-        vhost.add(LOT, numbers, &properties).await?;
+        vhost.add(LOT, numbers, |_| properties.clone()).await?;
     }
     Ok(())
 }

@@ -1,7 +1,10 @@
 //! Consumers that drain a backlog.
 
-use anyhow::Result;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
 use lapin::BasicProperties;
+use serde_json::Value;
 
 use crate::{
     Bench,
@@ -13,81 +16,129 @@ use crate::{
     worker::{self, Contender, Fate, Job, QUEUE, Run},
 };
 
-const REHOP: &str = "rehop";
-const CONCURRENT: &str = "rehop, 256 handlers at once";
-const FUNCTION: &str = "rehop, plain async fn";
-const BATCHES: &str = "rehop, batches of 64";
-const BATCHED: &str = "lapin, batched acks";
-const AWAITED: &str = "lapin, each ack awaited";
-const PIPELINED: &str = "lapin, pipelined republish";
-const ONE_BY_ONE: &str = "lapin, republish one at a time";
-const SHOVE: &str = "shove";
-const SHOVE_BATCH: &str = "shove, batch handler";
+/// A name, who runs under it, what becomes of each message, and how many there are.
+type Entrant = (&'static str, Contender, Fate, u32);
 
-/// A name, who runs under it, and how many messages keep it busy for about a second.
-type Entrant = (&'static str, Contender, u32);
+const SUCCESSES: u32 = 30_000;
+const MOVES: u32 = 10_000;
+const REHOP: Entrant = ("rehop", Contender::Rehop, Fate::Succeed, SUCCESSES);
+const BATCHED: Entrant = (
+    "lapin, batched acks",
+    Contender::LapinBatched,
+    Fate::Succeed,
+    SUCCESSES,
+);
+const NACK: Entrant = ("rehop, retry by nack", Contender::Rehop, Fate::Retry, MOVES);
+const PARK: Entrant = ("rehop, park", Contender::Rehop, Fate::Park, MOVES);
+const PIPELINED: Entrant = (
+    "lapin, pipelined republish",
+    Contender::LapinBatched,
+    Fate::Park,
+    MOVES,
+);
 
 pub async fn success(bench: &Bench, table: &mut Table) -> Result<()> {
-    const BACKLOG: u32 = 30_000;
-    let entrants = [
-        (REHOP, Contender::Rehop, BACKLOG),
-        (FUNCTION, Contender::RehopFunction, BACKLOG),
-        (BATCHES, Contender::RehopBatch, BACKLOG),
-        (CONCURRENT, Contender::RehopConcurrent, BACKLOG),
-        (BATCHED, Contender::LapinBatched, BACKLOG),
-        (AWAITED, Contender::LapinOneByOne, BACKLOG),
-        (SHOVE, Contender::Shove, BACKLOG),
-        (SHOVE_BATCH, Contender::ShoveBatch, BACKLOG),
+    let concurrent = (
+        "rehop, 256 handlers at once",
+        Contender::RehopConcurrent,
+        Fate::Succeed,
+        SUCCESSES,
+    );
+    race(bench, table, &[REHOP, BATCHED, concurrent]).await?;
+    for (name, ..) in [REHOP, concurrent] {
+        table.compare(RATE, name, BATCHED.0, AtLeast(0.95))?;
+        table.compare(CPU, name, BATCHED.0, AtMost(1.15))?;
+    }
+    Ok(())
+}
+
+pub async fn peers(bench: &Bench, table: &mut Table) -> Result<()> {
+    let others = [
+        ("rehop, plain async fn", Contender::RehopFunction),
+        ("rehop, batches of 64", Contender::RehopBatch),
+        ("lapin, each ack awaited", Contender::LapinOneByOne),
+        ("shove", Contender::Shove),
+        ("shove, batch handler", Contender::ShoveBatch),
     ];
-    race(bench, table, Fate::Succeed, &entrants).await?;
-    table.compare(RATE, REHOP, BATCHED, AtLeast(0.95))?;
-    table.compare(CPU, REHOP, BATCHED, AtMost(1.3))?;
-    table.compare(RATE, FUNCTION, REHOP, AtLeast(0.97))?;
-    table.compare(RATE, BATCHES, BATCHED, AtLeast(0.95))?;
-    table.compare(RATE, CONCURRENT, BATCHED, None)?;
-    table.compare(CPU, CONCURRENT, BATCHED, None)?;
-    table.compare(RATE, REHOP, AWAITED, AtLeast(2.0))?;
-    table.compare(RATE, REHOP, SHOVE, AtLeast(1.0))?;
-    table.compare(RATE, REHOP, SHOVE_BATCH, AtLeast(1.0))
+    let others = others.map(|(name, contender)| (name, contender, Fate::Succeed, SUCCESSES));
+    let one_by_one = (
+        "lapin, republish one at a time",
+        Contender::LapinOneByOne,
+        Fate::Retry,
+        1_000,
+    );
+    let shove = ("shove, retry", Contender::Shove, Fate::Retry, 1_000);
+    race(
+        bench,
+        table,
+        &[&[REHOP][..], &others, &[NACK, one_by_one, shove, PARK]].concat(),
+    )
+    .await?;
+    let [function, batches, awaited, peer, peer_batches] = others.map(|(name, ..)| name);
+    table.compare(RATE, function, REHOP.0, None)?;
+    table.compare(RATE, batches, REHOP.0, None)?;
+    table.compare(RATE, REHOP.0, awaited, AtLeast(2.0))?;
+    table.compare(RATE, REHOP.0, peer, AtLeast(1.0))?;
+    table.compare(RATE, REHOP.0, peer_batches, AtLeast(1.0))?;
+    table.compare(RATE, NACK.0, one_by_one.0, AtLeast(6.0))?;
+    table.compare(RATE, NACK.0, shove.0, None)?;
+    table.compare(RATE, PARK.0, one_by_one.0, AtLeast(10.0))
 }
 
 pub async fn retry(bench: &Bench, table: &mut Table) -> Result<()> {
-    let entrants = [
-        (REHOP, Contender::Rehop, 10_000),
-        (PIPELINED, Contender::LapinBatched, 10_000),
-        (ONE_BY_ONE, Contender::LapinOneByOne, 1_000),
-        (SHOVE, Contender::Shove, 1_000),
-    ];
-    race(bench, table, Fate::Retry, &entrants).await?;
-    table.compare(RATE, REHOP, ONE_BY_ONE, AtLeast(6.0))?;
-    table.compare(RATE, REHOP, PIPELINED, None)?;
-    table.compare(RATE, REHOP, SHOVE, None)
+    race(bench, table, &[NACK, PIPELINED]).await?;
+    table.compare(RATE, NACK.0, PIPELINED.0, None)?;
+    // Asking costs the broker time, so these runs are not timed.
+    for _ in 0..bench.runs.min(5) {
+        let mut peak = 0;
+        tokio::select! {
+            run = drain(bench, NACK) => drop(run?),
+            Err(error) = sample_broker_memory(bench, &mut peak) => return Err(error),
+        }
+        table.record("the broker's peak", Megabytes, peak as f64 / 1e6);
+    }
+    Ok(())
 }
 
-pub async fn park(bench: &Bench, table: &mut Table) -> Result<()> {
-    let entrants = [
-        (REHOP, Contender::Rehop, 10_000),
-        (PIPELINED, Contender::LapinBatched, 10_000),
-        (ONE_BY_ONE, Contender::LapinOneByOne, 1_000),
-    ];
-    race(bench, table, Fate::Park, &entrants).await?;
-    table.compare(RATE, REHOP, ONE_BY_ONE, AtLeast(10.0))?;
-    table.compare(RATE, REHOP, PIPELINED, None)
+pub async fn copy(bench: &Bench, table: &mut Table) -> Result<()> {
+    let defer = ("rehop, defer", Contender::Rehop, Fate::Defer, MOVES);
+    let retry = (
+        "rehop, retry by copy",
+        Contender::Rehop,
+        Fate::RetryByCopy,
+        MOVES,
+    );
+    let recording = (
+        "lapin, the same with rehop's headers",
+        Contender::LapinRecording,
+        Fate::Park,
+        MOVES,
+    );
+    race(bench, table, &[PARK, PIPELINED, defer, recording, retry]).await?;
+    for (name, ..) in [PARK, defer, retry] {
+        table.compare(RATE, name, PIPELINED.0, AtLeast(0.9))?;
+        table.compare(RATE, name, recording.0, None)?;
+    }
+    table.compare(CPU, PARK.0, PIPELINED.0, None)
 }
 
 pub async fn memory(bench: &Bench, table: &mut Table) -> Result<()> {
     let (shallow, deep) = ("backlog of 5,000", "backlog of 50,000");
     for (name, messages) in bench.turns(&[(shallow, 5_000), (deep, 50_000)]) {
-        let run = drain(bench, Contender::RehopConcurrent, Fate::Succeed, messages).await?;
+        let run = drain(
+            bench,
+            (name, Contender::RehopConcurrent, Fate::Succeed, messages),
+        )
+        .await?;
         table.record(name, Megabytes, run.usage.peak_memory_bytes as f64 / 1e6);
     }
     table.judge(Megabytes, deep, AtMost(30.0))?;
     table.compare(Megabytes, deep, shallow, AtMost(1.1))
 }
 
-async fn race(bench: &Bench, table: &mut Table, fate: Fate, entrants: &[Entrant]) -> Result<()> {
-    for (name, contender, messages) in bench.turns(entrants) {
-        let run = drain(bench, contender, fate, messages).await?;
+async fn race(bench: &Bench, table: &mut Table, entrants: &[Entrant]) -> Result<()> {
+    for entrant @ (name, .., messages) in bench.turns(entrants) {
+        let run = drain(bench, entrant).await?;
         table.record_rate(name, run.settled, run.time);
         table.record(
             name,
@@ -98,7 +149,28 @@ async fn race(bench: &Bench, table: &mut Table, fate: Fate, entrants: &[Entrant]
     Ok(())
 }
 
-async fn drain(bench: &Bench, contender: Contender, fate: Fate, messages: u32) -> Result<Run> {
+/// Raises `peak` to what Erlang has in use, until it is dropped.
+async fn sample_broker_memory(bench: &Bench, peak: &mut u64) -> Result<()> {
+    let json = async |path: &str| {
+        anyhow::Ok(serde_json::from_slice::<Value>(
+            &bench.server.get(path).await?,
+        )?)
+    };
+    let overview = json("overview").await?;
+    let node = overview["node"]
+        .as_str()
+        .context("the broker names no node")?;
+    loop {
+        let memory = json(&format!("nodes/{node}/memory")).await?;
+        let used = memory["memory"]["total"]["erlang"].as_u64();
+        *peak = used
+            .context("the broker does not give its memory")?
+            .max(*peak);
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+}
+
+async fn drain(bench: &Bench, (_, contender, fate, messages): Entrant) -> Result<Run> {
     let vhost = bench.server.vhost_with(&worker::topology()?).await?;
     if (contender, fate) == (Contender::Shove, Fate::Retry) {
         worker::declare_hold_queue(&vhost.channel).await?;

@@ -9,6 +9,8 @@ mod order;
 mod owners;
 mod parking;
 mod provisioning;
+mod rate;
+mod status;
 
 use std::{
     fmt,
@@ -18,6 +20,7 @@ use std::{
 use anyhow::Result;
 use clap::ValueEnum;
 
+pub use self::http::tool;
 use crate::{
     Bench,
     table::{Table, Target},
@@ -38,20 +41,26 @@ pub enum Row {
     SchedulerLateness,
     /// A handler that succeeds
     Success,
+    /// Other kinds of handler, the loops of tutorials, and a peer
+    Peers,
     /// A service that succeeds, over HTTP
     Http,
     /// A handler that takes 5 ms, over 1,000 keys
     Order,
-    /// Every message is retried
+    /// Every message is retried by a nack
     Retry,
-    /// Every message is parked
-    Park,
+    /// Every message is parked, deferred, or retried by a copy
+    Copy,
     /// A consumer's peak memory, at two backlogs
     Memory,
-    /// Grouping a parking lot's failures, at two depths
+    /// Grouping a parking lot's failures
     Scan,
-    /// A replay without a rate limit, at two depths
+    /// `rehop replay` with no samples and no rate limit, of all and of every tenth message
     Replay,
+    /// A scan and a replay, at two depths
+    Depth,
+    /// How far a replay is from the rate that it was asked for
+    Rate,
     /// The console's answers after one scan of 100,000 messages
     Console,
     /// The same at 1,000,000 messages, beside 100,000
@@ -62,11 +71,23 @@ pub enum Row {
     Plan,
     /// A plan with nothing to change, for 1,000 work queues of 30 owners and of one
     Owners,
+    /// A status of 1,000 work queues, with empty lots and with others
+    Status,
     /// A status with no file, on 5,000 classic queues
     Discovery,
 }
 
 impl Row {
+    /// Rows whose ratios have a close target run until those are steady.
+    pub fn runs(self) -> usize {
+        match self {
+            Self::Success | Self::Copy | Self::Scan => 16,
+            Self::Retry | Self::Replay => 8,
+            Self::Rate | Self::Status => 3,
+            _ => 5,
+        }
+    }
+
     pub async fn measure(self, bench: &Bench) -> Result<Table> {
         let help = self.to_possible_value();
         let work = help.and_then(|value| value.get_help().map(ToString::to_string));
@@ -77,13 +98,17 @@ impl Row {
             Self::RetryLateness => lateness::retry(bench, table).await,
             Self::SchedulerLateness => lateness::scheduler(bench, table).await,
             Self::Success => consuming::success(bench, table).await,
+            Self::Peers => consuming::peers(bench, table).await,
             Self::Http => http::http(bench, table).await,
             Self::Order => order::order(bench, table).await,
             Self::Retry => consuming::retry(bench, table).await,
-            Self::Park => consuming::park(bench, table).await,
+            Self::Copy => consuming::copy(bench, table).await,
             Self::Memory => consuming::memory(bench, table).await,
             Self::Scan => parking::scan(bench, table).await,
             Self::Replay => parking::replay(bench, table).await,
+            Self::Depth => parking::depth(bench, table).await,
+            Self::Rate => rate::rate(bench, table).await,
+            Self::Status => status::status(bench, table).await,
             Self::Console => console::console(bench, table).await,
             Self::ConsoleMillion => console::million(bench, table).await,
             Self::Apply => provisioning::apply(bench, table).await,

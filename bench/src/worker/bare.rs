@@ -8,15 +8,24 @@ use lapin::{
     options::{BasicAckOptions, BasicConsumeOptions, BasicQosOptions, ConfirmSelectOptions},
     types::{AMQPValue, FieldTable},
 };
+use rehop_core::Names;
 use tokio_util::sync::CancellationToken;
 
-use super::{Contender, PREFETCH, QUEUE, Tally};
-use crate::vhost::publish;
+use super::{Contender, PREFETCH, QUEUE, Tally, parked_headers};
+use crate::vhost::publish_through;
 
 /// One ack covers this many, so that the broker never runs out of credit.
 const BATCH: u32 = PREFETCH as u32 / 4;
 const ONE: BasicAckOptions = BasicAckOptions { multiple: false };
 const ALL_SO_FAR: BasicAckOptions = BasicAckOptions { multiple: true };
+
+/// Where copies go, and with which headers.
+struct Copier {
+    channel: Channel,
+    exchange: String,
+    key: &'static str,
+    headers: FieldTable,
+}
 
 pub(super) async fn consume(url: &str, tally: &Tally, stop: CancellationToken) -> Result<()> {
     let connection = Connection::connect(url, ConnectionProperties::default()).await?;
@@ -35,10 +44,12 @@ pub(super) async fn consume(url: &str, tally: &Tally, stop: CancellationToken) -
         .basic_consume(QUEUE.into(), "".into(), options, FieldTable::default())
         .await?;
     let work = async {
-        match (tally.job.contender, tally.job.destination()) {
-            (Contender::LapinBatched, None) => ack_in_batches(deliveries, tally).await,
-            (Contender::LapinBatched, Some(to)) => pipeline(deliveries, tally, &copies, to).await,
-            (_, to) => one_by_one(deliveries, tally, &copies, to).await,
+        let copier =
+            (tally.job.destination()).map(|queue| Copier::new(copies, queue, tally.job.contender));
+        match (tally.job.contender, copier) {
+            (Contender::LapinOneByOne, copier) => one_by_one(deliveries, tally, copier).await,
+            (_, None) => ack_in_batches(deliveries, tally).await,
+            (_, Some(copier)) => pipeline(deliveries, tally, &copier).await,
         }
     };
     stop.run_until_cancelled(work).await.transpose()?;
@@ -56,16 +67,11 @@ async fn ack_in_batches(mut deliveries: Consumer, tally: &Tally) -> Result<()> {
 }
 
 /// The loop of most tutorials: publish the copy if there is one, wait for its confirm, ack.
-async fn one_by_one(
-    mut deliveries: Consumer,
-    tally: &Tally,
-    copies: &Channel,
-    to: Option<&str>,
-) -> Result<()> {
+async fn one_by_one(mut deliveries: Consumer, tally: &Tally, copier: Option<Copier>) -> Result<()> {
     while let Some(delivery) = deliveries.try_next().await? {
         tally.count();
-        if let Some(to) = to {
-            republish(copies, to, &delivery).await?;
+        if let Some(copier) = &copier {
+            copier.republish(&delivery).await?;
         }
         delivery.ack(ONE).await?;
     }
@@ -73,11 +79,11 @@ async fn one_by_one(
 }
 
 /// A whole prefetch of copies in flight, and one ack for each run of confirms.
-async fn pipeline(deliveries: Consumer, tally: &Tally, copies: &Channel, to: &str) -> Result<()> {
+async fn pipeline(deliveries: Consumer, tally: &Tally, copier: &Copier) -> Result<()> {
     let copy = |delivery: lapin::Result<Delivery>| async move {
         let delivery = delivery?;
         tally.count();
-        republish(copies, to, &delivery).await?;
+        copier.republish(&delivery).await?;
         anyhow::Ok(delivery)
     };
     let mut runs = deliveries
@@ -92,9 +98,35 @@ async fn pipeline(deliveries: Consumer, tally: &Tally, copies: &Channel, to: &st
     Ok(())
 }
 
-async fn republish(copies: &Channel, to: &str, delivery: &Delivery) -> Result<()> {
-    let mut headers = delivery.properties.headers().clone().unwrap_or_default();
-    headers.insert("attempts".into(), AMQPValue::LongInt(1));
-    let properties = delivery.properties.clone().with_headers(headers);
-    publish(copies, to, &delivery.data, properties).await
+impl Copier {
+    fn new(channel: Channel, key: &'static str, contender: Contender) -> Self {
+        let (mut exchange, mut headers) = (String::new(), FieldTable::default());
+        match contender {
+            Contender::LapinRecording => {
+                (exchange, headers) = (Names::of(QUEUE).parking_exchange(), parked_headers(QUEUE))
+            }
+            _ => drop(headers.insert("attempts".into(), AMQPValue::LongInt(1))),
+        }
+        Self {
+            channel,
+            exchange,
+            key,
+            headers,
+        }
+    }
+
+    async fn republish(&self, delivery: &Delivery) -> Result<()> {
+        let properties = delivery
+            .properties
+            .clone()
+            .with_headers(self.headers.clone());
+        publish_through(
+            &self.channel,
+            &self.exchange,
+            self.key,
+            &delivery.data,
+            properties,
+        )
+        .await
+    }
 }

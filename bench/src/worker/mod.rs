@@ -17,7 +17,9 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
+use lapin::types::FieldTable;
 use rehop_consumer::{Broker, Consumer, HandlerError, Message, Queue, handler};
+use rehop_core::{Failure, Journey, ParkReason, Route};
 use rehop_topology::Topology;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tokio::{
@@ -40,11 +42,25 @@ const BATCH: u16 = 64;
 pub const QUEUE: &str = "work";
 pub const LOT: &str = "work.parked";
 const RUNG: &str = "work.retry.1.1h";
+const HOUR: Duration = Duration::from_hours(1);
 const URL: &str = "REHOP_BENCH_WORKER_URL";
 
 /// No retry comes back while a run lasts.
 pub fn topology() -> Result<Topology> {
     Ok(topology_file().parse()?)
+}
+
+/// The failure record that the middleware writes.
+pub fn parked_headers(queue: &str) -> FieldTable {
+    let journey = Journey::read(queue, Route::new("", queue), None);
+    let failure = Failure::new("Timeout", "the warehouse did not answer");
+    let record = journey.failure_record(
+        ParkReason::Exhausted,
+        Some(failure),
+        "benchmark",
+        SystemTime::now(),
+    );
+    journey.parked_headers(None, &record)
 }
 
 pub fn topology_file() -> String {
@@ -69,6 +85,8 @@ pub enum Contender {
     /// A batch handler, with a verdict for each message.
     RehopBatch,
     LapinBatched,
+    /// The same, with the failure record on each copy, and through the ladder's exchange.
+    LapinRecording,
     LapinOneByOne,
     /// The peer's per-message handler, run concurrently.
     Shove,
@@ -81,6 +99,9 @@ pub enum Contender {
 pub enum Fate {
     Succeed,
     Retry,
+    /// With a time before which it must not come back, which only a copy can carry.
+    RetryByCopy,
+    Defer,
     Park,
 }
 
@@ -150,7 +171,7 @@ impl Job {
         match (self.fate, self.contender) {
             (Fate::Succeed, _) => None,
             (Fate::Retry, Contender::Shove) => Some(peer::hold_queue()),
-            (Fate::Retry, _) => Some(RUNG),
+            (Fate::Retry | Fate::RetryByCopy | Fate::Defer, _) => Some(RUNG),
             (Fate::Park, _) => Some(LOT),
         }
     }
@@ -172,6 +193,8 @@ impl Tally {
         match self.job.fate {
             Fate::Succeed => Ok(()),
             Fate::Retry => Err("the warehouse did not answer".into()),
+            Fate::RetryByCopy => Err(HandlerError::not_before(HOUR, "the warehouse is busy")),
+            Fate::Defer => Err(HandlerError::defer(HOUR, "the warehouse is closed")),
             Fate::Park => Err(HandlerError::permanent("there is no such customer")),
         }
     }
@@ -212,7 +235,7 @@ pub async fn serve(job: Job) -> Result<()> {
             Contender::Rehop => rehop(&url, 1, tally, stop).await,
             Contender::RehopConcurrent => rehop(&url, PREFETCH, tally, stop).await,
             Contender::RehopFunction | Contender::RehopBatch => function(&url, tally, stop).await,
-            Contender::LapinBatched | Contender::LapinOneByOne => {
+            Contender::LapinBatched | Contender::LapinRecording | Contender::LapinOneByOne => {
                 bare::consume(&url, tally, stop).await
             }
             Contender::Shove | Contender::ShoveBatch => peer::consume(&url, tally, stop).await,

@@ -36,7 +36,7 @@ impl MessageHandler<Work> for Handler {
         self.0.count();
         match self.0.job.fate {
             Fate::Succeed => Outcome::Ack,
-            Fate::Retry => Outcome::Retry,
+            Fate::Retry | Fate::RetryByCopy | Fate::Defer => Outcome::Retry,
             Fate::Park => Outcome::Reject,
         }
     }

@@ -14,9 +14,9 @@ use crate::workspace::{bare_cargo, root, target_folder};
 pub(crate) struct Arguments {
     /// The rows to measure, such as `success retry`; all but console-million by default
     rows: Vec<String>,
-    /// How often each contender runs
-    #[arg(long, default_value = "5")]
-    runs: u16,
+    /// How often each contender runs; each row has its own default
+    #[arg(long)]
+    runs: Option<u16>,
     /// Print every sample, as JSON
     #[arg(long)]
     json: bool,
@@ -46,7 +46,9 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     )?;
 
     let mut tools = Vec::new();
-    let runs_rehop = |row: &String| row == "http" || row.starts_with("console");
+    let runs_rehop = |row: &String| {
+        ["http", "replay", "depth"].contains(&row.as_str()) || row.starts_with("console")
+    };
     if arguments.rows.is_empty() || arguments.rows.iter().any(runs_rehop) {
         show(
             bare_cargo()
@@ -70,7 +72,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     show(
         Command::new(target.join("release/rehop-bench"))
             .args(&arguments.rows)
-            .args(["--runs", &arguments.runs.to_string()])
+            .args(arguments.runs.map(|runs| format!("--runs={runs}")))
             .args(arguments.json.then_some("--json"))
             .envs(tools)
             .envs(endpoints.variables()),
