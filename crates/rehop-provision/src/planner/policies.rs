@@ -201,7 +201,7 @@ fn uncover(
             && settings.dead_letter_exchange.is_none();
         if let Some(limit) = settings.max_length.filter(|_| drops)
             && let load = builder.load(input, name)
-            && load.messages() > limit.value
+            && (load.ready.is_none() || load.messages() > limit.value)
         {
             let message = format!(
                 "queue {name} has {load}, and policy {policy} would drop all but {}",

@@ -363,7 +363,7 @@ impl Keeper<'_> {
                 && let policy = ObjectName::Policy(name.to_owned())
                 && leftovers.contains(&policy)
                 && let load = builder.load(input, from)
-                && load.messages() > 0
+                && load.may_have_messages()
             {
                 let reason = || format!("queue {from} dead-letters by it, and has {load}");
                 self.keep(policy, Need::Exists, reason);

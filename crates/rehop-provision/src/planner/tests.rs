@@ -29,7 +29,7 @@ impl Vhost {
         self.busy.iter().any(|end| queue.ends_with(end))
     }
 
-    fn observed(&self) -> Observed {
+    pub(super) fn observed(&self) -> Observed {
         let load = |queue: &String| {
             let ready = Some(if self.is_busy(queue) { 3 } else { 0 });
             let (unacked, pending, consumers) = match self.hides_unacked {

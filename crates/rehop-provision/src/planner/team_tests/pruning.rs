@@ -132,6 +132,12 @@ fn pruning_a_policy_uncovers_no_limit_that_would_drop_a_backlog() {
         "would drop all but 1",
     );
     vhost.busy.clear();
+    let mut uncounted = vhost.observed();
+    uncounted.loads.remove("q");
+    assert_conflict(
+        &crate::planner::draft(&topology(rest), &uncounted, EVERYTHING).finish(),
+        "an unknown number of messages",
+    );
     let plan = vhost.apply(&topology(rest), EVERYTHING);
     assert!(
         plan.to_string()
