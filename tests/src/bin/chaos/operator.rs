@@ -112,6 +112,7 @@ impl Operator {
             let mut cli = vhost
                 .cli(arguments)
                 .env("REHOP_URL", run.stage.urls())
+                .env("REHOP_MANAGEMENT_URL", &run.stage.management_urls)
                 .spawn();
             while cli.is_running() && Instant::now() < deadline {
                 if self

@@ -20,6 +20,8 @@ pub(crate) struct Stage {
     /// The consumers reach each node through one of these.
     pub(crate) proxies: Vec<Proxy>,
     urls: Vec<String>,
+    /// Every node's, with commas between them.
+    pub(crate) management_urls: String,
     managements: Vec<Management>,
     cluster: Option<Compose>,
     pub(crate) description: String,
@@ -62,6 +64,7 @@ impl Stage {
             description: format!("RabbitMQ {}, {what}", vhost.version()),
             proxies: join_all(urls.iter().map(|url| Proxy::to(url))).await,
             managements: nodes.iter().map(management).collect(),
+            management_urls: Vec::from_iter(nodes.iter().map(|it| &*it.management_url)).join(","),
             urls,
             vhost,
             cluster,
