@@ -153,7 +153,12 @@ impl Vhost {
 
     /// The `rehop` command, pointed at this vhost. Its audit log stays in the scratch folder.
     pub fn cli(&self, arguments: &[&str]) -> Cli {
-        Cli::new(arguments)
+        self.cli_of(Cli::binary()).args(arguments)
+    }
+
+    /// The same for another build of the command.
+    pub fn cli_of(&self, program: PathBuf) -> Cli {
+        Cli::program(program)
             .current_dir(self.folder())
             .env("XDG_STATE_HOME", self.folder().join(".state"))
             .env("REHOP_URL", &self.url)

@@ -12,6 +12,7 @@ mod cleanup;
 mod package;
 mod port;
 mod process;
+mod release;
 mod semver;
 mod tasks;
 mod tools;
@@ -19,4 +20,5 @@ mod workspace;
 
 pub use port::Port;
 pub use process::last_lines;
+pub use release::released_cli;
 pub use tasks::run;

@@ -9,9 +9,9 @@ use anyhow::{Context, Result, ensure};
 
 use crate::cache;
 use crate::process::{output, show};
+use crate::release::{self, COMMIT as RELEASE};
 use crate::workspace::{bare_cargo, cargo, root, target_folder};
 
-const RELEASE: &str = "2ad03c3";
 /// It must know the format of the toolchain's rustdoc JSON.
 const CHECKER: &str = "cargo-semver-checks@0.51.0";
 
@@ -95,21 +95,7 @@ fn released() -> Result<PathBuf> {
         .nth(1)
         .context("rustdoc names no version")?;
     cache::ensure(&format!("api-{RELEASE}-{version}"), |prefix| {
-        let source = tempfile::tempdir()?;
-        let archive = source.path().join("release.tar");
-        let mut git = Command::new("git");
-        output(
-            git.current_dir(root())
-                .args(["archive", RELEASE, "--output"])
-                .arg(&archive),
-        )
-        .context("the release must be in the history: run `git fetch --unshallow`")?;
-        output(
-            Command::new("tar")
-                .arg("-xf")
-                .arg(&archive)
-                .current_dir(&source),
-        )?;
+        let source = release::source()?;
         // The target folder is shared for its built dependencies. Under the same version, cargo
         // would take the release's crates and the workspace's for each other.
         let manifest = source.path().join("Cargo.toml");

@@ -2,6 +2,7 @@
 
 mod stored;
 mod surface;
+mod upgrade;
 
 use std::path::{Path, PathBuf};
 
