@@ -1,6 +1,6 @@
 //! `--prune`.
 
-use rehop_tests::Vhost;
+use rehop_tests::{Vhost, until};
 use rehop_topology::NoteKind;
 
 use super::support::*;
@@ -170,6 +170,44 @@ async fn a_message_that_comes_after_the_plan_saves_its_queue() {
     );
     assert!(plan(&vhost, &before).await.steps().is_empty());
     assert_eq!(vhost.take("late").await.data, b"precious");
+}
+
+#[tokio::test]
+async fn a_message_that_reaches_a_rung_as_the_prune_is_killed_keeps_its_way_back() {
+    const RUNG: &str = "late.retry.1.1s";
+    let cases = ["classic", "quorum"].map(async |kind| {
+        let vhost = Vhost::new().await;
+        let before =
+            format!("{{owner: a, queues: {{late: {{type: {kind}, retry: {{delays: [1s]}}}}}}}}");
+        let is_bound = async |queue| {
+            let bindings = api(&vhost).bindings_to_queue(queue).await;
+            bindings.is_ok_and(|it| !it.is_empty())
+        };
+        // On a busy machine, a kill can come after the work queue's turn.
+        for tries_left in (0..4).rev() {
+            apply(&vhost, &before).await;
+            let pruning = rehop(&vhost, &["apply", "--prune", "--yes"], ONLY_AN_EXCHANGE).spawn();
+            until("the rung to be unbound", async || !is_bound(RUNG).await).await;
+            pruning.kill().await;
+            if is_bound("late").await && is_bound("late.parked").await {
+                break;
+            }
+            assert!(tries_left > 0, "the whole ladder is unbound at once");
+        }
+        vhost.publish("", RUNG, "precious").await;
+        vhost.wait_for_depth("late", 1).await;
+        let again = rehop(&vhost, &["apply", "--prune", "--yes"], ONLY_AN_EXCHANGE);
+        again.run().await.success();
+        let channel = vhost.channel().await;
+        let got = channel.basic_get("late".into(), Default::default()).await;
+        got.unwrap()
+            .unwrap()
+            .reject(Default::default())
+            .await
+            .unwrap();
+        assert_eq!(vhost.take("late.parked").await.data, b"precious");
+    });
+    futures::future::join_all(cases).await;
 }
 
 #[tokio::test]

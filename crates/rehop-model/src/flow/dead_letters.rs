@@ -32,6 +32,13 @@ pub struct DeadLetterRoute {
     pub possible: Vec<ObjectName>,
 }
 
+impl DeadLetterRoute {
+    /// Whether the message dies of its age.
+    pub fn is_of_expiry(&self) -> bool {
+        self.cause == Cause::Expired
+    }
+}
+
 impl DeadLetters {
     /// The objects have no owner marks on their bindings and policies.
     pub fn of(objects: Objects, reported: Option<BrokerVersion>) -> Self {

@@ -1,6 +1,6 @@
 //! Deleting queues that should be empty: prove it, cut off their inflow, look once more.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 
 use futures::FutureExt;
 use rehop_core::Safety;
@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     NoteKind, PlanNote, PlanStep, ProvisionError, Result,
-    plan::{PlanAction, count},
+    plan::{PlanAction, Reach, count},
     session::{at_most, concurrently},
 };
 
@@ -41,6 +41,7 @@ struct OldQueue<'a> {
     name: &'a str,
     kind: QueueKind,
     inflow: &'a [Binding],
+    reach: Reach,
 }
 
 /// Whether a unit may go; if not, the queue that keeps it, and why.
@@ -103,6 +104,7 @@ fn units<'a>(steps: &[&'a PlanStep]) -> Vec<Unit<'a>> {
             kind,
             unbind,
             unit,
+            reach,
         } = &step.action
         {
             let unit = units.entry(unit).or_insert_with(|| Unit {
@@ -115,6 +117,7 @@ fn units<'a>(steps: &[&'a PlanStep]) -> Vec<Unit<'a>> {
                 name,
                 kind: *kind,
                 inflow: unbind,
+                reach: *reach,
             });
         }
     }
@@ -197,31 +200,43 @@ impl Round<'_> {
     }
 
     /// Removes the unit's bindings, and puts them back unless it may go.
+    ///
+    /// A kill puts nothing back. So a queue loses its bindings only once those that dead-letter to
+    /// it have lost theirs and stayed empty, and a late message still has its way onward.
     async fn cut_off(&self, unit: &Unit<'_>, replicas: &Replicas<'_>) -> Result<Verdict> {
         let context = self.context;
         context.check_stop()?;
-        let mut inflow = Vec::new();
+        let mut turns = BTreeMap::<_, Vec<_>>::new();
         let planned = Vec::from_iter(unit.queues.iter().flat_map(|queue| queue.inflow).cloned());
         for listed in context.listed(&planned).await? {
             let queue = listed.object.destination.name().to_owned();
+            let reach = (unit.queues.iter().find(|it| it.name == queue)).map(|it| it.reach);
             match TypedBinding::of(context, &queue, listed).await {
                 Err(error @ ProvisionError::CannotCarry { .. }) => {
                     return Ok(about(&queue, Safety::Unknown(error.to_string())));
                 }
-                binding => inflow.push(binding?),
+                binding => turns.entry(Reverse(reach)).or_default().push(binding?),
             }
         }
         let removing = async {
-            for binding in &inflow {
-                binding.remove(context).await?;
+            for (number, bindings) in turns.values().enumerate() {
+                if number > 0 {
+                    let so_far = self.is_still_empty(unit).await?;
+                    if !so_far.is_verified() {
+                        return Ok(so_far);
+                    }
+                }
+                for binding in bindings {
+                    binding.remove(context).await?;
+                }
+                context.pause(ARRIVAL_TIME).await?;
             }
-            context.pause(ARRIVAL_TIME).await?;
             self.last_look(unit, replicas).await
         };
         let verdict = removing.await;
         if !matches!(verdict, Ok(Safety::Verified)) {
             let mut restored = Ok(());
-            for binding in &inflow {
+            for binding in turns.values().rev().flatten() {
                 restored = restored.and(binding.restore(context).await);
             }
             return verdict.and_then(|verdict| restored.map(|()| verdict));
@@ -237,15 +252,19 @@ impl Round<'_> {
         let mut bindings = self.context.bindings_to(&unit.names()).await?;
         // The record of an adoption brings no message, and stays to the last in case of a kill.
         bindings.retain(|it| it.object.source != names::OWNERS);
+        if let Some(binding) = bindings.first() {
+            let bound = Safety::Unsafe("someone has bound it".to_owned());
+            return Ok(about(binding.object.destination.name(), bound));
+        }
+        self.is_still_empty(unit).await
+    }
+
+    async fn is_still_empty(&self, unit: &Unit<'_>) -> Result<Verdict> {
         for &OldQueue { name, .. } in &unit.queues {
-            let is_bound = bindings
-                .iter()
-                .any(|it| it.object.destination.name() == name);
             let own = self.consumers.count(name).await;
             // Counting the proof's consumers also tells a true answer from a slow leader's zeros.
             // Of single active consumers, only one is counted.
             let emptiness = match self.context.session.look_at(name).await? {
-                _ if is_bound => Safety::Unsafe("someone has bound it".to_owned()),
                 Some(depth) if depth.ready > 0 => Safety::Unsafe(REACHED.to_owned()),
                 Some(depth) if !(1..=own).contains(&depth.consumers) => {
                     Safety::Unknown("it may have a consumer".to_owned())

@@ -69,6 +69,7 @@ pub(crate) enum PlanAction {
         kind: QueueKind,
         unbind: Vec<Binding>,
         unit: String,
+        reach: Reach,
     },
     DeleteExchange {
         name: String,
@@ -76,6 +77,14 @@ pub(crate) enum PlanAction {
         unit: String,
     },
     DeletePolicy(String),
+}
+
+/// How many queues a queue's messages can be in, now or as dead letters. It is greater than the
+/// reach of any queue that they go to, but in a loop, where it is greater for the one that they wait in.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Reach {
+    pub(crate) by_any_cause: usize,
+    pub(crate) by_expiry: usize,
 }
 
 /// What happens to a message that comes while a binding moves.

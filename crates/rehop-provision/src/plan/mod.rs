@@ -14,7 +14,7 @@ mod wording;
 use rehop_model::objects::{Binding, ObjectName};
 use serde::Serialize;
 
-pub(crate) use self::action::{Overlap, PlanAction, Stage};
+pub(crate) use self::action::{Overlap, PlanAction, Reach, Stage};
 pub(crate) use self::difference::Properties;
 pub(crate) use self::migration::{Course, FormerNames, Limits, Migration, Start};
 pub(crate) use self::wording::{count, shown};

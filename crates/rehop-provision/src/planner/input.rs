@@ -18,7 +18,7 @@ use rehop_model::{
 };
 
 use super::{ApplyOptions, rename::Renames};
-use crate::observe::Observed;
+use crate::{observe::Observed, plan::Reach};
 
 pub(super) struct PlanInput<'a> {
     pub(super) topology: &'a Topology,
@@ -143,6 +143,24 @@ impl<'a> PlanInput<'a> {
         let first = routes.partition_point(|it| *it.from < *object.name());
         let is_from = move |it: &&DeadLetterRoute| matches!(object, ObjectName::Queue(name) if *name == it.from);
         routes[first..].iter().take_while(is_from)
+    }
+
+    pub(super) fn reach(&self, queue: &str) -> Reach {
+        let count = |follows: fn(&DeadLetterRoute) -> bool| {
+            let first = ObjectName::Queue(queue.to_owned());
+            let (mut next, mut seen) = (vec![&first], BTreeSet::new());
+            while let Some(object) = next.pop() {
+                if matches!(object, ObjectName::Queue(_)) && seen.insert(object) {
+                    let routes = self.routes_from(object).filter(|it| follows(it));
+                    next.extend(routes.flat_map(|it| &it.possible));
+                }
+            }
+            seen.len()
+        };
+        Reach {
+            by_any_cause: count(|_| true),
+            by_expiry: count(DeadLetterRoute::is_of_expiry),
+        }
     }
 
     /// The ways of dead letters that may pass both ends of a binding.

@@ -121,6 +121,7 @@ fn delete(
             let action = PlanAction::DeleteQueue {
                 kind: input.live.queues[&name].kind,
                 unbind: bindings_of(input, object).cloned().collect(),
+                reach: input.reach(&name),
                 name,
                 unit,
             };

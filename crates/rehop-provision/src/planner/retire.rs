@@ -161,6 +161,7 @@ impl<'a> Unit<'a> {
                 kind: input.live.queues[name].kind,
                 unbind,
                 unit: unit.to_owned(),
+                reach: input.reach(name),
             };
             builder
                 .step(StepKind::Retire, Stage::QueueRemoval, group, action)

@@ -20,8 +20,8 @@ pub(super) struct Vhost {
     pub(super) objects: Objects,
     /// Queues whose names end like this hold messages.
     pub(super) busy: Vec<&'static str>,
-    /// Whether each queue has a consumer, and the broker no statistics of what that holds.
-    pub(super) hides_unacked: bool,
+    /// Queues whose names end like this have a consumer, and no statistics of what that holds.
+    pub(super) uncounted: Vec<&'static str>,
 }
 
 impl Vhost {
@@ -32,7 +32,8 @@ impl Vhost {
     pub(super) fn observed(&self) -> Observed {
         let load = |queue: &String| {
             let ready = Some(if self.is_busy(queue) { 3 } else { 0 });
-            let (unacked, pending, consumers) = match self.hides_unacked {
+            let is_uncounted = self.uncounted.iter().any(|end| queue.ends_with(end));
+            let (unacked, pending, consumers) = match is_uncounted {
                 true => (None, None, Some(1)),
                 false => (Some(0), Some(0), Some(0)),
             };

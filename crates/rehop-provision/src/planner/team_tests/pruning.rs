@@ -79,8 +79,8 @@ fn a_queue_with_messages_does_not_lose_the_way_of_its_dead_letters() {
     ] {
         let mut vhost = after(&[&old, theirs]);
         assert!(vhost.plan(&topology(&new), EVERYTHING).conflicts.is_empty());
-        for (busy, hides_unacked) in [(vec!["held"], false), (vec![], true)] {
-            (vhost.busy, vhost.hides_unacked) = (busy, hides_unacked);
+        for (busy, uncounted) in [(vec!["held"], vec![]), (vec![], vec!["held"])] {
+            (vhost.busy, vhost.uncounted) = (busy, uncounted);
             assert_conflict(
                 &vhost.plan(&topology(&new), EVERYTHING),
                 "its dead letters would be dropped",
@@ -144,4 +144,32 @@ fn pruning_a_policy_uncovers_no_limit_that_would_drop_a_backlog() {
             .contains("the limits of policy low will apply at once to q"),
         "{plan}"
     );
+}
+
+#[test]
+fn a_queue_is_unbound_after_those_that_dead_letter_to_it() {
+    let rest = "owner: us\nexchanges: {in: {type: fanout}, out: {type: fanout}}\n";
+    let ladder = ["q.retry.1.1s", "q", "q.parked"];
+    for (queues, in_order) in [
+        ("q: {retry: {delays: [1s]}}", &ladder[..]),
+        ("q: {retry: {delays: [1s]}, type: classic}", &ladder),
+        ("q: {retry: {delays: [1s]}, message_ttl: 1h}", &ladder),
+        (
+            "work: {parking: false, bindings: [{exchange: in}], dead_letter: {exchange: out}},
+             wait: {parking: false, bindings: [{exchange: out}], dead_letter: {exchange: in}, message_ttl: 1s}",
+            &["wait", "work"],
+        ),
+    ] {
+        let vhost = after(&[&format!("{rest}queues: {{{queues}}}")]);
+        let plan = vhost.plan(&topology(rest), EVERYTHING);
+        let reach = |queue: &&str| {
+            let found = plan.steps.iter().find_map(|step| match &step.action {
+                crate::plan::PlanAction::DeleteQueue { name, reach, .. } if name == queue => Some(*reach),
+                _ => None,
+            });
+            found.unwrap_or_else(|| panic!("{queue} stays: {plan}"))
+        };
+        let reaches = Vec::from_iter(in_order.iter().map(reach));
+        assert!(reaches.is_sorted_by(|a, b| a > b), "{queues}: {reaches:?}");
+    }
 }
