@@ -172,7 +172,17 @@ impl Import {
                 .end(&contents.report, &[])
                 .await
                 .map(|()| contents.report),
-            Err(error) => Err(log.fail(error, json!(contents.report), &not_moved).await),
+            Err(error) => {
+                let (done, all) = (contents.report.imported, contents.messages.len());
+                if done > 0 && matches!(error, Error::Publish { .. }) {
+                    tracing::warn!(
+                        "{done} of {all} message(s) were imported, and another import would park \
+                         them twice; run {} in the audit log has their ids",
+                        log.id
+                    );
+                }
+                Err(log.fail(error, json!(contents.report), &not_moved).await)
+            }
         }
     }
 

@@ -51,6 +51,19 @@ async fn an_import_does_not_push_parked_messages_out() {
 }
 
 #[tokio::test]
+async fn an_import_that_fills_the_lot_says_how_many_went_in() {
+    let depot = Depot::new("type: classic").await;
+    depot.park(0..5).await;
+    let export = depot.rehop("parked export orders -o all.jsonl");
+    export.run().await.success();
+    let limit = json!({"max-length": 7, "overflow": "reject-publish"});
+    depot.set_policy("parked$", limit).await;
+    let import = depot.rehop("parked import orders all.jsonl").run().await;
+    import.exits(1).says("2 of 5 message(s) were imported");
+    assert_eq!(depot.depth(LOT).await, 7);
+}
+
+#[tokio::test]
 async fn an_alternate_exchange_does_not_pass_for_the_queue() {
     let depot = Depot::new("").await;
     depot.park(0..3).await;
