@@ -54,16 +54,25 @@ async fn many_lots_share_a_connection_unless_they_are_deep_in_use_or_unsafe_to_l
     })
     .await;
 
-    let proxy = vhost.proxy().await;
-    for queue in queues(shop.cli("status").env("REHOP_URL", proxy.url())).await {
-        let number: u64 = queue["name"].as_str().unwrap()[1..].parse().unwrap();
-        let age = queue["oldest_parked_seconds"].as_u64().map(|it| it / 3600);
-        let is_refused = [1, 2].contains(&number);
-        assert_eq!(age, (!is_refused).then_some(2 + number), "{queue}");
-        assert_eq!(queue["scan_error"].is_string(), is_refused, "{queue}");
-    }
-    assert!(proxy.accepted() < 10, "{} connections", proxy.accepted());
-    shop.cli("status").run().await;
+    let connections_of_a_status = async || {
+        let proxy = vhost.proxy().await;
+        for queue in queues(shop.cli("status").env("REHOP_URL", proxy.url())).await {
+            let number: u64 = queue["name"].as_str().unwrap()[1..].parse().unwrap();
+            let age = queue["oldest_parked_seconds"].as_u64().map(|it| it / 3600);
+            let is_refused = [1, 2].contains(&number);
+            assert_eq!(age, (!is_refused).then_some(2 + number), "{queue}");
+            assert_eq!(queue["scan_error"].is_string(), is_refused, "{queue}");
+        }
+        proxy.accepted()
+    };
+    assert!(connections_of_a_status().await < 10);
+    // The shared connection takes no lot without its lock, for which there is now no room.
+    let full = json!({"value": 1});
+    (vhost
+        .management()
+        .put("vhost-limits/{vhost}/max-queues", full))
+    .await;
+    assert!(connections_of_a_status().await > 25);
     for lot in ["q1.parked", "q2.parked", "q3.parked"] {
         vhost.wait_for_depth(lot, 3).await;
         let left = vhost.drain(lot).await;

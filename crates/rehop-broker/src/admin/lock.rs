@@ -10,7 +10,7 @@ use lapin::{
 use tokio::time::timeout;
 
 use super::{Action, Admin, AdminError, Result, is_open, texts};
-use crate::RefusalKind;
+use crate::{Connection, RefusalKind};
 
 const HOLDER: &str = "x-rehop-holder";
 const TOKEN: &str = "x-rehop-token";
@@ -72,6 +72,21 @@ impl Lock {
     #[cfg(feature = "management")]
     pub fn is(&self, queue: &crate::management::QueueInfo) -> bool {
         queue.arguments.get(TOKEN).and_then(|it| it.as_str()) == Some(&self.token)
+    }
+
+    /// Holds it while `work` runs, which must be brief: the lock has no consumer to keep it from
+    /// expiring. A refusal closes the channel. After any other error, the lock may still be held.
+    pub async fn hold_during<T>(
+        &self,
+        connection: &Connection,
+        channel: &Channel,
+        work: impl Future<Output = T>,
+    ) -> lapin::Result<T> {
+        let declaring = async |channel| self.declare_on(&channel).await;
+        connection.ask(channel, declaring).await?;
+        let done = work.await;
+        (channel.queue_delete(self.name.clone(), Default::default())).await?;
+        Ok(done)
     }
 
     pub(super) async fn declare_on(&self, channel: &Channel) -> lapin::Result<()> {

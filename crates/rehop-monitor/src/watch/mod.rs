@@ -219,7 +219,7 @@ async fn scan(vhost: Arc<Vhost>, name: String, holds: &RwLock<()>) {
     }
 }
 
-/// Where many lots are due, scans those that can do without a connection and a lock of their own.
+/// Where many lots are due, scans those that can do without a connection of their own.
 async fn scan_shallow_lots(vhost: &Vhost, holds: &RwLock<()>) {
     let (_holding, start) = (holds.read().await, Timestamp::now());
     let (mut names, mut lots) = (Vec::new(), Vec::new());

@@ -75,15 +75,7 @@ impl LotSession {
 
     /// Whom others see as the holder.
     pub(super) fn holder(&self) -> String {
-        let person = self.lot.person.clone().unwrap_or_else(local::user);
-        let work = match self.purpose {
-            Purpose::Look => "a look",
-            Purpose::Watch => "a monitor",
-            Purpose::Replay if self.lot.lot.as_rung().is_some() => "a retry-now",
-            Purpose::Replay => "a replay",
-            Purpose::Discard => "a discard",
-        };
-        format!("{work} of {person}")
+        holder(&self.lot, self.purpose)
     }
 
     fn lock_name(&self) -> String {
@@ -172,6 +164,18 @@ impl LotSession {
             }
         }
     }
+}
+
+pub(super) fn holder(lot: &ParkingLot, purpose: Purpose) -> String {
+    let person = lot.person.clone().unwrap_or_else(local::user);
+    let work = match purpose {
+        Purpose::Look => "a look",
+        Purpose::Watch => "a monitor",
+        Purpose::Replay if lot.lot.as_rung().is_some() => "a retry-now",
+        Purpose::Replay => "a replay",
+        Purpose::Discard => "a discard",
+    };
+    format!("{work} of {person}")
 }
 
 pub(super) fn name_for(queue: &str) -> String {

@@ -1,19 +1,22 @@
-//! A monitor's look at many shallow lots, over one connection and without their locks.
+//! A monitor's look at many shallow lots, over one connection and with one listing for all.
 //!
-//! Declaring and deleting a lock costs the broker several times as much as such a look. The lock
-//! keeps a lot's order while it is taken in parts. Here one consumer takes all of it in one step,
-//! and stays until the close, so every other scan sees that consumer and waits.
+//! One consumer takes a whole lot under its lock, and stays until the close that hands it back.
+//! Whoever gets the lock next sees that consumer, and waits for it.
 
 use std::{collections::HashMap, time::Duration};
 
 use futures::{StreamExt, TryStreamExt, stream};
-use lapin::{Channel, Consumer};
-use rehop_broker::{Connection, admin::depth_on, management::QueueInfo};
+use lapin::{Channel, Consumer, message::Delivery};
+use rehop_broker::{
+    Connection, Refusal, RefusalKind,
+    admin::{Lock, depth_on},
+    management::QueueInfo,
+};
 use rehop_core::Names;
 use rehop_model::objects::Objects;
 use tokio::time::{Instant, timeout};
 
-use super::{facts::QueueFacts, lock, safety, window};
+use super::{Purpose, facts::QueueFacts, lock, safety, signs::Sign, window};
 use crate::{Lot, ParkedMessage, ParkingLot, lot::detached, message::MessageReader};
 
 const MAX_MESSAGES: u64 = 1_000;
@@ -79,23 +82,26 @@ async fn watch<S>(
     visit: fn(&mut S, ParkedMessage),
 ) -> Option<(S, u64)> {
     let depth = listing.shallow_depth(&lot.lot, connection)?;
+    let holder = lock::holder(&lot, Purpose::Watch);
+    let lock = Lock::new(&lock::name_for(lot.lot.queue()), holder);
     let looking = async {
-        let channel = connection.channel().await.ok()?;
-        // A consumer that is dropped is cancelled, so it is kept until the close.
-        let mut consumer = subscribe(&channel, lot.lot.queue(), depth).await;
-        let deliveries = match &mut consumer {
-            Some(consumer) => consumer
-                .take(depth.into())
-                .try_collect::<Vec<_>>()
-                .await
-                .ok(),
-            None => None,
+        let channel = connection.channel().await?;
+        let taking = take(&channel, lot.lot.queue(), depth);
+        let taken = match lock.hold_during(connection, &channel, taking).await {
+            Err(error) if Refusal::of(&error).is_some_and(|it| it.kind == RefusalKind::Locked) => {
+                return Ok(None);
+            }
+            taken => taken??,
         };
-        channel.close(200, "done".into()).await.ok()?;
-        deliveries
+        channel.close(200, "done".into()).await?;
+        lapin::Result::Ok(taken)
     };
-    let deliveries = timeout(TIME_LIMIT, looking).await;
-    let deliveries = deliveries.inspect_err(|_| connection.abort()).ok()??;
+    let Ok(Ok(taken)) = timeout(TIME_LIMIT, looking).await else {
+        // That frees the lock, and the other lots get watches of their own.
+        connection.abort();
+        return None;
+    };
+    let (_consumer, deliveries) = taken?;
     let mut reader = MessageReader::new(&lot.lot, Some(lot.broker.vhost()));
     reader.mask = lot.known_mask;
     for delivery in deliveries {
@@ -104,20 +110,31 @@ async fn watch<S>(
     Some((state, depth.into()))
 }
 
-/// `None` unless the queue is still as it was listed.
-async fn subscribe(channel: &Channel, queue: &str, depth: u16) -> Option<Consumer> {
-    let now = depth_on(channel, queue).await.ok()?;
+/// `None` unless the queue is still as it was listed. A consumer that is dropped is cancelled, so
+/// the caller keeps it until the close.
+async fn take(
+    channel: &Channel,
+    queue: &str,
+    depth: u16,
+) -> lapin::Result<Option<(Consumer, Vec<Delivery>)>> {
+    let now = depth_on(channel, queue).await?;
     if now.ready != u64::from(depth) || now.consumers > 0 {
-        return None;
+        return Ok(None);
     }
-    window::consume(channel, queue, depth, 0).await.ok()
+    let mut consumer = window::consume(channel, queue, depth, 0).await?;
+    let deliveries = (&mut consumer).take(depth.into()).try_collect().await?;
+    Ok(Some((consumer, deliveries)))
 }
 
 impl Listing {
     /// The depth of a shallow lot that nobody works on and that is safe to look at.
     fn shallow_depth(&self, lot: &Lot, connection: &Connection) -> Option<u16> {
         let (name, info) = (lot.queue(), self.queues.get(lot.queue())?);
-        let in_use = [lock::name_for(name), Names::of(name).holding_queue()];
+        let in_use = [
+            lock::name_for(name),
+            Sign::Progress.name_for(name),
+            Names::of(name).holding_queue(),
+        ];
         let depth =
             (info.total).filter(|it| (1..=MAX_MESSAGES).contains(it) && info.ready == Some(*it))?;
         if info.bytes? > MAX_BYTES || in_use.iter().any(|it| self.queues.contains_key(it)) {

@@ -48,14 +48,20 @@ pub(crate) struct WaitingLooks {
     asking: Option<AbortOnDropHandle<Option<bool>>>,
 }
 
+impl Sign {
+    pub(super) fn name_for(self, queue: &str) -> String {
+        let ending = match self {
+            Self::Watcher => "watcher",
+            Self::Wanted => "wanted",
+            Self::Progress => "progress",
+        };
+        fitted(&format!("{queue}.lock.{ending}")).to_string()
+    }
+}
+
 impl LotSession {
     pub(super) fn sign_name(&self, sign: Sign) -> String {
-        let ending = match sign {
-            Sign::Watcher => "watcher",
-            Sign::Wanted => "wanted",
-            Sign::Progress => "progress",
-        };
-        fitted(&format!("{}.lock.{ending}", self.queue())).to_string()
+        sign.name_for(self.queue())
     }
 
     /// Whether it is up. Someone else may have it, or the user may not declare it.
