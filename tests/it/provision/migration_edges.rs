@@ -45,6 +45,37 @@ async fn an_old_queue_gets_a_ladder_and_its_messages_stay_as_they_were() {
 }
 
 #[tokio::test]
+async fn a_placeholder_that_a_killed_apply_left_does_not_become_the_holding_queue() {
+    let cases = [
+        ("orders", "queues: {orders: {delivery_limit: 7}}"),
+        ("sales", "queues: {sales: {renamed_from: orders}}"),
+        ("orders", "queues: {orders: {}}"),
+    ];
+    let cases = cases.map(async |(queue, yaml)| {
+        let (vhost, yaml) = (Vhost::new().await, &format!("owner: a\n{yaml}"));
+        apply(&vhost, "owner: a\nqueues: {orders: {}}").await;
+        publish_numbers(&vhost, "", "orders", 0..20).await;
+        let placeholder = table([
+            ("x-queue-type", text("quorum")),
+            ("x-quorum-initial-group-size", AMQPValue::LongLongInt(255)),
+            ("x-max-length", AMQPValue::LongLongInt(0)),
+            ("x-overflow", text("reject-publish")),
+            ("x-internal-purpose", text("rehop")),
+        ]);
+        let holding = format!("rehop.migrate.{queue}");
+        vhost.declare_queue(&holding, placeholder).await;
+
+        let migrating = rehop(&vhost, &MIGRATE, yaml).spawn();
+        let migrated = migrating.wait_within(rehop_tests::PATIENCE * 2).await;
+        migrated.success();
+        assert!(!queue_names(&vhost).await.contains(&holding));
+        assert!(plan(&vhost, yaml).await.steps().is_empty());
+        vhost.wait_for_depth(queue, 20).await;
+    });
+    futures::future::join_all(cases).await;
+}
+
+#[tokio::test]
 async fn a_parking_lots_retention_changes_and_nothing_else_is_touched() {
     let vhost = Vhost::new().await;
     apply(&vhost, "queues: {orders: {}}").await;

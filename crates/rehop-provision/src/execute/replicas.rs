@@ -184,6 +184,11 @@ impl<'a> Replicas<'a> {
         if self.context.session.look_at(name).await?.is_some() {
             return Ok(0);
         }
+        self.delete_placeholder(name).await
+    }
+
+    /// Declares the placeholder, unless a killed apply has left it, and deletes it on every node.
+    pub(super) async fn delete_placeholder(&self, name: &str) -> Result<u32> {
         let (started, mut lost) = (Instant::now(), 0);
         loop {
             self.context.session.admin.ensure_open().await?;

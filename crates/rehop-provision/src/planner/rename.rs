@@ -201,7 +201,7 @@ pub(super) fn plan(input: &PlanInput<'_>, builder: &mut PlanBuilder) {
         } else if let Some((message, help)) = obstacle(input, queue, rename) {
             builder.conflict(input, ObjectName::Queue(queue.to_owned()), message, help);
         } else {
-            let has_begun = input.live.queues.contains_key(&names::holding(queue));
+            let has_begun = migration::holding::in_use(input, &names::holding(queue)).is_some();
             for (&from, to) in &rename.moves {
                 let stage = match Some(from) == rename.former {
                     true => Stage::Departures,

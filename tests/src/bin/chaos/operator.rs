@@ -134,7 +134,13 @@ impl Operator {
                 self.last_took.set(start.elapsed());
                 break;
             }
-            let (command, said) = (arguments.join(" "), xtask::last_lines(&finished.stderr, 3));
+            let conflicts = finished
+                .stdout
+                .lines()
+                .filter(|it| it.contains("cannot be"));
+            let conflicts = String::from_iter(conflicts.map(|it| format!("{it}\n")));
+            let said = conflicts + &xtask::last_lines(&finished.stderr, 3);
+            let command = arguments.join(" ");
             let hopeful = Instant::now() < deadline && finished.code.is_none_or(|code| code == 1);
             ensure!(hopeful, "`rehop {command}` does not succeed:\n{said}");
             match finished.code {

@@ -98,10 +98,14 @@ async fn try_definition(context: Context<'_>, migration: &Migration) -> Result<(
     let replicas = replicas?;
     replicas.wait_unless_stopped().await?;
     // Every migration of this queue uses the name, and the last may have ended badly.
-    replicas.end_leftovers(&migration.holding_name).await?;
+    let holding = &migration.holding_name;
     if migration.resumes {
-        return Ok(());
+        return replicas.end_leftovers(holding).await.map(drop);
     }
+    match session.look_at(holding).await? {
+        Some(_) => replicas.delete_placeholder(holding).await?,
+        None => replicas.end_leftovers(holding).await?,
+    };
     // The broker checks permissions first, and then finds that the old queue differs.
     match session.declare_queue(queue, &migration.target).await {
         Err(error) if error.is(RefusalKind::PreconditionFailed) => Ok(()),

@@ -27,7 +27,7 @@ pub(in crate::planner) fn plan(
     let policies = Policies::live(&input.policies_set, input.observed.version);
     let (old, target) = (&input.live.queues[from], &input.wanted.queues[to]);
     let (object, holding_name) = (ObjectName::Queue(to.to_owned()), names::holding(to));
-    let held = input.live.queues.get(&holding_name);
+    let held = holding::in_use(input, &holding_name);
     let holding = (held.cloned())
         .or_else(|| holding::planned(builder, &holding_name))
         .unwrap_or_else(|| holding::definition(Some(old), target, &policies.queue(to, target)));

@@ -61,6 +61,17 @@ pub(super) fn definition(
     Queue::new(kind, arguments)
 }
 
+/// The holding queue of a migration that has begun. A killed apply can also leave the placeholder
+/// that ends old replicas under this name. That one turns messages down, so it must not be used.
+pub(in crate::planner) fn in_use<'a>(input: &PlanInput<'a>, name: &str) -> Option<&'a Queue> {
+    let is_placeholder = |queue: &Queue| {
+        let limit = queue.arguments.get("x-max-length");
+        limit.is_some_and(|it| it.as_integer() == Some(0))
+            && !(input.live.bindings.iter()).any(|it| it.destination.name() == name)
+    };
+    input.live.queues.get(name).filter(|it| !is_placeholder(it))
+}
+
 /// As an earlier step of this plan declares it, for another queue that leaves for the same one.
 pub(super) fn planned(builder: &PlanBuilder, name: &str) -> Option<Queue> {
     (builder.plan.steps.iter()).find_map(|step| match &step.action {

@@ -1,7 +1,7 @@
 //! Whether a queue can be replaced without loss, and what the user must know first.
 
 mod departure;
-mod holding;
+pub(super) mod holding;
 mod inflow;
 
 use rehop_core::{BrokerVersion, Safety};
@@ -47,15 +47,16 @@ pub(super) fn plan(
     let policies = Policies::live(&input.policies_set, input.observed.version);
     let settings = policies.queue(name, target);
     let holding_name = names::holding(name);
-    let (live, held) = (
-        input.live.queues.get(name),
-        input.live.queues.get(&holding_name),
-    );
+    let live = input.live.queues.get(name);
     let old = live.filter(|_| !differences.is_empty());
-    let holding = held
-        .cloned()
-        .or_else(|| holding::planned(builder, &holding_name))
-        .unwrap_or_else(|| holding::definition(old, target, &settings));
+    let planned = holding::planned(builder, &holding_name);
+    let held = match old.is_some() || planned.is_some() {
+        true => holding::in_use(input, &holding_name),
+        // Where nothing moves in, a placeholder goes as a holding queue does.
+        false => input.live.queues.get(&holding_name),
+    };
+    let holding =
+        (held.cloned().or(planned)).unwrap_or_else(|| holding::definition(old, target, &settings));
     let loads = [live.map(|_| name), held.map(|_| holding_name.as_str())];
     let load = loads
         .into_iter()
