@@ -10,6 +10,7 @@ use nix::sys::signal::Signal;
 use rehop_tests::Proxy;
 use serde::Serialize;
 use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
 use xtask::broker::Container;
 
 use crate::fleet;
@@ -48,21 +49,27 @@ struct Count {
 }
 
 /// With `--overlap`, the nodes' faults and the clients' are two series, which keep their own pace.
-pub(crate) async fn cause_all(run: &Run<'_>) -> Result<()> {
+pub(crate) async fn cause_all(run: &Run<'_>, traffic_over: &CancellationToken) -> Result<()> {
     let is_apart = |fault: &Fault| run.options.overlap && fault.harms_a_node();
     let (apart, others): (Vec<_>, Vec<_>) = kinds(run)?.into_iter().partition(is_apart);
     recovery(run).await.context("traffic did not start")?;
     let (count, seed) = (Count::default(), run.options.seed);
     // Neither is dropped for the other's failure, since that could leave a node down.
     let (first, second) = tokio::join!(
-        cause_in_turn(run, &others, seed, &count),
-        cause_in_turn(run, &apart, !seed, &count)
+        cause_in_turn(run, &others, seed, &count, traffic_over),
+        cause_in_turn(run, &apart, !seed, &count, traffic_over)
     );
     first.and(second)
 }
 
 /// Causes one fault after another, each once traffic has recovered from the last.
-async fn cause_in_turn(run: &Run<'_>, kinds: &[Fault], seed: u64, count: &Count) -> Result<()> {
+async fn cause_in_turn(
+    run: &Run<'_>,
+    kinds: &[Fault],
+    seed: u64,
+    count: &Count,
+    traffic_over: &CancellationToken,
+) -> Result<()> {
     let (options, start) = (run.options, Instant::now());
     let (mut dice, mut deck) = (fastrand::Rng::with_seed(seed), Vec::new());
     let is_over = || {
@@ -77,7 +84,7 @@ async fn cause_in_turn(run: &Run<'_>, kinds: &[Fault], seed: u64, count: &Count)
         }
         let fault = deck.swap_remove(0);
         sleep(options.hold.mul_f64(dice.f64() / 5.0)).await;
-        if is_over() {
+        if is_over() || traffic_over.is_cancelled() {
             break;
         }
         let hold = options.hold.mul_f64(0.1 + 0.9 * dice.f64());
@@ -90,7 +97,10 @@ async fn cause_in_turn(run: &Run<'_>, kinds: &[Fault], seed: u64, count: &Count)
             .with_context(named)?;
         let met_another = count.begun.get() > ended_before + 1;
         count.ended.set(count.ended.get() + 1);
-        let took = recovery(run).await.with_context(named)?;
+        let Some(took) = traffic_over.run_until_cancelled(recovery(run)).await else {
+            break;
+        };
+        let took = took.with_context(named)?;
         let confirmed = run.ledger().confirmed();
         let (name, at) = (named(), start.elapsed().as_secs());
         eprintln!("{at:>5}s  {name}: recovered in {took:.1?}; {confirmed} confirmed");

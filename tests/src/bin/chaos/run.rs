@@ -60,22 +60,24 @@ impl Run<'_> {
     async fn play(&self) -> Result<Report> {
         let start = Instant::now();
         let (faults_over, traffic_over) = (CancellationToken::new(), CancellationToken::new());
-        let played = tokio::try_join!(
-            async {
-                let _over = faults_over.drop_guard_ref();
-                faults::cause_all(self).await
-            },
-            async {
-                let _over = traffic_over.drop_guard_ref();
-                publisher::publish(self, &faults_over).await
-            },
-            async {
-                if !self.options.has_operator() {
-                    return Ok(());
-                }
-                self.operator.work(self, &traffic_over).await
-            },
-        );
+        let causing = async {
+            let _over = faults_over.drop_guard_ref();
+            faults::cause_all(self, &traffic_over).await
+        };
+        let publishing = async {
+            let _over = traffic_over.drop_guard_ref();
+            publisher::publish(self, &faults_over).await
+        };
+        let operating = async {
+            if !self.options.has_operator() {
+                return Ok(());
+            }
+            self.operator.work(self, &traffic_over).await
+        };
+        // No fault is dropped for another part's failure, since that could leave a node down.
+        let (caused, worked) =
+            tokio::join!(causing, async { tokio::try_join!(publishing, operating) });
+        let played = worked.and(caused);
         if let Err(error) = &played {
             eprintln!("cut short: {error:#}\n{}", self.fleet.last_words());
         }
