@@ -2,7 +2,10 @@
 
 use std::{
     collections::BTreeSet,
-    sync::{Arc, MutexGuard, OnceLock, PoisonError},
+    sync::{
+        Arc, MutexGuard, OnceLock, PoisonError,
+        atomic::{AtomicU16, Ordering},
+    },
 };
 
 use futures::{StreamExt, channel::mpsc, lock::Mutex, stream::BoxStream};
@@ -32,7 +35,7 @@ pub(super) enum Priority {
 
 pub(super) struct QueueConsumers<'a> {
     session: &'a AdminSession,
-    prefetch: u16,
+    prefetch: AtomicU16,
     priority: Priority,
     most_channels: usize,
     channels: Mutex<Vec<Subscriptions>>,
@@ -56,13 +59,18 @@ impl<'a> QueueConsumers<'a> {
         let (streams, all) = mpsc::unbounded();
         let consumers = Self {
             session,
-            prefetch,
+            prefetch: prefetch.into(),
             priority,
             most_channels: most_channels.max(1),
             channels: Mutex::default(),
             streams,
         };
         (consumers, all.flatten_unordered(None).boxed())
+    }
+
+    /// For the channels that are opened from now on, as after a [`close`](Self::close).
+    pub(super) fn set_prefetch(&self, prefetch: u16) {
+        self.prefetch.store(prefetch, Ordering::Relaxed);
     }
 
     /// The channel that the next consumer goes on.
@@ -132,7 +140,7 @@ impl<'a> QueueConsumers<'a> {
         }
         let channel = self.session.admin.channel().await?;
         let action = Action::new("set a prefetch in vhost", self.session.broker().vhost());
-        let setting = channel.basic_qos(self.prefetch, Default::default());
+        let setting = channel.basic_qos(self.prefetch.load(Ordering::Relaxed), Default::default());
         self.session.admin.answer(action, setting).await?;
         Ok(channels.push_mut(Subscriptions {
             channel,

@@ -51,7 +51,7 @@ pub(super) async fn run(
     let mut source = AdminSession::open(broker, "rehop migration").await?;
     keep_scans_out(context, migration, &mut source).await?;
     let publisher = Publisher::new(broker.clone(), "rehop migration");
-    let (consumers, deliveries) = QueueConsumers::new(&source, checked.window, Priority::First, 1);
+    let (consumers, deliveries) = QueueConsumers::new(&source, 1, Priority::First, 1);
     let channels = migration.feeders.len().div_ceil(CONSUMERS_PER_CHANNEL);
     let (holders, held) = QueueConsumers::new(context.session, u16::MAX, Priority::First, channels);
     let arrivals = Arrivals::default();
@@ -61,6 +61,7 @@ pub(super) async fn run(
         holding: &holding,
         source: &source,
         consumers,
+        windows: checked.windows,
         holders,
         arrivals: &arrivals,
         state: Default::default(),
@@ -81,7 +82,7 @@ pub(super) async fn run(
         moving: FuturesUnordered::new(),
         asking: FuturesUnordered::new(),
     };
-    let machine = Machine::new(migration, &holding, checked.window);
+    let machine = Machine::new(migration, &holding, checked.windows);
     let ended = arrivals.during(held, driver.run(machine, deliveries)).await;
     futures::join!(source.admin.unlock_and_close(), publisher.close());
     Ok(ended)

@@ -9,7 +9,7 @@ use rehop_model::{
 };
 use tokio::time::Instant;
 
-use super::machine::{WINDOW, WINDOW_BYTES};
+use super::machine::{WINDOW, WINDOW_BYTES, Windows};
 use crate::{
     MigrationState, ProvisionError, QueueLoad, Result,
     execute::{Context, emptiness::SAMPLE_LIMIT, replicas::Replicas, typed_bindings::TypedBinding},
@@ -30,8 +30,7 @@ const SIZE_LAG: Duration = Duration::from_secs(6);
 pub(in crate::execute) struct Checked {
     /// It needs the memory, or its feeders, to itself.
     pub(in crate::execute) runs_alone: bool,
-    /// How many messages to take at a time.
-    pub(super) window: u16,
+    pub(super) windows: Windows,
     /// Whether the broker takes another user's `user_id` from this one.
     pub(super) may_impersonate: bool,
 }
@@ -58,7 +57,7 @@ pub(in crate::execute) async fn check(
         let user = context.session.broker().username();
         Ok(Checked {
             runs_alone: !is_small || !migration.feeders.is_empty(),
-            window: window(migration, message_bytes),
+            windows: windows(migration.start, migration.resumes, message_bytes),
             may_impersonate: context.api()?.is_impersonator(user).await?,
         })
     };
@@ -67,21 +66,24 @@ pub(in crate::execute) async fn check(
 }
 
 /// What is taken from the old queue may have to go back to it all at once, and must fit there.
-fn window(migration: &Migration, message_bytes: Option<u64>) -> u16 {
-    let mut most = WINDOW_BYTES / message_bytes.unwrap_or(0).max(1);
-    if let Start::MoveOut(_, old) = migration.start {
+/// The holding queue has no such limits.
+fn windows(start: Start, resumes: bool, message_bytes: Option<u64>) -> Windows {
+    let back = WINDOW_BYTES / message_bytes.unwrap_or(0).max(1);
+    let mut out = back;
+    if let Start::MoveOut(_, old) = start {
         let size = message_bytes.unwrap_or(ASSUMED_BYTES).max(1);
         let room = old
             .messages
             .into_iter()
             .chain(old.bytes.map(|it| it / size));
-        most = room.fold(most, |most, room| most.min(room / 4));
+        out = room.fold(out, |most, room| most.min(room / 4));
         // Each return also counts toward its delivery limit.
-        if migration.resumes && old.takes_few_back() {
-            most = 1;
+        if resumes && old.takes_few_back() {
+            out = 1;
         }
     }
-    most.clamp(1, WINDOW.into()) as u16
+    let [out, back] = [out, back].map(|most| most.clamp(1, WINDOW.into()) as u16);
+    Windows { out, back }
 }
 
 /// Learns that the broker accepts the new definition, and that the user may declare it.
@@ -183,5 +185,28 @@ async fn backlog(context: Context<'_>, migration: &Migration) -> Result<(QueueLo
             });
         }
         context.pause(Duration::from_millis(200)).await?;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::Limits;
+
+    #[test]
+    fn the_old_queues_limits_narrow_only_the_way_out() {
+        let old = Limits {
+            messages: Some(40),
+            bytes: None,
+            deliveries: Some(10),
+        };
+        let start = Start::MoveOut(QueueKind::Quorum, old);
+        for (resumes, bytes, out, back) in [
+            (false, 100, 10, 256),
+            (true, 100, 1, 256),
+            (false, 4 << 20, 2, 2),
+        ] {
+            assert_eq!(windows(start, resumes, Some(bytes)), Windows { out, back });
+        }
     }
 }

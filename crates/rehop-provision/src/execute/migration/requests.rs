@@ -10,7 +10,7 @@ use rehop_broker::ReadLimit;
 use rehop_core::Safety;
 use rehop_model::objects::{Binding, Exchange, ExchangeKind};
 
-use super::machine::{Answer, Direction, MoverEvent, Request, WINDOW_BYTES};
+use super::machine::{Answer, Direction, MoverEvent, Request, WINDOW_BYTES, Windows};
 use crate::{
     Result,
     execute::{
@@ -35,6 +35,7 @@ pub(super) struct Requests<'a> {
     /// The connection of `consumers`, which take the source's messages.
     pub(super) source: &'a AdminSession,
     pub(super) consumers: QueueConsumers<'a>,
+    pub(super) windows: Windows,
     /// They hold the feeders' messages.
     pub(super) holders: QueueConsumers<'a>,
     pub(super) arrivals: &'a Arrivals,
@@ -54,6 +55,7 @@ impl<'a> Requests<'a> {
         let (context, session, queue) = (self.context, self.context.session, &self.migration.queue);
         if let Request::Route(direction) = request {
             self.state().is_out = direction == Direction::Out;
+            self.consumers.set_prefetch(self.windows.of(direction));
         }
         let (from, to) = self.ends();
         match request {

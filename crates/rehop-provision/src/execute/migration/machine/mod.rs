@@ -54,7 +54,7 @@ const MOST_DISTURBED_PROOFS: u32 = 3;
 pub(super) struct Machine<'a> {
     migration: &'a Migration,
     holding: &'a str,
-    window: u16,
+    windows: Windows,
     state: State,
     /// When the state, or the round of states that it belongs to, began.
     since: Duration,
@@ -140,11 +140,11 @@ impl Transfer {
 }
 
 impl<'a> Machine<'a> {
-    pub(super) fn new(migration: &'a Migration, holding: &'a str, window: u16) -> Self {
+    pub(super) fn new(migration: &'a Migration, holding: &'a str, windows: Windows) -> Self {
         Self {
             migration,
             holding,
-            window,
+            windows,
             state: State::Starting,
             since: Duration::ZERO,
             transfer: Transfer::new(Direction::Back, Limits::default(), "", Limits::default()),
@@ -183,6 +183,10 @@ impl<'a> Machine<'a> {
         }
     }
 
+    fn window(&self) -> u64 {
+        self.windows.of(self.transfer.direction).into()
+    }
+
     /// Fails if the next step must not begin. From a delete on, nothing stops the transfer.
     fn check(&mut self) -> Result<()> {
         use State::*;
@@ -196,8 +200,8 @@ impl<'a> Machine<'a> {
             return Err(ProvisionError::Stopped);
         }
         // On the way back, a message that cannot be moved holds up neither others nor the bindings.
+        let is_blocked = self.transfer.mover.counts.left >= self.window();
         let mover = &mut self.transfer.mover;
-        let is_blocked = mover.counts.left >= self.window.into();
         match is_proving || is_blocked || self.transfer.direction == Direction::Out {
             true => self.check_moves(),
             false => mover.failure.take().map_or(Ok(()), Err),
@@ -329,7 +333,7 @@ impl<'a> Machine<'a> {
 
     /// While the bindings stay, new messages line up behind the backlog, which keeps its order.
     fn drain(&mut self, mut drain: Drain, depth: Option<Depth>, now: Duration) -> Result<()> {
-        let (counts, window) = (self.transfer.mover.counts, self.window.into());
+        let (counts, window) = (self.transfer.mover.counts, self.window());
         let drained = drain.observe(depth, counts, window, now);
         let backlog = match drained.map_err(|reason| self.not_empty(reason))? {
             Drained::Not { progress } => {

@@ -18,6 +18,22 @@ pub(crate) enum Direction {
     Back,
 }
 
+/// How many messages to take at a time, each way.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Windows {
+    pub(crate) out: u16,
+    pub(crate) back: u16,
+}
+
+impl Windows {
+    pub(crate) fn of(self, direction: Direction) -> u16 {
+        match direction {
+            Direction::Out => self.out,
+            Direction::Back => self.back,
+        }
+    }
+}
+
 #[derive(Debug)]
 pub(crate) enum Event {
     /// To the one [`Request`] that is under way.

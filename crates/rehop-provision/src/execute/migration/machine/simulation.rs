@@ -13,7 +13,7 @@ use rehop_model::objects::{Queue, QueueKind};
 use super::*;
 
 const SCHEDULES: u64 = 10_000;
-const PREFETCH: u16 = 4;
+const WINDOWS: Windows = Windows { out: 3, back: 4 };
 const MOST_KILLS: u32 = 4;
 
 #[derive(Debug, Clone, Copy)]
@@ -235,7 +235,8 @@ impl Simulation<'_> {
     }
 
     fn deliver(&mut self, broker: &mut Broker) -> Option<Event> {
-        let has_room = self.machine.wants_delivery() && self.unacked.len() < PREFETCH.into();
+        let has_room =
+            self.machine.wants_delivery() && self.unacked.len() < WINDOWS.of(self.direction).into();
         let source = broker.ends(self.direction)[0].as_mut();
         let message = source
             .filter(|_| self.is_consuming && has_room)?
@@ -372,7 +373,7 @@ fn no_schedule_loses_a_message_overflows_a_queue_or_goes_on_for_ever() {
         let mut broker = Broker::new(seed);
         while let Some(migration) = broker.plan() {
             let mut simulation = Simulation {
-                machine: Machine::new(&migration, "holding", PREFETCH),
+                machine: Machine::new(&migration, "holding", WINDOWS),
                 now: Duration::ZERO,
                 direction: Direction::Out,
                 is_consuming: false,
