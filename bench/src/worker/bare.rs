@@ -43,6 +43,8 @@ pub(super) async fn consume(url: &str, tally: &Tally, stop: CancellationToken) -
     let deliveries = channel
         .basic_consume(QUEUE.into(), "".into(), options, FieldTable::default())
         .await?;
+    // lapin ends what is dropped in the background, which could fail the close.
+    let _kept = (deliveries.clone(), copies.clone());
     let work = async {
         let copier =
             (tally.job.destination()).map(|queue| Copier::new(copies, queue, tally.job.contender));
