@@ -93,6 +93,36 @@ async fn a_queue_that_would_drop_what_a_kill_returns_is_refused_until_it_has_a_l
     assert_eq!(numbers(&vhost.drain("q").await), [0, 1, 2]);
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_resumed_move_takes_one_at_a_time_only_until_it_is_past_what_was_returned() {
+    let vhost = Vhost::new().await;
+    apply(&vhost, "queues: {q: {parking: false, delivery_limit: 2}}").await;
+    let attached = "queues: {q: {retry: false, delivery_limit: 2, attach: policy}}";
+    apply(&vhost, attached).await;
+    publish_numbers(&vhost, "", "q", 0..3_000).await;
+    let yaml = "queues: {q: {retry: false, delivery_limit: 2}}";
+    stop_migration_at(&vhost, yaml, MigrationPhase::MoveOut).await;
+    let channel = vhost.channel().await;
+    channel.basic_qos(50, Default::default()).await.unwrap();
+    let (options, arguments) = Default::default();
+    let consuming = channel.basic_consume("q".into(), "".into(), options, arguments);
+    let _consumer = consuming.await.unwrap();
+    vhost.wait_for_depth("q", 2_950).await;
+    channel.close(200, "killed".into()).await.unwrap();
+    vhost.wait_for_depth("q", 3_000).await;
+
+    // The management API lists a consumer late, but the proof of emptiness waits for it too.
+    let widening = until("a consumer with the whole window", async || {
+        let queue = vhost.management().find("queues/{vhost}/q").await;
+        let queue = queue.unwrap_or_default();
+        let consumers = queue["consumer_details"].as_array();
+        consumers.is_some_and(|all| all.iter().any(|it| it["prefetch_count"] == 256))
+    });
+    let (migrated, ()) = tokio::join!(rehop(&vhost, &MIGRATE, yaml).run(), widening);
+    migrated.success();
+    assert_eq!(numbers(&vhost.drain("q").await), Vec::from_iter(0..3_000));
+}
+
 #[tokio::test]
 async fn messages_in_the_brokers_delayed_retry_keep_their_queue() {
     let vhost = Vhost::new().await;

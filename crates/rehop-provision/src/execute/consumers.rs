@@ -2,10 +2,7 @@
 
 use std::{
     collections::BTreeSet,
-    sync::{
-        Arc, MutexGuard, OnceLock, PoisonError,
-        atomic::{AtomicU16, Ordering},
-    },
+    sync::{Arc, MutexGuard, OnceLock, PoisonError},
 };
 
 use futures::{StreamExt, channel::mpsc, lock::Mutex, stream::BoxStream};
@@ -35,7 +32,7 @@ pub(super) enum Priority {
 
 pub(super) struct QueueConsumers<'a> {
     session: &'a AdminSession,
-    prefetch: AtomicU16,
+    prefetch: u16,
     priority: Priority,
     most_channels: usize,
     channels: Mutex<Vec<Subscriptions>>,
@@ -59,7 +56,7 @@ impl<'a> QueueConsumers<'a> {
         let (streams, all) = mpsc::unbounded();
         let consumers = Self {
             session,
-            prefetch: prefetch.into(),
+            prefetch,
             priority,
             most_channels: most_channels.max(1),
             channels: Mutex::default(),
@@ -68,15 +65,12 @@ impl<'a> QueueConsumers<'a> {
         (consumers, all.flatten_unordered(None).boxed())
     }
 
-    /// For the channels that are opened from now on, as after a [`close`](Self::close).
-    pub(super) fn set_prefetch(&self, prefetch: u16) {
-        self.prefetch.store(prefetch, Ordering::Relaxed);
-    }
-
-    /// The channel that the next consumer goes on.
-    pub(super) async fn channel(&self) -> Result<Channel> {
+    /// The channel that the next consumer goes on, which is to have this prefetch instead.
+    pub(super) async fn channel_with_prefetch(&self, prefetch: u16) -> Result<Channel> {
         let mut channels = self.channels.lock().await;
-        Ok(self.least_used(&mut channels).await?.channel.clone())
+        let channel = &self.least_used(&mut channels).await?.channel;
+        self.set_prefetch(channel, prefetch).await?;
+        Ok(channel.clone())
     }
 
     pub(super) async fn add(&self, queue: &str) -> Result<()> {
@@ -139,13 +133,17 @@ impl<'a> QueueConsumers<'a> {
             return Ok(&mut channels[index]);
         }
         let channel = self.session.admin.channel().await?;
-        let action = Action::new("set a prefetch in vhost", self.session.broker().vhost());
-        let setting = channel.basic_qos(self.prefetch.load(Ordering::Relaxed), Default::default());
-        self.session.admin.answer(action, setting).await?;
+        self.set_prefetch(&channel, self.prefetch).await?;
         Ok(channels.push_mut(Subscriptions {
             channel,
             consumers: Vec::new(),
         }))
+    }
+
+    async fn set_prefetch(&self, channel: &Channel, prefetch: u16) -> Result<()> {
+        let action = Action::new("set a prefetch in vhost", self.session.broker().vhost());
+        let setting = channel.basic_qos(prefetch, Default::default());
+        Ok(self.session.admin.answer(action, setting).await?)
     }
 }
 

@@ -61,7 +61,6 @@ pub(super) async fn run(
         holding: &holding,
         source: &source,
         consumers,
-        windows: checked.windows,
         holders,
         arrivals: &arrivals,
         state: Default::default(),

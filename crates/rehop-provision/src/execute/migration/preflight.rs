@@ -69,7 +69,7 @@ pub(in crate::execute) async fn check(
 /// The holding queue has no such limits.
 fn windows(start: Start, resumes: bool, message_bytes: Option<u64>) -> Windows {
     let back = WINDOW_BYTES / message_bytes.unwrap_or(0).max(1);
-    let mut out = back;
+    let (mut returned, mut out) = (back, back);
     if let Start::MoveOut(_, old) = start {
         let size = message_bytes.unwrap_or(ASSUMED_BYTES).max(1);
         let room = old
@@ -78,12 +78,17 @@ fn windows(start: Start, resumes: bool, message_bytes: Option<u64>) -> Windows {
             .chain(old.bytes.map(|it| it / size));
         out = room.fold(out, |most, room| most.min(room / 4));
         // Each return also counts toward its delivery limit.
-        if resumes && old.takes_few_back() {
-            out = 1;
-        }
+        returned = match resumes && old.takes_few_back() {
+            true => 1,
+            false => out,
+        };
     }
-    let [out, back] = [out, back].map(|most| most.clamp(1, WINDOW.into()) as u16);
-    Windows { out, back }
+    let window = |most: u64| most.clamp(1, WINDOW.into()) as u16;
+    Windows {
+        returned: window(returned),
+        out: window(out),
+        back: window(back),
+    }
 }
 
 /// Learns that the broker accepts the new definition, and that the user may declare it.
@@ -201,12 +206,13 @@ mod tests {
             deliveries: Some(10),
         };
         let start = Start::MoveOut(QueueKind::Quorum, old);
-        for (resumes, bytes, out, back) in [
-            (false, 100, 10, 256),
-            (true, 100, 1, 256),
-            (false, 4 << 20, 2, 2),
+        for (resumes, bytes, expected) in [
+            (false, 100, (10, 10, 256)),
+            (true, 100, (1, 10, 256)),
+            (false, 4 << 20, (2, 2, 2)),
         ] {
-            assert_eq!(windows(start, resumes, Some(bytes)), Windows { out, back });
+            let found = windows(start, resumes, Some(bytes));
+            assert_eq!((found.returned, found.out, found.back), expected);
         }
     }
 }

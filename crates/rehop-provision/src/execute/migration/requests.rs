@@ -10,7 +10,7 @@ use rehop_broker::ReadLimit;
 use rehop_core::Safety;
 use rehop_model::objects::{Binding, Exchange, ExchangeKind};
 
-use super::machine::{Answer, Direction, MoverEvent, Request, WINDOW_BYTES, Windows};
+use super::machine::{Answer, Direction, MoverEvent, Request, WINDOW_BYTES};
 use crate::{
     Result,
     execute::{
@@ -35,7 +35,6 @@ pub(super) struct Requests<'a> {
     /// The connection of `consumers`, which take the source's messages.
     pub(super) source: &'a AdminSession,
     pub(super) consumers: QueueConsumers<'a>,
-    pub(super) windows: Windows,
     /// They hold the feeders' messages.
     pub(super) holders: QueueConsumers<'a>,
     pub(super) arrivals: &'a Arrivals,
@@ -55,7 +54,6 @@ impl<'a> Requests<'a> {
         let (context, session, queue) = (self.context, self.context.session, &self.migration.queue);
         if let Request::Route(direction) = request {
             self.state().is_out = direction == Direction::Out;
-            self.consumers.set_prefetch(self.windows.of(direction));
         }
         let (from, to) = self.ends();
         match request {
@@ -65,10 +63,10 @@ impl<'a> Requests<'a> {
                 session.unbind(&self.way_into(from)).await?;
                 session.bind(&self.way_into(to)).await?;
             }
-            Request::Consume => {
-                let channel = self.consumers.channel().await?;
-                let limit = (self.source.connection()).limit_reading(&channel, WINDOW_BYTES);
-                self.state().read_limit = Some(limit);
+            Request::Consume(window) => {
+                let channel = self.consumers.channel_with_prefetch(window).await?;
+                let limit = || (self.source.connection()).limit_reading(&channel, WINDOW_BYTES);
+                self.state().read_limit.get_or_insert_with(limit);
                 self.consumers.add(from).await?;
             }
             Request::SourceDepth => return session.look_at(from).await.map(Answer::Depth),

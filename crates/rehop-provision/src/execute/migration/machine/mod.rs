@@ -70,6 +70,7 @@ struct Transfer {
     direction: Direction,
     target: Limits,
     mover: Mover,
+    window: u16,
     /// What the source had at the last look.
     left: u64,
     passes: u32,
@@ -91,6 +92,8 @@ enum State {
     Subscribing,
     Watching,
     Draining(Drain),
+    /// A consumer's window is fixed, so the narrow one is cancelled for a wide one.
+    Widening,
     /// Consumers empty half of a limited target, before its publishers find it full.
     AwaitingRoom {
         least: u64,
@@ -128,6 +131,7 @@ impl Transfer {
                 source.deliveries,
                 Room::new(to, target),
             ),
+            window: 1,
             left: 0,
             passes: 0,
             last_backlog: u64::MAX,
@@ -183,16 +187,12 @@ impl<'a> Machine<'a> {
         }
     }
 
-    fn window(&self) -> u64 {
-        self.windows.of(self.transfer.direction).into()
-    }
-
     /// Fails if the next step must not begin. From a delete on, nothing stops the transfer.
     fn check(&mut self) -> Result<()> {
         use State::*;
         let is_proving = match self.state {
             Starting | DeclaringHolding | Routing | Subscribing | Watching | Draining(_) => false,
-            AwaitingRoom { .. } | HoldingFeeders | Rebinding => false,
+            Widening | AwaitingRoom { .. } | HoldingFeeders | Rebinding => false,
             Proving | LookingForNewBindings | CheckingNodesAndFeeders => true,
             _ => return Ok(()),
         };
@@ -200,7 +200,7 @@ impl<'a> Machine<'a> {
             return Err(ProvisionError::Stopped);
         }
         // On the way back, a message that cannot be moved holds up neither others nor the bindings.
-        let is_blocked = self.transfer.mover.counts.left >= self.window();
+        let is_blocked = self.transfer.mover.counts.left >= self.transfer.window.into();
         let mover = &mut self.transfer.mover;
         match is_proving || is_blocked || self.transfer.direction == Direction::Out {
             true => self.check_moves(),
@@ -231,7 +231,12 @@ impl<'a> Machine<'a> {
                 Start::MoveOut(_, old) => self.begin(Direction::Out, old),
                 _ => self.ask(EndingOldReplicas, Request::EndOldReplicas),
             },
-            (Routing, _) => self.ask_after(SETTLING_TIME, Subscribing, Request::Consume),
+            (Routing, _) => match direction {
+                Direction::Out => self.subscribe(SETTLING_TIME, self.windows.returned),
+                Direction::Back => self.subscribe(SETTLING_TIME, self.windows.back),
+            },
+            // The narrow consumer's last message is taken in the pause, and so keeps its place.
+            (Widening, _) => self.subscribe(POLL, self.windows.out),
             (Subscribing, _) if direction == Direction::Out && self.migration.is_consumed => {
                 self.since = now;
                 self.ask(Watching, Request::Nothing);
@@ -323,6 +328,20 @@ impl<'a> Machine<'a> {
         self.ask(State::Routing, Request::Route(direction));
     }
 
+    fn subscribe(&mut self, delay: Duration, window: u16) {
+        self.transfer.window = window;
+        self.ask_after(delay, State::Subscribing, Request::Consume(window));
+    }
+
+    /// A queue delivers what it has taken back before anything else.
+    fn may_widen(&self) -> bool {
+        let transfer = &self.transfer;
+        transfer.direction == Direction::Out
+            && transfer.window < self.windows.out
+            && transfer.mover.counts.never_returned > 0
+            && !transfer.mover.shares_target()
+    }
+
     /// A message may refuse to move only while there is a way back for the rest.
     fn usual_mode(&self) -> Mode {
         match self.migration.can_be_undone() {
@@ -333,7 +352,11 @@ impl<'a> Machine<'a> {
 
     /// While the bindings stay, new messages line up behind the backlog, which keeps its order.
     fn drain(&mut self, mut drain: Drain, depth: Option<Depth>, now: Duration) -> Result<()> {
-        let (counts, window) = (self.transfer.mover.counts, self.window());
+        if self.may_widen() {
+            self.ask(State::Widening, Request::Cancel);
+            return Ok(());
+        }
+        let (counts, window) = (self.transfer.mover.counts, self.transfer.window.into());
         let drained = drain.observe(depth, counts, window, now);
         let backlog = match drained.map_err(|reason| self.not_empty(reason))? {
             Drained::Not { progress } => {

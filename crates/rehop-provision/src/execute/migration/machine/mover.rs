@@ -38,6 +38,8 @@ pub(super) struct Counts {
     /// Moved with a change.
     pub(super) changed: u64,
     pub(super) published_directly: u64,
+    /// Taken, and not given back to their queue by anyone before.
+    pub(super) never_returned: u64,
 }
 
 /// Which messages move. In every mode one does that its queue would not take back.
@@ -150,6 +152,7 @@ impl Mover {
     fn take(&mut self, message: Delivered, now: Duration, commands: &mut Vec<Command>) {
         self.counts.taken += 1;
         self.counts.published_directly += u64::from(message.was_published_directly);
+        self.counts.never_returned += u64::from(message.returns == 0);
         let expiry = message.would_expire.then(|| WOULD_EXPIRE.to_owned());
         if let Some(reason) =
             (message.change.clone().or(expiry)).filter(|_| self.mode == Mode::Unchanged)

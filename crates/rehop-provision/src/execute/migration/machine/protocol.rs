@@ -18,20 +18,13 @@ pub(crate) enum Direction {
     Back,
 }
 
-/// How many messages to take at a time, each way.
+/// How many messages to take at a time.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Windows {
+    /// From the head of the old queue, while its messages are ones that it has taken back before.
+    pub(crate) returned: u16,
     pub(crate) out: u16,
     pub(crate) back: u16,
-}
-
-impl Windows {
-    pub(crate) fn of(self, direction: Direction) -> u16 {
-        match direction {
-            Direction::Out => self.out,
-            Direction::Back => self.back,
-        }
-    }
 }
 
 #[derive(Debug)]
@@ -103,7 +96,8 @@ pub(crate) enum Request {
     DeclareHolding,
     /// Begin a transfer: lead the exchange that copies go through to the target alone.
     Route(Direction),
-    Consume,
+    /// With this window.
+    Consume(u16),
     /// [`Answer::Depth`].
     SourceDepth,
     /// [`Answer::Depth`].

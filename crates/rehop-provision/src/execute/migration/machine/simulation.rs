@@ -13,7 +13,6 @@ use rehop_model::objects::{Queue, QueueKind};
 use super::*;
 
 const SCHEDULES: u64 = 10_000;
-const WINDOWS: Windows = Windows { out: 3, back: 4 };
 const MOST_KILLS: u32 = 4;
 
 #[derive(Debug, Clone, Copy)]
@@ -22,6 +21,8 @@ struct Message {
     bytes: u64,
     /// No copy of it can be the same.
     is_awkward: bool,
+    /// How often its queue has taken it back.
+    returns: u64,
 }
 
 #[derive(Default)]
@@ -56,7 +57,9 @@ struct Simulation<'a> {
     machine: Machine<'a>,
     now: Duration,
     direction: Direction,
-    is_consuming: bool,
+    /// 0 while it has no consumer.
+    window: u16,
+    has_widened: bool,
     holds_feeder: bool,
     /// The last look at the nodes has found them all running.
     has_all_nodes: bool,
@@ -64,6 +67,13 @@ struct Simulation<'a> {
     next_id: u64,
     /// What the machine has asked for, and the broker has not done yet.
     pending: Vec<Command>,
+}
+
+impl SimulatedQueue {
+    fn take_back(&mut self, mut message: Message) {
+        message.returns += 1;
+        self.ready.push_front(message);
+    }
 }
 
 impl Broker {
@@ -137,6 +147,7 @@ impl Broker {
             number: self.published,
             bytes: self.random.u64(1..10),
             is_awkward: self.random.u32(..60) == 0,
+            returns: 0,
         };
         self.published += 1;
         let queue = if to_holding {
@@ -163,7 +174,7 @@ impl Broker {
         if let Some(queue) = self.queue.as_mut().filter(|_| self.has_consumer) {
             match (self.random.u32(..8), queue.unacked.pop()) {
                 (0..3, None) => queue.unacked.extend(queue.ready.pop_front()),
-                (0, Some(held)) if self.is_old => queue.ready.push_front(held),
+                (0, Some(held)) if self.is_old => queue.take_back(held),
                 (1..5, Some(held)) => self.handled |= 1 << held.number,
                 (_, held) => queue.unacked.extend(held),
             }
@@ -235,19 +246,15 @@ impl Simulation<'_> {
     }
 
     fn deliver(&mut self, broker: &mut Broker) -> Option<Event> {
-        let has_room =
-            self.machine.wants_delivery() && self.unacked.len() < WINDOWS.of(self.direction).into();
+        let has_room = self.machine.wants_delivery() && self.unacked.len() < self.window.into();
         let source = broker.ends(self.direction)[0].as_mut();
-        let message = source
-            .filter(|_| self.is_consuming && has_room)?
-            .ready
-            .pop_front()?;
+        let message = source.filter(|_| has_room)?.ready.pop_front()?;
         self.next_id += 1;
         self.unacked.insert(self.next_id, message);
         Some(Event::Mover(MoverEvent::Delivered(Delivered {
             id: self.next_id,
             bytes: message.bytes,
-            returns: 0,
+            returns: message.returns,
             was_published_directly: false,
             would_expire: false,
             change: message.is_awkward.then(String::new),
@@ -264,7 +271,10 @@ impl Simulation<'_> {
             }
             Command::Publish(id) => {
                 let (message, ready) = (self.unacked[&id], &mut target.as_mut()?.ready);
-                ready.push_back(message);
+                ready.push_back(Message {
+                    returns: 0,
+                    ..message
+                });
                 if self.direction == Direction::Out {
                     assert!(!message.is_awkward, "changed, though it could stay");
                 } else if !is_old {
@@ -305,7 +315,10 @@ impl Simulation<'_> {
                 broker.has_exchange = true;
             }
             Request::Route(direction) => self.direction = direction,
-            Request::Consume => self.is_consuming = true,
+            Request::Consume(window) => {
+                self.has_widened |= is_out && self.next_id > 0;
+                self.window = window;
+            }
             Request::SourceDepth => return Answer::Depth(self.depth(broker, 0)),
             Request::TargetDepth => return Answer::Depth(self.depth(broker, 1)),
             Request::HoldFeeders => self.holds_feeder = is_out,
@@ -346,7 +359,7 @@ impl Simulation<'_> {
             }
             Request::EndOldReplicas => return Answer::Deleted { lost: 0 },
             Request::DeclareNew => drop(broker.queue.get_or_insert_default()),
-            Request::Cancel => self.is_consuming = false,
+            Request::Cancel => self.window = 0,
             Request::Close => self.close(broker),
             Request::CleanUp => broker.has_exchange = false,
         }
@@ -355,11 +368,19 @@ impl Simulation<'_> {
 
     /// As a closed channel or a kill does.
     fn close(&mut self, broker: &mut Broker) {
-        (self.is_consuming, self.holds_feeder) = (false, false);
+        (self.window, self.holds_feeder) = (0, false);
+        if self.direction == Direction::Out {
+            // The other consumer may have given back one, and a narrow window may hold one.
+            let again = self.unacked.values().filter(|it| it.returns > 0).count();
+            assert!(
+                again <= 2 || !self.machine.migration.resumes,
+                "{again} go back again"
+            );
+        }
         self.pending.clear();
         for message in std::mem::take(&mut self.unacked).into_values().rev() {
             if let Some(source) = broker.ends(self.direction)[0] {
-                source.ready.push_front(message);
+                source.take_back(message);
             }
         }
     }
@@ -367,16 +388,22 @@ impl Simulation<'_> {
 
 #[test]
 fn no_schedule_loses_a_message_overflows_a_queue_or_goes_on_for_ever() {
-    let (mut undone, mut interrupted) = (0, 0);
+    let (mut undone, mut interrupted, mut widened) = (0, 0, 0);
     for seed in 0..SCHEDULES {
         println!("seed {seed}");
         let mut broker = Broker::new(seed);
         while let Some(migration) = broker.plan() {
+            let windows = Windows {
+                returned: if migration.resumes { 1 } else { 3 },
+                out: 3,
+                back: 4,
+            };
             let mut simulation = Simulation {
-                machine: Machine::new(&migration, "holding", WINDOWS),
+                machine: Machine::new(&migration, "holding", windows),
                 now: Duration::ZERO,
                 direction: Direction::Out,
-                is_consuming: false,
+                window: 0,
+                has_widened: false,
                 holds_feeder: false,
                 has_all_nodes: false,
                 unacked: BTreeMap::new(),
@@ -385,6 +412,7 @@ fn no_schedule_loses_a_message_overflows_a_queue_or_goes_on_for_ever() {
             };
             let outcome = simulation.finish(&mut broker);
             simulation.close(&mut broker);
+            widened += u32::from(simulation.has_widened);
             broker.assert_nothing_is_lost(std::iter::empty());
             match outcome {
                 Some(Outcome::Migrated) => assert!(!broker.is_old),
@@ -403,7 +431,7 @@ fn no_schedule_loses_a_message_overflows_a_queue_or_goes_on_for_ever() {
         assert!(broker.queue.is_some() && broker.holding.is_none() && !broker.is_holding_bound);
     }
     assert!(
-        undone > 100 && interrupted > 1_000,
-        "{undone}, {interrupted}"
+        undone > 100 && interrupted > 1_000 && widened > 100,
+        "{undone}, {interrupted}, {widened}"
     );
 }
