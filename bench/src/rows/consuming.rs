@@ -92,7 +92,7 @@ pub async fn retry(bench: &Bench, table: &mut Table) -> Result<()> {
     for _ in 0..bench.runs.min(5) {
         let mut peak = 0;
         tokio::select! {
-            run = drain(bench, NACK) => drop(run?),
+            run = drain(bench, NACK) => run.map(|_| ())?,
             Err(error) = sample_broker_memory(bench, &mut peak) => return Err(error),
         }
         table.record("the broker's peak", Megabytes, peak as f64 / 1e6);
