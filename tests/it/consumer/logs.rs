@@ -2,6 +2,10 @@
 
 use rehop_tests::{Cli, Vhost, persistent, until};
 
+/// lapin removes a closed channel in a task that nobody can await. If the connection's close
+/// overtakes that task, it removes the channel again.
+const REMOVED_TWICE: &str = "lapin::channels: Connection error error=invalid channel: ";
+
 #[tokio::test]
 async fn only_a_parked_message_logs_an_error_and_it_does_so_in_its_span() {
     for keys in ["", "type: classic,"] {
@@ -23,7 +27,10 @@ async fn only_a_parked_message_logs_an_error_and_it_does_so_in_its_span() {
         })
         .await;
         let log = service.terminate().await.success().stdout;
-        let lines = |level| Vec::from_iter(log.lines().filter(|line| line.contains(level)));
+        let lines = |level| {
+            let is_wanted = |line: &&str| line.contains(level) && !line.contains(REMOVED_TWICE);
+            Vec::from_iter(log.lines().filter(is_wanted))
+        };
         let (errors, failures) = (lines("ERROR "), lines("attempt failed"));
         assert!(
             errors.len() == 1 && errors[0].contains("parked") && failures.len() == 3,
