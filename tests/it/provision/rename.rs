@@ -78,6 +78,14 @@ async fn a_queue_is_renamed_under_traffic_with_its_backlog_its_retries_and_its_l
 }
 
 #[tokio::test]
+async fn a_backlog_under_a_low_delivery_limit_is_renamed() {
+    let vhost = busy_queue("delivery_limit: 10").await;
+    let new = file("bills", "delivery_limit: 10, renamed_from: invoices");
+    rehop(&vhost, &MIGRATE, &new).run().await.success();
+    assert_moved(&vhost, &new, "bills", "bills", BTreeSet::new()).await;
+}
+
+#[tokio::test]
 async fn a_ladder_moves_to_another_prefix() {
     let vhost = busy_queue("type: classic").await;
     let new = file("invoices", "type: classic, ladder_prefix: v2");

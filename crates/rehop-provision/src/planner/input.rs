@@ -32,6 +32,7 @@ pub(super) struct PlanInput<'a> {
     owners: BTreeSet<&'a str>,
     by_destination: OnceCell<BTreeMap<Destination, Vec<Binding>>>,
     dead_letters: OnceCell<DeadLetters>,
+    dead_letters_before_renames: OnceCell<DeadLetters>,
     /// Only the policies, unmarked: as they are, and with the topology's set.
     pub(super) policies_now: Objects,
     pub(super) policies_set: Objects,
@@ -64,6 +65,7 @@ impl<'a> PlanInput<'a> {
             bindings: with_void_values(wanted, bindings),
             by_destination: OnceCell::new(),
             dead_letters: OnceCell::new(),
+            dead_letters_before_renames: OnceCell::new(),
             policies_now,
             policies_set,
 
@@ -122,16 +124,26 @@ impl<'a> PlanInput<'a> {
         (self.live.exchanges.get(name)).or(self.wanted.exchanges.get(name))
     }
 
-    /// Where dead letters go on the broker as it is.
+    /// Where dead letters go on the broker, along [`Self::bindings`].
     pub(super) fn dead_letters(&self) -> &DeadLetters {
-        self.dead_letters.get_or_init(|| {
-            let mut objects = self.live.clone();
-            objects.bindings.clone_from(&self.bindings);
-            owner::unmark(&mut objects);
-            let mut all = DeadLetters::of(objects, self.observed.version);
-            all.routes.sort_by(|a, b| a.from.cmp(&b.from));
-            all
+        (self.dead_letters).get_or_init(|| self.dead_letters_along(&self.bindings))
+    }
+
+    /// The same while a renamed queue empties, when its old lot is still bound.
+    pub(super) fn dead_letters_before_renames(&self) -> &DeadLetters {
+        self.dead_letters_before_renames.get_or_init(|| {
+            let bindings = as_if_not_migrating(self.wanted, self.live);
+            self.dead_letters_along(&with_void_values(self.wanted, bindings))
         })
+    }
+
+    fn dead_letters_along(&self, bindings: &BTreeSet<Binding>) -> DeadLetters {
+        let mut objects = self.live.clone();
+        objects.bindings.clone_from(bindings);
+        owner::unmark(&mut objects);
+        let mut all = DeadLetters::of(objects, self.observed.version);
+        all.routes.sort_by(|a, b| a.from.cmp(&b.from));
+        all
     }
 
     /// The ways of one queue's dead letters.

@@ -41,7 +41,7 @@ pub(in crate::planner) fn plan(
         let consumers = (input.live.queues.get(to)).and_then(|_| builder.load(input, to).consumers);
         let checks = [
             has_statistics(input),
-            hides_no_messages(load),
+            hides_no_messages(input, load),
             survives_a_kill(input, &policies, from, old, load),
             backlog_fits(limits, QueueLoad { consumers, ..load }, counts_properties),
             holding::keeps_messages(input, &policies, &holding_name, &holding, load),

@@ -75,7 +75,7 @@ pub(super) fn plan(
     if let (Some(old), Some(load), None) = (old, load, held) {
         let checks = [
             has_statistics(input),
-            hides_no_messages(load),
+            hides_no_messages(input, load),
             survives_a_kill(input, &policies, name, old, load),
             backlog_fits(limits, load, counts_properties),
             holding::keeps_messages(input, &policies, &holding_name, &holding, load),
@@ -159,9 +159,11 @@ fn has_statistics(input: &PlanInput<'_>) -> Check {
     }
 }
 
-fn hides_no_messages(load: QueueLoad) -> Check {
+/// Under traffic the counts of a queue may not add up, also on a broker with no delayed retry.
+fn hides_no_messages(input: &PlanInput<'_>, load: QueueLoad) -> Check {
+    let may_delay = BrokerVersion::V4_3.may_be_reached_by(input.observed.version);
     match load.delayed {
-        Some(delayed @ 1..) => Safety::Unsafe(objection(
+        Some(delayed @ 1..) if may_delay => Safety::Unsafe(objection(
             format!(
                 "the broker's delayed retry keeps {} from every consumer",
                 count(delayed, "message")
@@ -184,7 +186,8 @@ fn survives_a_kill(
     let Some(limit) = limits.deliveries.filter(|_| limits.takes_few_back()) else {
         return Safety::Verified;
     };
-    let is_kept = (input.dead_letters()).arrive(name, Cause::DeliveryLimit, policies);
+    let is_kept =
+        (input.dead_letters_before_renames()).arrive(name, Cause::DeliveryLimit, policies);
     if is_kept || (load.messages() == 0 && limit > 0) {
         return Safety::Verified;
     }

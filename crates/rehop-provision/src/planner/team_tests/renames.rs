@@ -47,6 +47,39 @@ fn a_rename_or_a_new_prefix_leaves_what_a_first_apply_would() {
 }
 
 #[test]
+fn a_backlog_under_a_low_delivery_limit_moves_only_if_the_old_lot_keeps_what_passes_it() {
+    let file =
+        |name: &str, keys: &str| format!("queues: {{{name}: {{delivery_limit: 5, {keys}}}}}");
+    let (renamed, prefixed) = (file("b", "renamed_from: a"), file("a", "ladder_prefix: p"));
+    for new in [&renamed, &prefixed] {
+        let mut vhost = after(&[&file("a", "")]);
+        vhost.busy.push("a");
+        let plan = vhost.plan(&topology(new), MIGRATE);
+        assert!(plan.conflicts.is_empty(), "{plan}");
+
+        (vhost.objects.bindings).retain(|it| it.destination.name() != "a.parked");
+        assert_conflict(&vhost.plan(&topology(new), MIGRATE), "more than 5 times");
+    }
+}
+
+#[test]
+fn a_remainder_in_the_statistics_is_a_delayed_retry_only_where_the_broker_may_have_one() {
+    use rehop_core::BrokerVersion;
+
+    let new = topology("queues: {b: {renamed_from: a}}");
+    let mut observed = after(&["queues: {a: }"]).observed();
+    observed.loads.get_mut("a").unwrap().delayed = Some(7);
+    for (minor, may_have_one) in [(Some(2), false), (Some(3), true), (None, true)] {
+        observed.version = minor.map(|minor| BrokerVersion::new(4, minor, 5));
+        let plan = crate::planner::draft(&new, &observed, MIGRATE).finish();
+        match may_have_one {
+            true => assert_conflict(&plan, "delayed retry keeps 7 messages"),
+            false => assert!(plan.conflicts.is_empty(), "{plan}"),
+        }
+    }
+}
+
+#[test]
 fn a_rename_that_would_leave_messages_behind_is_refused() {
     let ladder = "queues: {a: {retry: {delays: [1s]}}}";
     let feeder = "wait: {type: classic, message_ttl: 1s, dead_letter: {exchange: '', key: a}}";
