@@ -1,5 +1,7 @@
 //! Several people on one lot.
 
+use futures::future::join_all;
+use rehop_broker::management::Management;
 use rehop_parking::{Filter, Lot, ParkingLot};
 use rehop_tests::until;
 use serde_json::json;
@@ -37,6 +39,22 @@ async fn a_replay_gives_way_to_looks_and_goes_on_and_another_replay_is_told_how_
     assert!(report["passes"].as_u64() > Some(1));
     assert_eq!(depot.drained_ids("orders").await, ids(0..400));
     assert_eq!(depot.depth(LOT).await, 0);
+}
+
+#[tokio::test]
+async fn looks_that_ask_a_replay_at_the_same_moment_all_get_their_turn() {
+    let depot = Depot::new("").await;
+    depot.park(0..400).await;
+    let replay = depot.rehop("replay orders -y --no-sample --rate 2").spawn();
+    until("a move", async || depot.depth("orders").await > 0).await;
+
+    let api = Management::new(&depot.broker(), Some(depot.management_url())).unwrap();
+    let lot = ParkingLot::new(depot.broker(), Lot::of("orders")).with_management(api);
+    let all = Filter::default();
+    for look in join_all((0..6).map(|_| lot.groups(&all))).await {
+        assert!(!look.unwrap().groups.is_empty());
+    }
+    replay.terminate().await.exits(1);
 }
 
 #[tokio::test]
@@ -79,8 +97,7 @@ async fn a_limited_look_reads_little_of_a_classic_lot_and_keeps_its_order() {
 async fn a_snapshot_answers_as_a_scan_would() {
     let depot = Depot::new("").await;
     depot.park(0..300).await;
-    let api =
-        rehop_broker::management::Management::new(&depot.broker(), Some(depot.management_url()));
+    let api = Management::new(&depot.broker(), Some(depot.management_url()));
     let lot = ParkingLot::new(depot.broker(), Lot::of("orders")).with_management(api.unwrap());
     let snapshot = lot.snapshot().await.unwrap();
     let group = lot.groups(&Filter::default()).await.unwrap().groups[0].id;

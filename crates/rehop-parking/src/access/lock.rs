@@ -28,7 +28,9 @@ impl LotSession {
         let mut has_asked = None;
         while !self.try_taking(&lock).await? {
             if may_ask && has_asked.is_none() && !self.is_locked(&wanted).await? {
-                has_asked = Some(self.put_up(Sign::Wanted, self.holder()).await);
+                let is_up = self.put_up(Sign::Wanted, self.holder()).await;
+                // If another look was quicker, this one asks after it.
+                has_asked = (is_up || !self.is_locked(&wanted).await?).then_some(is_up);
             }
             let is_worth_waiting = self.purpose != Purpose::Watch
                 && start.elapsed() < WAIT_FOR_SCAN
